@@ -1,0 +1,36 @@
+"""benchd's public package: the job and report types, and a client for the service."""
+
+from benchd.catalog import FileInfo, ModelInfo, Notice
+from benchd.client import Client
+from benchd.errors import ApiError, BenchdError, InvalidJobError, UnreachableError
+from benchd.jobs import Budgets, Device, Kind, Runtime
+from benchd.latency import Fill, InputSpec, LatencyJob, LatencyResult
+from benchd.parsing import Job, parse_job
+from benchd.reports import JobState, Machine, Report, Status
+from benchd.version import __version__
+
+__all__ = [
+    "ApiError",
+    "BenchdError",
+    "Budgets",
+    "Client",
+    "Device",
+    "FileInfo",
+    "Fill",
+    "InputSpec",
+    "InvalidJobError",
+    "Job",
+    "JobState",
+    "Kind",
+    "LatencyJob",
+    "LatencyResult",
+    "Machine",
+    "ModelInfo",
+    "Notice",
+    "Report",
+    "Runtime",
+    "Status",
+    "UnreachableError",
+    "__version__",
+    "parse_job",
+]

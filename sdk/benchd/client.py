@@ -1,0 +1,189 @@
+"""A client for the REST API."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel
+
+from benchd.catalog import FileInfo, ModelInfo
+from benchd.errors import ApiError, UnreachableError
+from benchd.fields import FROM_SERVER
+from benchd.jobs import BaseJob
+from benchd.reports import JobState, Page, Report
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+_GATEWAY_ERRORS = (502, 503, 504)
+Answer = TypeVar("Answer", bound=BaseModel)
+
+
+class Client:
+    """Talks to one server. `url` and `token` default to BENCHD_URL and BENCHD_TOKEN."""
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, timeout_s: float = 120) -> None:
+        url = (url or os.environ.get("BENCHD_URL") or DEFAULT_URL).rstrip("/")
+        self.url = url if "://" in url else f"http://{url}"
+        token = (token or os.environ.get("BENCHD_TOKEN", "")).strip()
+        try:
+            self._http = httpx.Client(
+                base_url=self.url,
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                timeout=httpx.Timeout(timeout_s, connect=10),
+                # A proxy from the environment cannot reach this machine's loopback.
+                mounts={"all://127.0.0.1": None, "all://localhost": None},
+            )
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise UnreachableError(f"cannot use the address {url!r} with this token: {error}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def upload_model(self, path: str | os.PathLike[str], name: str | None = None) -> ModelInfo:
+        """Stores a model under its file's name, unless the server has these bytes under it already."""
+        name = name or Path(path).name
+        try:
+            known = self.model(name)
+        except ApiError as error:
+            if error.status != httpx.codes.NOT_FOUND:
+                raise
+        else:
+            with Path(path).open("rb") as content:
+                if hashlib.file_digest(content, "sha256").hexdigest() == known.sha256:
+                    return known
+        return self._upload(ModelInfo, _route("models", name), Path(path))
+
+    def upload_file(self, path: str | os.PathLike[str], name: str | None = None) -> FileInfo:
+        return self._upload(FileInfo, _route("files", name or Path(path).name), Path(path))
+
+    def model(self, ref: str) -> ModelInfo:
+        return self._call(ModelInfo, "GET", _route("models", ref))
+
+    def models(self) -> Iterator[ModelInfo]:
+        return self._pages(Page[ModelInfo], "/models", {})
+
+    def submit(self, job: BaseJob | Mapping[str, Any], *, idempotency_key: str | None = None) -> Report:
+        """Queues a job and returns its report so far."""
+        body = job.model_dump(mode="json", exclude_unset=True) if isinstance(job, BaseJob) else dict(job)
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        return self._call(Report, "POST", "/jobs", json=body, headers=headers)
+
+    def run(self, job: BaseJob | Mapping[str, Any]) -> Report:
+        """Queues a job and returns its finished report."""
+        return self.wait(self.submit(job).id)
+
+    def wait(
+        self, job_id: str, on_change: Callable[[JobState], None] | None = None, *, outage_s: float = 60
+    ) -> Report:
+        """Follows a job to its end, through an outage of the server of up to `outage_s`."""
+        give_up_at = time.monotonic() + outage_s
+        while True:
+            try:
+                for state in self.events(job_id):
+                    give_up_at = float("inf")
+                    if on_change:
+                        on_change(state)
+                    if state.status.finished:
+                        return self.report(job_id)
+            except (UnreachableError, ApiError) as error:
+                final = isinstance(error, ApiError) and error.status not in _GATEWAY_ERRORS
+                if final or time.monotonic() >= give_up_at:
+                    raise
+            give_up_at = min(give_up_at, time.monotonic() + outage_s)
+            time.sleep(0.25)
+
+    def events(self, job_id: str) -> Iterator[JobState]:
+        """The job's state now and at each change, until it finishes or the server stops."""
+        with self._request("GET", _route("jobs", job_id, "events")) as response:
+            for line in response.iter_lines():
+                if line.startswith("data:"):
+                    yield JobState.model_validate_json(line.removeprefix("data:"))
+
+    def report(self, job_id: str, *, iterations: bool = True) -> Report:
+        return self._call(Report, "GET", _route("reports", job_id), params={"iterations": iterations})
+
+    def export(self, job_id: str, format: str) -> str:
+        """The report as text, in one of the server's formats."""
+        return self._text(_route("reports", job_id), format=format)
+
+    def log(self, job_id: str) -> str:
+        return self._text(_route("jobs", job_id, "log"))
+
+    def cancel(self, job_id: str) -> Report:
+        return self._call(Report, "POST", _route("jobs", job_id, "cancel"))
+
+    def jobs(
+        self,
+        *,
+        status: str | None = None,
+        kind: str | None = None,
+        pool: str | None = None,
+        name: str | None = None,
+        model: str | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> Iterator[Report]:
+        """Reports without raw samples, newest first, fetched a page at a time."""
+        filters = {"status": status, "kind": kind, "pool": pool, "name": name, "model": model}
+        params: dict[str, Any] = {key: value for key, value in filters.items() if value is not None}
+        params["tag"] = [f"{key}={value}" for key, value in (tags or {}).items()]
+        return self._pages(Page[Report], "/jobs", params)
+
+    def _pages(self, page_type: type[Page[Answer]], route: str, params: dict[str, Any]) -> Iterator[Answer]:
+        while True:
+            page = self._call(page_type, "GET", route, params=params)
+            yield from page.items
+            if page.next_cursor is None:
+                return
+            params = {**params, "cursor": page.next_cursor}
+
+    def _upload(self, answer: type[Answer], route: str, path: Path) -> Answer:
+        with path.open("rb") as content:
+            return self._call(answer, "PUT", route, content=content)
+
+    def _text(self, route: str, **params: str) -> str:
+        with self._request("GET", route, params=params) as response:
+            response.read()
+            return response.text
+
+    def _call(self, answer: type[Answer], method: str, route: str, **options: Any) -> Answer:
+        with self._request(method, route, **options) as response:
+            if "json" not in response.headers.get("content-type", ""):
+                raise UnreachableError(f"{self.url} answers, but not as benchd does; check the address")
+            return answer.model_validate_json(response.read(), context=FROM_SERVER)
+
+    @contextmanager
+    def _request(self, method: str, route: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, route, **options) as response:
+                if not response.is_success:
+                    response.read()
+                    raise _problem(response)
+                yield response
+        except httpx.TransportError as error:
+            raise UnreachableError(
+                f"no answer from {self.url} ({str(error) or type(error).__name__}); "
+                "check the address, and that `benchd serve` runs there"
+            ) from error
+
+
+def _route(*steps: str) -> str:
+    return "".join(f"/{quote(step, safe=':')}" for step in steps)
+
+
+def _problem(response: httpx.Response) -> ApiError:
+    if response.headers.get("content-type", "").startswith("application/problem+json"):
+        problem = response.json()
+        return ApiError(response.status_code, problem.get("code", ""), problem.get("detail", ""))
+    status = response.status_code
+    return ApiError(status, "http_error", f"{response.url} answered {status} {response.reason_phrase}")

@@ -1,0 +1,92 @@
+"""What every kind of job shares."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from benchd.fields import Choice, Integer, Label, Positive, Share, Spec, TagKey, TagValue
+
+LOCAL_POOL = "local"
+HASH_PREFIX = "sha256:"
+RefKind = Literal["model", "file"]
+_YEAR_S = 365 * 86_400
+
+
+class Kind(Choice):
+    LATENCY = "latency"
+
+
+class Device(Choice):
+    CPU = "CPU"
+    GPU = "GPU"
+    DSP = "DSP"
+    NPU = "NPU"
+
+
+class Runtime(Choice):
+    LITERT = "litert"
+
+
+class Budgets(Spec):
+    """Limits that decide a report's `passed`. A figure equal to its limit meets it."""
+
+    p50_ms: Positive | None = None
+    p95_ms: Positive | None = None
+    p99_ms: Positive | None = None
+    mean_ms: Positive | None = None
+    max_ms: Positive | None = None
+    first_call_ms: Positive | None = None
+    load_ms: Positive | None = None
+    peak_rss_bytes: Positive | None = None
+    throughput_items_per_s: Positive | None = Field(None, description="A lower limit.")
+    throughput_requests_per_s: Positive | None = Field(None, description="A lower limit.")
+    slo_satisfaction: Share | None = Field(None, description="A lower limit.")
+    delegated_share: Share | None = Field(None, description="A lower limit.")
+
+    def limits(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
+
+
+def base_name(path: str) -> str:
+    """The last part of a path written for any system."""
+    return re.split(r"[/\\]", path)[-1] or path
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A place where a job names a model or a file."""
+
+    kind: RefKind
+    field: str
+    text: str
+
+    @property
+    def sha256(self) -> str | None:
+        text = self.text.lower()
+        return text.removeprefix(HASH_PREFIX) if text.startswith(HASH_PREFIX) else None
+
+    @property
+    def name(self) -> str:
+        return base_name(self.text)
+
+
+class BaseJob(Spec):
+    name: Label | None = Field(None, description="The series in history. Default: the model's name.")
+    pool: Label = LOCAL_POOL
+    tags: Annotated[dict[TagKey, TagValue], Field(max_length=64)] = {}
+    priority: Integer = Field(3, ge=1, le=5, description="1 runs first.")
+    timeout_s: Positive = Field(600, le=_YEAR_S, description="The time limit of one attempt.")
+    queue_timeout_s: Positive = Field(86_400, le=_YEAR_S, description="How long it may wait to start.")
+    budgets: Budgets = Budgets()
+
+    @abstractmethod
+    def refs(self) -> list[Ref]:
+        """Every model and file that the job names, its main model first."""
+
+    @abstractmethod
+    def pinned(self, hashes: Mapping[Ref, str]) -> Self:
+        """The same job with these refs replaced by `sha256:<hex>`."""

@@ -1,0 +1,106 @@
+"""The report: a job's state and, once it has finished, its result."""
+
+from datetime import datetime
+from typing import Generic, TypeAlias, TypeVar
+
+from pydantic import BaseModel, Field
+
+from benchd.catalog import FileInfo, Notice
+from benchd.fields import Choice
+from benchd.jobs import Kind
+from benchd.latency import LatencyResult
+from benchd.parsing import Job
+
+Result: TypeAlias = LatencyResult
+Item = TypeVar("Item")
+
+
+class Status(Choice):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def finished(self) -> bool:
+        return self not in (Status.QUEUED, Status.RUNNING)
+
+
+class ReportFormat(Choice):
+    JSON = "json"
+
+
+class BackgroundLoad(BaseModel):
+    """What else the machine did. The percentages are null for a job too short to resolve them."""
+
+    load_average_1m: float
+    cpu_pct: float | None = Field(description="Other processes' share of all cores during the job.")
+    steal_pct: float | None = Field(description="The share of all cores that a hypervisor withheld.")
+
+
+class Machine(BaseModel):
+    name: str
+    pool: str
+    cpu: str
+    architecture: str
+    cores: int
+    governor: str | None
+    memory_bytes: int
+    os: str
+    benchd_version: str
+    background_load: BackgroundLoad | None = None
+
+
+class BudgetCheck(BaseModel):
+    name: str
+    limit: float
+    value: float | None
+    met: bool
+
+
+class JobState(BaseModel):
+    """The part of a report that moves while the job runs."""
+
+    id: str
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    stage: str | None = Field(description="What a running job is doing, in words.")
+
+
+class Report(JobState):
+    kind: Kind
+    name: str
+    pool: str
+    tags: dict[str, str]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    attempts: int
+    job: Job = Field(description="With every default filled in and every ref pinned to a hash.")
+    files: list[FileInfo] = Field(description="The models and files behind those hashes.")
+    machine: Machine | None
+    warnings: list[Notice]
+    error: Notice | None
+    budgets: list[BudgetCheck]
+    passed: bool | None = Field(description="The one field that CI needs. Null until the job ends.")
+    result: Result | None
+
+    def reason(self) -> str:
+        """Why `passed` is what it is, in one line."""
+        if self.error:
+            return f"the job ended as {self.status}: {self.error.message}"
+        if not self.status.finished:
+            return f"the job is still {self.status}"
+        missed = [
+            f"{check.name} is {'absent' if check.value is None else f'{check.value:.6g}'}"
+            f" against a budget of {check.limit:.6g}"
+            for check in self.budgets
+            if not check.met
+        ]
+        return "; ".join(missed) or "the job succeeded and met its budgets"
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last.")
