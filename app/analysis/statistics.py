@@ -1,0 +1,29 @@
+"""The summary of a series of timings."""
+
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Summary(TypedDict):
+    p50_ms: float
+    p95_ms: float
+    p99_ms: float
+    mean_ms: float
+    min_ms: float
+    max_ms: float
+    stddev_ms: float
+
+
+def summarise(times_ms: NDArray[np.float64]) -> Summary:
+    p50, p95, p99 = np.percentile(times_ms, [50, 95, 99], method="linear").tolist()
+    return Summary(
+        p50_ms=p50,
+        p95_ms=p95,
+        p99_ms=p99,
+        mean_ms=float(times_ms.mean()),
+        min_ms=float(times_ms.min()),
+        max_ms=float(times_ms.max()),
+        stddev_ms=float(times_ms.std(ddof=0)),
+    )

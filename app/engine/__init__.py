@@ -1,0 +1,1 @@
+"""What runs in child processes: the fork server, runners and workers."""

@@ -1,0 +1,81 @@
+"""What the executor and its child processes say to each other."""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from benchd import Job, Notice
+from benchd.catalog import ModelFacts
+from benchd.reports import BackgroundLoad, Result
+
+
+class Entry:
+    """A call for a child to make, given by name so that the server need not import its module."""
+
+    def __init__(self, name: str, *arguments: object) -> None:
+        self._name = name
+        self._arguments = arguments
+
+    def __call__(self, parent: object) -> Any:
+        return pkgutil.resolve_name(self._name)(parent, *self._arguments)
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    name: str
+    path: Path
+    facts: ModelFacts | None
+
+    @property
+    def model_facts(self) -> ModelFacts:
+        assert self.facts, "intake inspects every file that a job names as a model"
+        return self.facts
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that a runner needs."""
+
+    job: Job
+    files: Mapping[str, LocalFile]
+    """By the job's pinned refs."""
+    cpus: frozenset[int]
+    """The CPUs that the job may use."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    fraction: float
+    stage: str
+    """Completes the sentence "The job is …"."""
+    advice: str = ""
+    """What to try if the job runs out of time in this stage."""
+
+
+@dataclass(frozen=True)
+class KeepTo:
+    """The CPUs that are not being measured, for the server to move to."""
+
+    cpus: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt ended: with a result, or with an error."""
+
+    result: Result | None = None
+    samples: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    background_load: BackgroundLoad | None = None
+    error: Notice | None = None
+
+
+@dataclass(frozen=True)
+class Returned:
+    """A child's last message when its call returns. One that raises sends the ServiceError."""
+
+    value: Any

@@ -1,0 +1,102 @@
+"""A child process's view: its parent, and the workers that it starts."""
+
+import contextlib
+import os
+import socket
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar, cast
+
+from app.engine.channel import Channel, read_exactly
+from app.engine.messages import Progress, Returned
+from app.engine.spawning import EXITED, ORPHANED, STARTED, Exit, request_child
+from app.errors import RunError, ServiceError
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Parent:
+    channel: Channel
+    requests: socket.socket
+    inherited: Sequence[int]
+    """Descriptors from the parent, which workers inherit in turn. The machine's lock is one."""
+
+    def send(self, message: object) -> None:
+        self.channel.send(message)
+
+
+def perform(parent: Parent) -> None:
+    """The whole life of a child: one call, and its value or error sent back."""
+    call = parent.channel.receive()
+    try:
+        answer: object = Returned(call(parent))
+    except ServiceError as error:
+        answer = error
+    except MemoryError:
+        answer = RunError("out_of_memory", "the machine ran out of memory; use smaller inputs")
+    except Exception as error:
+        traceback.print_exc()
+        answer = RunError("internal_error", f"benchd failed with {error!r}; the job's log has the details")
+    parent.send(answer)
+
+
+class Worker(Generic[Value]):
+    """A fresh process that makes one call. Leaving the `with` block kills it."""
+
+    def __init__(self, parent: Parent, call: Callable[[Parent], Value], shared: Sequence[int] = ()) -> None:
+        """`shared` descriptors come last in the worker's `inherited`."""
+        self._parent = parent
+        self._lifeline, connection = request_child(
+            parent.requests,
+            log=sys.stderr.fileno(),
+            inherited=[*parent.inherited, *shared],
+            runner=os.getpid(),
+        )
+        self.channel = Channel(connection)
+        self.pid: int = STARTED.unpack(read_exactly(self._lifeline, STARTED.size))[0]
+        self.stage = "starting"
+        self._exit: Exit | None = None
+        self.send(call)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def send(self, message: object) -> None:
+        """A worker that has died shows at the next `receive`."""
+        with contextlib.suppress(ConnectionError):
+            self.channel.send(message)
+
+    def receive(self) -> Any:
+        """The next message. Raises what the worker raised, or RunError if it died."""
+        try:
+            message = self.channel.receive()
+        except EOFError:
+            raise self.stop().error("worker", self.stage) from None
+        if isinstance(message, ServiceError):
+            raise message
+        return message
+
+    def result(self) -> Value:
+        """Waits for the call's value, and passes the worker's progress up meanwhile."""
+        while not isinstance(message := self.receive(), Returned):
+            if isinstance(message, Progress):
+                self.stage = message.stage
+            self._parent.send(message)
+        return cast(Value, message.value)
+
+    def stop(self) -> Exit:
+        if self._exit is None:
+            with self._lifeline, contextlib.closing(self.channel):
+                with contextlib.suppress(OSError):
+                    self._lifeline.shutdown(socket.SHUT_WR)
+                try:
+                    self._exit = Exit(*EXITED.unpack(read_exactly(self._lifeline, EXITED.size)))
+                except EOFError:
+                    self._exit = ORPHANED
+        return self._exit

@@ -1,0 +1,18 @@
+"""The runner: the first process of a job. It starts the workers and hands back the outcome."""
+
+from collections.abc import Callable
+
+from app.engine import latency
+from app.engine.messages import Assignment, Outcome
+from app.engine.processes import Parent
+from app.errors import RunError
+from benchd import Kind
+
+KINDS: dict[Kind, Callable[[Parent, Assignment], Outcome]] = {Kind.LATENCY: latency.run}
+
+
+def run(parent: Parent, assignment: Assignment) -> Outcome:
+    for file in assignment.files.values():
+        if not file.path.is_file():
+            raise RunError("file_missing", f"{file.name} has gone from the file store; upload it again")
+    return KINDS[assignment.job.kind](parent, assignment)

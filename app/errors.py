@@ -1,0 +1,52 @@
+"""Every error that the service raises on purpose. Each message names the cause and the fix."""
+
+from benchd import Notice
+
+
+class ServiceError(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+    def notice(self) -> Notice:
+        return Notice(code=self.code, message=self.message)
+
+
+class InvalidError(ServiceError):
+    """The caller's input is wrong."""
+
+
+class TooLargeError(ServiceError):
+    """The caller's input is past a size limit."""
+
+
+class NotFoundError(ServiceError):
+    pass
+
+
+class ConflictError(ServiceError):
+    """The request does not fit the state of what it names."""
+
+
+class UnauthenticatedError(ServiceError):
+    pass
+
+
+class ForbiddenError(ServiceError):
+    pass
+
+
+class UnavailableError(ServiceError):
+    """The service cannot do this now; the same request may work later."""
+
+
+class RunError(ServiceError):
+    """Work in a child process went wrong."""
+
+
+class SetupError(ServiceError):
+    """The service cannot start as configured."""

@@ -1,0 +1,61 @@
+"""The BENCHD_* settings, built once and passed down. docs/operating.md describes each."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Annotated
+
+import psutil
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.errors import SetupError
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "benchd"
+
+
+def _default_memory_limit() -> int:
+    return int(psutil.virtual_memory().total * 0.8)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="BENCHD_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(default_factory=_default_data_dir)
+    database_url: SecretStr | None = None
+    # Not under TMPDIR: every user and service of the host must find the same file.
+    lock_file: Path = Path("/tmp/benchd.lock")
+    machine_name: str = Field(default_factory=socket.gethostname)
+    run_jobs: bool = True
+    admin_token: SecretStr | None = None
+    cors_origins: Annotated[list[str], NoDecode] = []
+
+    max_model_bytes: int = Field(2 * 2**30, gt=0)
+    max_job_bytes: int = Field(2**20, gt=0)
+    max_iterations: int = Field(1_000_000, gt=0)
+    memory_limit_bytes: int = Field(default_factory=_default_memory_limit, gt=0)
+    inspection_timeout_s: float = Field(60, gt=0)
+    max_attempts: int = Field(3, gt=0)
+    drain_s: float = Field(20, ge=0)
+
+    @field_validator("data_dir", "lock_file")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _split_origins(cls, value: str | list[str]) -> list[str]:
+        """Takes `a,b` and the JSON list that other services' settings use."""
+        origins = value.split(",") if isinstance(value, str) else value
+        return [origin for written in origins if (origin := written.strip(" []\"'").rstrip("/").lower())]
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        causes = (f"BENCHD_{str(item['loc'][0]).upper()}: {item['msg']}" for item in error.errors())
+        raise SetupError("invalid_setting", "; ".join(causes)) from None
