@@ -1,0 +1,85 @@
+"""The embedded dispatcher: runs the pool `local`'s jobs on this machine, one at a time."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+
+from app.engine.machine import describe_machine
+from app.engine.messages import LocalFile
+from app.executor.children import Children
+from app.executor.lock import MachineLock
+from app.executor.supervisor import Supervisor
+from app.settings import Settings
+from app.store import Store
+from app.store.attempts import StoredAttempt
+from app.store.changes import POLL_S, QUEUE
+from benchd.jobs import HASH_PREFIX, LOCAL_POOL
+
+logger = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, store: Store, children: Children) -> None:
+        self._settings = settings
+        self._store = store
+        self._children = children
+        self._lock = MachineLock(settings.lock_file)
+        self._stopping = asyncio.Event()
+        self._abort = asyncio.Event()
+        steps = [self._expire, self._dispatch] if settings.run_jobs else [self._expire]
+        self._tasks = [asyncio.create_task(self._repeat(step), name=step.__name__) for step in steps]
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping.is_set()
+
+    async def stop(self, drain_s: float) -> None:
+        """Takes no more jobs, gives the running one `drain_s` to finish, then queues it again."""
+        self._stopping.set()
+        self._store.changes.announce(QUEUE)
+        await asyncio.wait(self._tasks, timeout=drain_s)
+        self.abort()
+        await asyncio.wait(self._tasks)
+
+    def abort(self) -> None:
+        self._abort.set()
+
+    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
+        while not self.stopping:
+            try:
+                await step()
+            except Exception:
+                # A job that was running stays so in the database, and the next turn recovers it.
+                logger.exception("the dispatcher failed and will try again")
+                await self._pause()
+
+    async def _pause(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._stopping.wait(), POLL_S)
+
+    async def _expire(self) -> None:
+        await self._store.queue.expire(self._store.files.is_alive)
+        await self._pause()
+
+    async def _dispatch(self) -> None:
+        queue = self._store.queue
+        with self._store.changes.watch(QUEUE) as watch:
+            if await queue.has_work(LOCAL_POOL):
+                async with self._lock.hold(give_up=self._stopping) as lock:
+                    if lock is None:
+                        return None
+                    await queue.recover(LOCAL_POOL, self._settings.max_attempts)
+                    machine = describe_machine(self._settings.machine_name, LOCAL_POOL, self._children.cpus)
+                    if attempt := await queue.claim(machine):
+                        return await self._run(attempt, lock)
+            await watch.wait()
+
+    async def _run(self, attempt: StoredAttempt, lock: int) -> None:
+        files = {}
+        for file in attempt.files:
+            blob = await self._store.catalog.by_hash(file.sha256)
+            path = self._store.files.path(file.sha256)
+            files[HASH_PREFIX + file.sha256] = LocalFile(file.name, path, blob.facts if blob else None)
+        logger.info("job %s (%s) started", attempt.job_id, attempt.job.name)
+        await Supervisor(self._children, attempt, files, lock).run(self._abort)

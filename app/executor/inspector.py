@@ -1,0 +1,46 @@
+"""Questions about a model file, each answered by a child process under a time and a memory limit."""
+
+import asyncio
+from pathlib import Path
+from typing import Any, cast
+
+from app.engine.messages import Entry
+from app.errors import InvalidError, RunError
+from app.executor.children import ChildDiedError, Children
+from app.runtimes.protocol import Load
+from benchd import Runtime
+from benchd.catalog import ModelFacts
+
+_AT_ONCE = 2
+
+
+class Inspector:
+    def __init__(self, children: Children, timeout_s: float) -> None:
+        self._children = children
+        self._timeout_s = timeout_s
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def facts(self, path: Path) -> ModelFacts:
+        try:
+            return cast(ModelFacts, await self._ask("inspect_model", path))
+        except RunError as error:
+            raise InvalidError("invalid_model", f"the file cannot be read as a model: {error}") from None
+
+    async def objection_to_shapes(self, runtime: Runtime, request: Load) -> str | None:
+        try:
+            return cast(str | None, await self._ask("object_to_shapes", runtime, request))
+        except RunError:
+            return None  # The shapes may be innocent. The job will fail with its cause and a log.
+
+    async def _ask(self, function: str, *arguments: object) -> Any:
+        try:
+            async with self._turns, asyncio.timeout(self._timeout_s):
+                return await self._children.call(Entry(f"app.engine.inspection:{function}", *arguments))
+        except ChildDiedError as died:
+            raise died.exit.error("inspector", "reading it") from None
+        except TimeoutError:
+            raise RunError(
+                "timeout",
+                f"reading it took over {self._timeout_s:g} s; export it again,"
+                " or raise BENCHD_INSPECTION_TIMEOUT_S",
+            ) from None

@@ -1,0 +1,116 @@
+"""Sees one attempt through: starts its runner, relays progress, and enforces its time limit."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Mapping
+from typing import Protocol, cast
+
+from app.engine.messages import Assignment, Entry, KeepTo, LocalFile, Outcome, Progress
+from app.errors import RunError, ServiceError
+from app.executor.children import ChildDiedError, Children
+from app.executor.joblog import JobLog
+from benchd import Job
+
+REPORT_INTERVAL_S = 0.5
+logger = logging.getLogger(__name__)
+
+
+class Attempt(Protocol):
+    """Where an attempt's news goes."""
+
+    job_id: str
+    job: Job
+
+    async def report(self, progress: Progress, log: bytes) -> None: ...
+
+    async def finish(self, outcome: Outcome, log: bytes) -> None: ...
+
+    async def release(self) -> None:
+        """Gives the job back unharmed, for another attempt."""
+
+    async def superseded(self) -> None:
+        """Returns once the job is no longer this attempt's, as after a cancellation."""
+
+
+class Supervisor:
+    def __init__(
+        self, children: Children, attempt: Attempt, files: Mapping[str, LocalFile], lock: int
+    ) -> None:
+        self._children = children
+        self._attempt = attempt
+        self._assignment = Assignment(attempt.job, files, children.cpus)
+        self._lock = lock
+        self._log = JobLog()
+        self._progress = Progress(0, "starting")
+        self._over = asyncio.Event()
+
+    async def run(self, abort: asyncio.Event) -> None:
+        """Ends with the job finished, superseded, or, on `abort`, released."""
+        async with asyncio.TaskGroup() as tasks:
+            measuring = tasks.create_task(self._measure(), name="measure")
+            reporting = tasks.create_task(self._report(), name="report")
+            rivals = [tasks.create_task(self._watch(), name="watch"), tasks.create_task(abort.wait())]
+            await asyncio.wait([measuring, *rivals], return_when=asyncio.FIRST_COMPLETED)
+            self._over.set()  # A write in flight is left to end.
+            for task in (measuring, *rivals):
+                task.cancel()
+            await reporting
+        if measuring.cancelled():
+            await self._attempt.release()
+        else:
+            await self._attempt.finish(measuring.result(), self._log.take_rest())
+
+    async def _measure(self) -> Outcome:
+        limit_s = self._attempt.job.timeout_s
+        entry = Entry("app.engine.runner:run", self._assignment)
+        failure: ServiceError
+        try:
+            async with asyncio.timeout(limit_s):
+                return cast(
+                    Outcome, await self._children.call(entry, self._hear, self._log.write, [self._lock])
+                )
+        except ServiceError as error:
+            failure = error
+        except ChildDiedError as died:
+            failure = died.exit.error("runner", self._progress.stage)
+        except TimeoutError:
+            failure = RunError(
+                "timeout",
+                f"the job reached its time limit of {limit_s:g} s while {self._progress.stage}:"
+                f" {self._progress.advice or 'raise `timeout_s`'}",
+            )
+        finally:
+            self._children.keep_to(self._children.cpus)
+        return Outcome(error=failure.notice())
+
+    def _hear(self, message: Progress | KeepTo) -> None:
+        if isinstance(message, KeepTo):
+            self._children.keep_to(message.cpus)
+        else:
+            self._progress = message
+
+    async def _report(self) -> None:
+        """A database that is away for a while costs the job some progress reports, not its result."""
+        reported, log = self._progress, b""
+        while not await self._is_over_within(REPORT_INTERVAL_S):
+            log += self._log.take()
+            if log or self._progress != reported:
+                try:
+                    await self._attempt.report(progress := self._progress, log)
+                    reported, log = progress, b""
+                except Exception as error:
+                    logger.warning("job %s: cannot store its progress: %r", self._attempt.job_id, error)
+
+    async def _watch(self) -> None:
+        while True:
+            try:
+                return await self._attempt.superseded()
+            except Exception as error:
+                logger.warning("job %s: cannot read its state: %r", self._attempt.job_id, error)
+                await asyncio.sleep(1)
+
+    async def _is_over_within(self, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._over.wait(), seconds)
+        return self._over.is_set()

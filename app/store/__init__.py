@@ -1,0 +1,43 @@
+"""The database and the file store."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from app.settings import Settings
+from app.store.catalog import Catalog
+from app.store.changes import Changes
+from app.store.database import Database
+from app.store.files import FileStore
+from app.store.pools import Pools
+from app.store.queue import Queue
+from app.store.reports import Reports
+from app.store.schema import open_database
+from app.store.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Store:
+    database: Database
+    files: FileStore
+    changes: Changes
+    catalog: Catalog
+    queue: Queue
+    reports: Reports
+    pools: Pools
+    tokens: Tokens
+
+
+@contextlib.asynccontextmanager
+async def open_store(settings: Settings, *, private: bool = False) -> AsyncIterator[Store]:
+    """A private store's queue holds only the jobs that it adds."""
+    database, changes = await open_database(settings), Changes()
+    try:
+        with contextlib.closing(FileStore(settings.data_dir)) as files:
+            queue = Queue(database, changes, owner=files.process_id if private else None)
+            reports = Reports(database, changes)
+            yield Store(
+                database, files, changes, Catalog(database), queue, reports, Pools(database), Tokens(database)
+            )
+    finally:
+        await database.close()

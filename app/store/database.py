@@ -1,0 +1,92 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from app.errors import SetupError
+from app.settings import Settings
+
+OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError, ConnectionError)
+"""What a database that is away, busy or full raises."""
+
+_DRIVERS = {
+    "postgres": "postgresql+asyncpg",
+    "postgresql": "postgresql+asyncpg",
+    "sqlite": "sqlite+aiosqlite",
+}
+_SQLITE_BUSY_S = 30
+
+
+def database_url(settings: Settings) -> sa.URL:
+    if settings.database_url is None:
+        return sa.URL.create(_DRIVERS["sqlite"], database=str(settings.data_dir / "benchd.db"))
+    try:
+        url = sa.make_url(settings.database_url.get_secret_value())
+        url = url.set(drivername=_DRIVERS[url.get_backend_name()])
+    except (sa.exc.ArgumentError, KeyError, ValueError):
+        raise SetupError(
+            "invalid_setting", "BENCHD_DATABASE_URL must read postgresql://user:password@host/database"
+        ) from None
+    # libpq's `sslmode`, which hosted databases put in their URLs, is `ssl` to asyncpg.
+    return url.set(query={"ssl" if key == "sslmode" else key: value for key, value in url.query.items()})
+
+
+def _configure_sqlite(connection: Any, record: object) -> None:
+    connection.isolation_level = None  # `Database.write` begins transactions itself.
+    cursor = connection.cursor()
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        cursor.execute(f"PRAGMA {pragma}")
+    cursor.close()
+
+
+class Database:
+    def __init__(self, url: sa.URL) -> None:
+        self.url = url
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self._writer: contextlib.AbstractAsyncContextManager[None]
+        if self.is_sqlite:
+            self._engine = create_async_engine(url, connect_args={"timeout": _SQLITE_BUSY_S})
+            sa.event.listen(self._engine.sync_engine, "connect", _configure_sqlite)
+            # SQLite's own way to wait for the one writer is to sleep and try again.
+            self._writer = asyncio.Lock()
+            return
+        try:
+            self._engine = create_async_engine(url, pool_pre_ping=True)
+        except ModuleNotFoundError:
+            raise SetupError(
+                "missing_extra", "PostgreSQL needs the `postgres` extra: pip install '.[postgres]'"
+            ) from None
+        self._writer = contextlib.nullcontext()
+
+    async def rows(self, query: sa.Executable) -> list[sa.Row[Any]]:
+        async def fetch() -> list[sa.Row[Any]]:
+            async with self._engine.connect() as connection:
+                return list(await connection.execute(query))
+
+        # A client that hangs up cancels its request, and a query cancelled midway costs its connection.
+        return await asyncio.shield(fetch())
+
+    async def row(self, query: sa.Executable) -> sa.Row[Any] | None:
+        return next(iter(await self.rows(query)), None)
+
+    @contextlib.asynccontextmanager
+    async def write(self) -> AsyncIterator[AsyncConnection]:
+        """One transaction, committed when the block ends without an error."""
+        async with self._writer, self._engine.begin() as connection:
+            if self.is_sqlite:
+                # A transaction that reads first cannot wait for the write lock later: it fails.
+                await connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        """An INSERT that offers ON CONFLICT."""
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    async def close(self) -> None:
+        await self._engine.dispose()

@@ -1,0 +1,24 @@
+"""Pools: sets of identical machines. The pool `local` is one host."""
+
+import sqlalchemy as sa
+
+from app.store.database import Database
+from app.store.tables import pools
+from benchd.jobs import LOCAL_POOL
+
+_LOCAL = pools.c.name == LOCAL_POOL
+
+
+class Pools:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def names(self) -> list[str]:
+        return [row.name for row in await self._database.rows(sa.select(pools.c.name).order_by(pools.c.name))]
+
+    async def adopt_local(self, host: str, *, take_over: bool) -> str:
+        """Gives the pool `local` to this host if it has none, or on `take_over`. Returns its host."""
+        free = sa.true() if take_over else pools.c.host.is_(None)
+        async with self._database.write() as connection:
+            await connection.execute(pools.update().where(_LOCAL, free).values(host=host))
+            return str(await connection.scalar(sa.select(pools.c.host).where(_LOCAL)))

@@ -1,0 +1,118 @@
+"""Reading jobs: reports, lists, logs, and waiting for a change."""
+
+import time
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from app.errors import NotFoundError
+from app.store.changes import Changes
+from app.store.database import Database
+from app.store.paging import newest_first
+from app.store.samples import read_samples
+from app.store.tables import job_files, job_logs, job_tags, jobs
+from benchd import JobState, Kind, Report, Status
+from benchd.fields import quote
+from benchd.jobs import Ref
+from benchd.reports import Page
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    status: Status | None = None
+    kind: Kind | None = None
+    pool: str | None = None
+    name: str | None = None
+    model: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        equal = {"status": self.status, "kind": self.kind, "pool": self.pool, "name": self.name}
+        conditions = [jobs.c[column] == str(value) for column, value in equal.items() if value is not None]
+        if self.model:
+            ref = Ref("model", "model", self.model)
+            named = job_files.c.name == ref.name if ref.sha256 is None else job_files.c.sha256 == ref.sha256
+            conditions.append(jobs.c.seq.in_(sa.select(job_files.c.job).where(named)))
+        for key, value in self.tags.items():
+            tagged = sa.select(job_tags.c.job).where(job_tags.c.key == key, job_tags.c.value == value)
+            conditions.append(jobs.c.seq.in_(tagged))
+        return conditions
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A report without its raw samples, and the number of changes that it has seen."""
+
+    report: Report
+    revision: int
+
+
+def unknown_job(job_id: str) -> NotFoundError:
+    return NotFoundError("unknown_job", f"there is no job {quote(job_id)}; GET /jobs lists them")
+
+
+def _report(row: sa.Row[Any]) -> Report:
+    return Report.model_validate({**row._asdict(), "tags": row.job["tags"]})
+
+
+class Reports:
+    def __init__(self, database: Database, changes: Changes) -> None:
+        self._database = database
+        self._changes = changes
+
+    async def _row(self, job_id: str, *columns: Any) -> sa.Row[Any]:
+        row = await self._database.row(sa.select(*columns).where(jobs.c.id == job_id))
+        if row is None:
+            raise unknown_job(job_id)
+        return row
+
+    async def get(self, job_id: str) -> Snapshot:
+        row = await self._row(job_id, jobs)
+        return Snapshot(_report(row), row.revision)
+
+    async def state(self, job_id: str) -> JobState:
+        row = await self._row(job_id, *(jobs.c[name] for name in JobState.model_fields))
+        return JobState.model_validate(row._asdict())
+
+    async def follow(self, job_id: str, limit_s: float = float("inf")) -> AsyncIterator[JobState]:
+        """Each new state, until the job finishes, the time is up or the server stops."""
+        deadline, last = time.monotonic() + limit_s, None
+        with self._changes.watch(job_id) as watch:
+            while True:
+                state = await self.state(job_id)
+                if state != last:
+                    yield (last := state)
+                left_s = deadline - time.monotonic()
+                if state.status.finished or left_s <= 0 or self._changes.closed:
+                    return
+                await watch.wait(left_s)
+
+    async def wait(self, job_id: str, limit_s: float) -> Snapshot:
+        """The report once the job has finished, or as it stands after `limit_s`."""
+        if limit_s:
+            async for _ in self.follow(job_id, limit_s):
+                pass
+        return await self.get(job_id)
+
+    async def page(self, wanted: JobFilter, cursor: str | None, limit: int) -> Page[Report]:
+        query = sa.select(jobs).where(*wanted.conditions())
+        rows, next_cursor = await newest_first(self._database, query, jobs.c.seq, cursor, limit)
+        return Page[Report](items=[_report(row) for row in rows], next_cursor=next_cursor)
+
+    async def samples(self, job_id: str, series: str, start: int = 0, stop: int = 2**62) -> NDArray[Any]:
+        return await read_samples(self._database, job_id, series, start, stop)
+
+    async def log(self, job_id: str) -> str:
+        job = await self._row(job_id, jobs.c.seq)
+        query = sa.select(job_logs.c.data).where(job_logs.c.job == job.seq).order_by(job_logs.c.seq)
+        return b"".join(row.data for row in await self._database.rows(query)).decode(errors="replace")
+
+    async def counts(self) -> dict[tuple[str, str], int]:
+        """The number of jobs by pool and status."""
+        query = sa.select(jobs.c.pool, jobs.c.status, sa.func.count().label("jobs")).group_by(
+            jobs.c.status, jobs.c.pool
+        )
+        return {(row.pool, row.status): row.jobs for row in await self._database.rows(query)}

@@ -1,0 +1,64 @@
+"""Opens the database and brings it to this release's schema."""
+
+import asyncio
+import fcntl
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from app.errors import SetupError
+from app.settings import Settings
+from app.store.database import Database, database_url
+
+_PACKAGED = Path(__file__).with_name("migrations")
+MIGRATIONS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "migrations"
+_POSTGRES_MIGRATION_LOCK = int.from_bytes(b"benchd")
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    current = MigrationContext.configure(connection).get_current_revision()
+    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    if current and current not in known:
+        raise SetupError(
+            "database_too_new", f"the database has schema {current}, from a later benchd; upgrade benchd"
+        )
+    command.upgrade(config, "head")
+
+
+async def _migrate(database: Database, data_dir: Path) -> None:
+    """One transaction, and one process at a time."""
+    with (data_dir / "migration.lock").open("a") as turn:
+        # Two processes that switch a new SQLite file to WAL at once fail rather than wait.
+        await asyncio.to_thread(fcntl.flock, turn, fcntl.LOCK_EX)
+        async with database.write() as connection:
+            if not database.is_sqlite:
+                await connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_MIGRATION_LOCK)))
+            await connection.run_sync(_upgrade)
+
+
+async def open_database(settings: Settings) -> Database:
+    try:
+        settings.data_dir.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(
+            "data_dir", f"cannot create {settings.data_dir}: {error.strerror}; set BENCHD_DATA_DIR"
+        ) from None
+    database = Database(database_url(settings))
+    try:
+        await _migrate(database, settings.data_dir)
+    except Exception as error:  # Each driver has errors of its own for a refused connection.
+        await database.close()
+        if isinstance(error, SetupError):
+            raise
+        raise SetupError(
+            "database",
+            f"cannot open the database {database.url}: {getattr(error, 'orig', error)};"
+            " check BENCHD_DATABASE_URL and BENCHD_DATA_DIR",
+        ) from error
+    return database

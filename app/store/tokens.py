@@ -1,0 +1,77 @@
+"""Bearer tokens. Only their hashes are stored; being 256 random bits, they need no salt."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from app.errors import ConflictError, NotFoundError
+from app.store.database import Database
+from app.store.tables import now, tokens
+from benchd.access import Scope
+from benchd.fields import quote, suggest
+
+_LIVE = tokens.c.revoked_at.is_(None)
+
+
+@dataclass(frozen=True)
+class Token:
+    name: str
+    scope: Scope
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def new_secret() -> str:
+    return f"benchd_{secrets.token_urlsafe(32)}"
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class Tokens:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def create(self, name: str, scope: Scope) -> str:
+        secret = new_secret()
+        try:
+            async with self._database.write() as connection:
+                await connection.execute(
+                    tokens.insert().values(
+                        sha256=digest(secret), name=name, scope=scope.value, created_at=now()
+                    )
+                )
+        except sa.exc.IntegrityError:
+            raise ConflictError(
+                "token_exists", f"a token named {quote(name)} exists; revoke it, or choose another name"
+            ) from None
+        return secret
+
+    async def revoke(self, name: str) -> None:
+        """The row stays, so that revoking the last token does not open the server to all."""
+        async with self._database.write() as connection:
+            revoked = await connection.execute(
+                tokens.update().where(_LIVE, tokens.c.name == name).values(revoked_at=now())
+            )
+        if not revoked.rowcount:
+            live = [token.name for token in await self.all() if not token.revoked_at]
+            raise NotFoundError(
+                "unknown_token", f"there is no live token {quote(name)}; {suggest(name, live)}"
+            )
+
+    async def all(self) -> list[Token]:
+        return await self._select()
+
+    async def find(self, secret: str) -> Token | None:
+        return next(iter(await self._select(_LIVE, tokens.c.sha256 == digest(secret))), None)
+
+    async def ever_made(self) -> bool:
+        return bool(await self._database.row(sa.select(tokens.c.name).limit(1)))
+
+    async def _select(self, *conditions: sa.ColumnElement[bool]) -> list[Token]:
+        rows = await self._database.rows(sa.select(tokens).where(*conditions).order_by(tokens.c.created_at))
+        return [Token(row.name, Scope(row.scope), row.created_at, row.revoked_at) for row in rows]

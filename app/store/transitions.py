@@ -1,0 +1,77 @@
+"""The only ways in which a job's row may change. The row is the truth about the job."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.analysis.budgets import check_budgets
+from app.engine.messages import Outcome
+from app.store.samples import write_samples
+from app.store.tables import job_logs, jobs, now
+from benchd import Budgets, Machine, Status
+
+TRANSITIONS = {
+    Status.QUEUED: {Status.RUNNING, Status.FAILED, Status.CANCELLED},
+    Status.RUNNING: {Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.CANCELLED},
+}
+"""A finished job goes nowhere."""
+
+
+async def locked(connection: AsyncConnection, *conditions: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
+    """Rows that no other transaction can change until this one ends."""
+    query = sa.select(jobs).where(*conditions).order_by(jobs.c.seq).with_for_update()
+    return list(await connection.execute(query))
+
+
+async def update(connection: AsyncConnection, job: sa.Row[Any], **values: Any) -> None:
+    await connection.execute(
+        jobs.update().where(jobs.c.seq == job.seq).values(revision=jobs.c.revision + 1, **values)
+    )
+
+
+async def move(connection: AsyncConnection, job: sa.Row[Any], to: Status, **values: Any) -> None:
+    """`job` must be locked. Any move supersedes the attempt that held it."""
+    if to not in TRANSITIONS.get(Status(job.status), ()):
+        raise ValueError(f"job {job.id} cannot go from {job.status} to {to}")
+    await update(connection, job, status=to.value, **{"attempt_token": None, "stage": None, **values})
+
+
+async def append_log(connection: AsyncConnection, job: sa.Row[Any], data: bytes) -> None:
+    if data:
+        await connection.execute(job_logs.insert().values(job=job.seq, data=data))
+
+
+async def note(connection: AsyncConnection, job: sa.Row[Any], message: str) -> None:
+    """The service's own line in a job's log."""
+    await append_log(connection, job, f"[benchd {now():%Y-%m-%dT%H:%M:%SZ}] {message}\n".encode())
+
+
+async def requeue(connection: AsyncConnection, job: sa.Row[Any], reason: str, **values: Any) -> None:
+    await note(connection, job, f"{reason}; queued again")
+    await move(
+        connection, job, Status.QUEUED, progress=0, started_at=None, machine_name=None, machine=None, **values
+    )
+
+
+async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outcome: Outcome) -> None:
+    """Writes the final state, the result and its samples together."""
+    checks = check_budgets(Budgets.model_validate(job.job["budgets"]), outcome.result)
+    machine = job.machine and Machine.model_validate(
+        {**job.machine, "background_load": outcome.background_load}
+    )
+    await move(
+        connection,
+        job,
+        to,
+        finished_at=now(),
+        progress=1 if to == Status.SUCCEEDED else job.progress,
+        machine=machine and machine.model_dump(mode="json"),
+        warnings=job.warnings + [warning.model_dump() for warning in outcome.warnings],
+        error=outcome.error and outcome.error.model_dump(),
+        budgets=[check.model_dump() for check in checks],
+        passed=to == Status.SUCCEEDED and all(check.met for check in checks),
+        result=outcome.result and outcome.result.model_dump(mode="json", exclude={"iteration_ms"}),
+    )
+    await write_samples(connection, job.seq, outcome.samples)
+    await note(connection, job, f"{to}: {outcome.error.message}" if outcome.error else to)
