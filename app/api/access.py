@@ -1,0 +1,101 @@
+"""Who may call: bearer tokens, or, on a loopback server without any, this machine's own programs."""
+
+import hmac
+import ipaddress
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from app.errors import ForbiddenError, UnauthenticatedError
+from app.settings import Settings
+from app.store.tokens import Tokens, digest
+from benchd.access import Scope
+from benchd.fields import quote
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    scope: Scope
+
+
+class Gatekeeper:
+    def __init__(
+        self, settings: Settings, tokens: Tokens, *, exposed: bool, own_token: str | None = None
+    ) -> None:
+        """`own_token` lets the command that started this server in, without shutting others out."""
+        self._tokens = tokens
+        self._origins = settings.cors_origins
+        admin_token = settings.admin_token and settings.admin_token.get_secret_value()
+        self._admin_digests = [digest(secret) for secret in (admin_token, own_token) if secret]
+        self._closed = exposed or bool(admin_token)
+
+    async def identify(self, request: Request, secret: str | None) -> Caller:
+        if secret and any(hmac.compare_digest(digest(secret), known) for known in self._admin_digests):
+            return Caller("", Scope.ADMIN)
+        self._closed = self._closed or await self._tokens.ever_made()
+        if not self._closed:
+            self._refuse_other_sites(request)
+            return Caller("", Scope.ADMIN)
+        if not secret:
+            raise UnauthenticatedError(
+                "token_required",
+                "Authorization: this server needs `Bearer TOKEN` (BENCHD_TOKEN for the command);"
+                " `benchd token create` makes one",
+            )
+        token = await self._tokens.find(secret)
+        if token is None:
+            raise UnauthenticatedError(
+                "invalid_token",
+                "Authorization: the token is unknown or revoked; `benchd token create` makes one",
+            )
+        return Caller(token.name, token.scope)
+
+    def _refuse_other_sites(self, request: Request) -> None:
+        """A page in the user's browser can reach loopback: by a form, or by pointing its own name here."""
+        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
+        try:
+            local = is_loopback(urlsplit(f"//{host}").hostname or "")
+        except ValueError:
+            local = False
+        if not local:
+            raise ForbiddenError(
+                "foreign_host",
+                f"Host: without tokens this server answers only as localhost, not {quote(host)};"
+                " use that, or run `benchd token create`",
+            )
+        # `*` among the origins does not count here: it would hand this machine to every site.
+        if origin is not None and origin.lower() not in {f"http://{host}", *self._origins} - {"*"}:
+            raise ForbiddenError(
+                "foreign_origin",
+                f"Origin: pages from {quote(origin)} may not use this server; add it to BENCHD_CORS_ORIGINS",
+            )
+
+
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+async def authorise(request: Request, credentials: _Bearer) -> Caller:
+    """Reading takes the scope `read`, and anything else `submit`."""
+    gatekeeper: Gatekeeper = request.app.state.gatekeeper
+    caller = await gatekeeper.identify(request, credentials.credentials if credentials else None)
+    needed = Scope.READ if request.method in ("GET", "HEAD") else Scope.SUBMIT
+    if not caller.scope.allows(needed):
+        raise ForbiddenError(
+            "insufficient_scope",
+            f"Authorization: the token's scope is {caller.scope}; use one with the scope {needed}",
+        )
+    return caller
+
+
+Authorised = Annotated[Caller, Depends(authorise)]

@@ -1,0 +1,160 @@
+"""Request bodies, streamed to disk and refused as soon as they pass a limit."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from app.errors import InvalidError, TooLargeError
+from app.intake.parts import Part
+from app.service import Service
+from app.store.files import Upload
+from benchd.parsing import read_document
+
+JOB_PART = "job"
+MAX_PARTS = 64
+RAW_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+
+@dataclass(frozen=True)
+class _Limit:
+    what: str
+    size_bytes: int
+    fix: str
+
+    def check(self, size_bytes: int) -> None:
+        if size_bytes > self.size_bytes:
+            raise TooLargeError(
+                "too_large", f"{self.what} is past the limit of {self.size_bytes:,} bytes; {self.fix}"
+            )
+
+    async def stream(self, request: Request) -> AsyncIterator[bytes]:
+        self.check(int(request.headers.get("content-length", 0)))
+        received = 0
+        async for chunk in request.stream():
+            self.check(received := received + len(chunk))
+            yield chunk
+
+
+def _file_limit(service: Service) -> _Limit:
+    return _Limit("the file", service.settings.max_model_bytes, "raise BENCHD_MAX_MODEL_BYTES")
+
+
+def _job_limit(service: Service) -> _Limit:
+    fix = "send a model as a multipart part (curl -F model=@FILE), or raise BENCHD_MAX_JOB_BYTES"
+    return _Limit("the job", service.settings.max_job_bytes, fix)
+
+
+@contextlib.asynccontextmanager
+async def received_file(request: Request, service: Service) -> AsyncIterator[Upload]:
+    with service.store.files.receive() as upload:
+        async for chunk in _file_limit(service).stream(request):
+            await upload.write(chunk)
+        await upload.flush()
+        yield upload
+
+
+@contextlib.asynccontextmanager
+async def received_job(
+    request: Request, service: Service
+) -> AsyncIterator[tuple[dict[str, Any], list[Part]]]:
+    """The job's document and the files sent with it, which last as long as the block."""
+    media_type, options = parse_options_header(request.headers.get("content-type"))
+    if media_type.lower() != b"multipart/form-data" or b"boundary" not in options:
+        yield read_document(b"".join([chunk async for chunk in _job_limit(service).stream(request)])), []
+        return
+    with contextlib.ExitStack() as uploads:
+        form = _Form(service, uploads)
+        await form.read(request, options[b"boundary"])
+        yield {} if form.job is None else read_document(bytes(form.job)), form.parts
+
+
+@dataclass
+class _Form:
+    """The parser calls back synchronously, so its events are queued and then acted on with `await`."""
+
+    service: Service
+    uploads: contextlib.ExitStack
+    job: bytearray | None = None
+    parts: list[Part] = field(default_factory=list)
+    _in_job: bool = False
+
+    async def read(self, request: Request, boundary: bytes) -> None:
+        events: list[tuple[str, bytes]] = []
+        callbacks: Any = {
+            f"on_{name}": lambda data=b"", start=0, end=0, name=name: events.append((name, data[start:end]))
+            for name in ("header_field", "header_value", "header_end", "headers_finished", "part_data", "end")
+        }
+        settings = self.service.settings
+        whole = _Limit(
+            "the request",
+            settings.max_model_bytes + 2 * settings.max_job_bytes,
+            "PUT large files one at a time",
+        )
+        header, disposition, ended = {"header_field": b"", "header_value": b""}, b"", False
+        try:
+            parser = MultipartParser(boundary, callbacks)
+            async for chunk in whole.stream(request):
+                parser.write(chunk)
+                for name, data in events:
+                    if name == "part_data":
+                        await self._write(data)
+                    elif name in header:
+                        header[name] += data
+                    elif name == "header_end":
+                        if header["header_field"].lower() == b"content-disposition":
+                            disposition = header["header_value"]
+                        header = dict.fromkeys(header, b"")
+                    elif name == "headers_finished":
+                        self._begin(disposition)
+                        disposition = b""
+                    ended |= name == "end"
+                events.clear()
+        except FormParserError as error:
+            raise InvalidError(
+                "invalid_multipart", f"the form is malformed ({error}); let curl -F write it"
+            ) from None
+        if not ended:
+            raise InvalidError(
+                "invalid_multipart", "the form lacks its closing boundary; send all of it again"
+            )
+        for part in self.parts:
+            await part.upload.flush()
+
+    def _begin(self, disposition: bytes) -> None:
+        options = {
+            key: value.decode(errors="replace") for key, value in parse_options_header(disposition)[1].items()
+        }
+        name = options.get(b"name", "")
+        self._in_job = name == JOB_PART
+        if self._in_job and self.job is not None:
+            raise InvalidError(
+                "invalid_multipart", "the form has two parts named `job`; send one job a request"
+            )
+        if self._in_job:
+            self.job = bytearray()
+        elif len(self.parts) < MAX_PARTS:
+            upload = self.uploads.enter_context(self.service.store.files.receive())
+            self.parts.append(Part(name, options.get(b"filename"), upload))
+        else:
+            raise TooLargeError(
+                "too_large", f"the form has more than {MAX_PARTS} files; PUT them one at a time"
+            )
+
+    async def _write(self, data: bytes) -> None:
+        if self._in_job and self.job is not None:
+            self.job += data
+            _job_limit(self.service).check(len(self.job))
+        else:
+            upload = self.parts[-1].upload
+            _file_limit(self.service).check(upload.size_bytes + len(data))
+            await upload.write(data)

@@ -1,0 +1,24 @@
+"""What holds for every request and answer."""
+
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.problems import problem
+
+
+class Hygiene:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def labelled(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                # Logs and files hold users' text, which a browser must not take for a page or a script.
+                MutableHeaders(scope=message)["X-Content-Type-Options"] = "nosniff"
+            await send(message)
+
+        # PostgreSQL fails on a NUL even in a look-up.
+        if "\0" in scope["path"] or b"%00" in scope["query_string"]:
+            refusal = problem(422, "invalid_parameter", "the address holds a NUL character (%00); remove it")
+            return await refusal(scope, receive, labelled)
+        await self._app(scope, receive, labelled)

@@ -1,0 +1,157 @@
+from collections.abc import AsyncIterable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.responses import PlainTextResponse
+from fastapi.sse import EventSourceResponse
+
+from app.api.access import Authorised
+from app.api.bodies import received_job
+from app.api.parameters import Cursor, Limit, TheService, Wait, WithSamples
+from app.api.problems import documented
+from app.api.reports import as_json
+from app.errors import InvalidError
+from app.store.reports import JobFilter
+from benchd import JobState, Kind, Report, Status
+from benchd.fields import quote, suggest
+from benchd.parsing import JOB_TYPES, overridden, read_pairs
+from benchd.reports import Page
+
+router = APIRouter(prefix="/jobs", tags=["jobs"])
+Tags = Annotated[list[str], Query(default_factory=list, description="`key=value`; may be repeated.")]
+
+EXAMPLES: dict[str, dict[str, Any]] = {
+    "least": {
+        "summary": "Only a model, as `benchd demo` uploads it",
+        "value": {"model": "mobilenet_int8.tflite"},
+    },
+    "gate": {
+        "summary": "A batch of two, with a budget",
+        "value": {
+            "model": "mobilenet_float.tflite",
+            "iterations": 200,
+            "fill": "random",
+            "inputs": {"image": {"shape": [2, 160, 160, 3]}},
+            "batch_axis": 0,
+            "tags": {"branch": "main"},
+            "budgets": {"p95_ms": 100},
+        },
+    },
+}
+_JOB_SCHEMA = {"anyOf": [{"$ref": f"#/components/schemas/{job.__name__}"} for job in JOB_TYPES.values()]}
+_FORM_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "job": {"type": "string", "description": "The job as JSON. One model needs none.", "default": "{}"},
+        "model": {"type": "string", "format": "binary"},
+    },
+}
+_BODY = {
+    "required": True,
+    "content": {
+        "application/json": {"schema": _JOB_SCHEMA, "examples": EXAMPLES},
+        "multipart/form-data": {"schema": _FORM_SCHEMA},
+    },
+}
+
+
+def _only(*known: str) -> Any:
+    """A misspelt filter or override must not pass for one that took effect."""
+
+    async def check(request: Request) -> None:
+        for key in request.query_params:
+            if key not in known:
+                raise InvalidError(
+                    "invalid_parameter", f"unknown parameter {quote(key)}; {suggest(key, known)}"
+                )
+
+    return Depends(check)
+
+
+@router.post(
+    "",
+    status_code=202,
+    response_model=Report,
+    openapi_extra={"requestBody": _BODY},
+    responses={200: {"model": Report, "description": "The job has finished"}, **documented(413)},
+    dependencies=[_only("wait", "pool", "name", "tag", "iterations")],
+)
+async def submit_job(
+    request: Request,
+    service: TheService,
+    caller: Authorised,
+    tag: Tags,
+    wait: Wait = 0,
+    pool: str | None = None,
+    name: str | None = None,
+    iterations: WithSamples = True,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> Response:
+    """Queues a job: `curl -F model=@detector.tflite 'localhost:8000/jobs?wait=60'`.
+
+    `pool`, `name` and `tag` override the body. A repeated `Idempotency-Key` gives the same job again.
+    """
+    overrides = {"pool": pool, "name": name, "tags": read_pairs("tag", tag)}
+    async with received_job(request, service) as (document, parts):
+        job_id = await service.intake.submit(
+            overridden(document, overrides), parts, caller.name, idempotency_key
+        )
+    report = (await service.store.reports.wait(job_id, wait)).report
+    response = await as_json(service, report, iterations)
+    response.status_code = 200 if report.status.finished else 202
+    response.headers["Location"] = f"/reports/{job_id}"
+    return response
+
+
+@router.get(
+    "",
+    response_model_exclude_unset=True,
+    dependencies=[_only("status", "kind", "pool", "name", "model", "tag", "cursor", "limit")],
+)
+async def list_jobs(
+    service: TheService,
+    tag: Tags,
+    status: Status | None = None,
+    kind: Kind | None = None,
+    pool: str | None = None,
+    name: str | None = None,
+    model: Annotated[str | None, Query(description="A name, or `sha256:<hex>`.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Page[Report]:
+    """Reports without their raw samples, newest first."""
+    wanted = JobFilter(status, kind, pool, name, model, read_pairs("tag", tag))
+    return await service.store.reports.page(wanted, cursor, limit)
+
+
+@router.get("/{id}", response_model_exclude_unset=True, responses=documented(404))
+async def get_job(id: str, service: TheService) -> Report:
+    """The report without its raw samples."""
+    return (await service.store.reports.get(id)).report
+
+
+@router.get("/{id}/log", response_class=PlainTextResponse, responses=documented(404))
+async def get_log(id: str, service: TheService) -> str:
+    """What the job's processes have printed, and the service's notes on it."""
+    return await service.store.reports.log(id)
+
+
+async def _existing(id: str, service: TheService) -> str:
+    """Checked before the stream starts, while a 404 can still be sent."""
+    return (await service.store.reports.state(id)).id
+
+
+@router.get("/{id}/events", response_class=EventSourceResponse, responses=documented(404))
+async def follow_job(
+    job_id: Annotated[str, Depends(_existing)], service: TheService
+) -> AsyncIterable[JobState]:
+    """The job's state now and at each change. The stream ends when the job has."""
+    async for state in service.store.reports.follow(job_id):
+        yield state
+
+
+@router.post("/{id}/cancel", response_model_exclude_unset=True, responses=documented(404, 409))
+async def cancel_job(id: str, service: TheService) -> Report:
+    """Cancels a queued or running job."""
+    await service.store.queue.cancel(id)
+    return (await service.store.reports.get(id)).report

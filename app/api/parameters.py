@@ -1,0 +1,19 @@
+"""Parameters that several routes share."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query, Request
+
+from app.service import Service
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+TheService = Annotated[Service, Depends(_service)]
+Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for the job to finish.")]
+Cursor = Annotated[str | None, Query(description="The previous page's `next_cursor`.")]
+Limit = Annotated[int, Query(ge=1, le=500, description="Items in a page.")]
+WithSamples = Annotated[bool, Query(description="False leaves out the raw samples.")]

@@ -1,0 +1,32 @@
+"""The server that a command talks to: the one named, or a private one on the data directory."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from benchd import Client
+
+Server = Annotated[
+    str | None, typer.Option(envvar="BENCHD_URL", help="The server's address. Default: start a private one.")
+]
+Token = Annotated[str | None, typer.Option(envvar="BENCHD_TOKEN", help="A token for that server.")]
+
+
+@contextlib.contextmanager
+def connect(server: str | None, token: str | None, *, runs_jobs: bool = True) -> Iterator[Client]:
+    if server:
+        with Client(server, token) as client:
+            yield client
+        return
+
+    from app.server import listen, serve_in_background
+    from app.settings import load_settings
+
+    settings = load_settings().model_copy(update={"run_jobs": runs_jobs})
+    with (
+        serve_in_background(settings, listen("127.0.0.1", 0), private=True) as started,
+        Client(started.url, started.own_token) as client,
+    ):
+        yield client

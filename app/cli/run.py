@@ -1,0 +1,90 @@
+import contextlib
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.cli.connection import Server, Token, connect
+from app.cli.jobfiles import collect
+from app.cli.outcome import exit_code
+from app.cli.progress import wait_with_progress
+from app.cli.report import AsJson, Format, show
+from benchd import BenchdError, Client, Job, Report
+from benchd.parsing import overridden, read_pairs
+
+
+def _job_field(help: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Job fields (they override a job file)")
+
+
+def run(
+    files: Annotated[
+        list[Path], typer.Argument(exists=True, dir_okay=False, help="Models, or a .json job with its files.")
+    ],
+    threads: Annotated[int | None, _job_field("CPU threads. Default: 1.")] = None,
+    iterations: Annotated[int | None, _job_field("Measured runs. Default: at least 50 and 1 s.")] = None,
+    warmup: Annotated[int | None, _job_field("Runs before those. Default: 5.")] = None,
+    device: Annotated[str | None, _job_field("Default: CPU.")] = None,
+    runtime: Annotated[str | None, _job_field("Default: the one for the model's format.")] = None,
+    signature: Annotated[str | None, _job_field("Default: the model's main graph.")] = None,
+    fill: Annotated[str | None, _job_field("zeros, ones or random.")] = None,
+    seed: Annotated[int | None, _job_field("For random values.")] = None,
+    shape: Annotated[
+        list[str] | None, _job_field("An input's shape. Repeatable.", "INPUT=1,224,224,3")
+    ] = None,
+    batch_axis: Annotated[int | None, _job_field("The first input's axis of items.")] = None,
+    budget: Annotated[list[str] | None, _job_field("Such as p95_ms=12. Repeatable.", "NAME=LIMIT")] = None,
+    name: Annotated[str | None, _job_field("Default: the model's name.")] = None,
+    tag: Annotated[list[str] | None, _job_field("Repeatable.", "KEY=VALUE")] = None,
+    pool: Annotated[list[str] | None, _job_field("Repeat it for one job in each pool.")] = None,
+    priority: Annotated[int | None, _job_field("1 (first) to 5.")] = None,
+    timeout_s: Annotated[float | None, _job_field("The time limit of one attempt.")] = None,
+    json: AsJson = False,
+    format: Format = None,
+    server: Server = None,
+    token: Token = None,
+) -> None:
+    """Benchmark models, or run a job file, and print the report."""
+    shapes = read_pairs("--shape", shape or [])
+    flags = {
+        "threads": threads,
+        "iterations": iterations,
+        "warmup": warmup,
+        "device": device,
+        "runtime": runtime,
+        "signature": signature,
+        "fill": fill,
+        "seed": seed,
+        "inputs": {
+            key: {"shape": text.strip("[]").replace("x", ",").split(",")} for key, text in shapes.items()
+        },
+        "batch_axis": batch_axis,
+        "budgets": read_pairs("--budget", budget or []),
+        "name": name,
+        "tags": read_pairs("--tag", tag or []),
+        "priority": priority,
+        "timeout_s": timeout_s,
+    }
+    pools: Sequence[str | None] = pool or [None]
+    local = [job for each in pools for job in collect(files, overridden({}, {**flags, "pool": each}))]
+    with connect(server, token) as client:
+        reports = run_jobs(client, [job.uploaded(client) for job in local])
+        show(client, reports, "json" if json else format)
+    raise typer.Exit(exit_code(reports))
+
+
+def run_jobs(client: Client, jobs: Sequence[Job]) -> list[Report]:
+    """Interrupting the command, as CI does to a superseded run, cancels the jobs that are left."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    submitted: list[Report] = []
+    try:
+        for job in jobs:
+            submitted.append(client.submit(job))
+        return [wait_with_progress(client, report) for report in submitted]
+    except (KeyboardInterrupt, BenchdError):
+        for report in submitted:
+            with contextlib.suppress(BenchdError):
+                client.cancel(report.id)
+        raise

@@ -1,0 +1,30 @@
+from typing import Annotated
+
+import typer
+
+from app.cli.database import with_store
+from benchd.access import Scope
+
+cli = typer.Typer(no_args_is_help=True, help="Manage tokens, in the database directly.")
+
+
+@cli.command()
+def create(name: str, scope: Annotated[Scope, typer.Option(case_sensitive=False)]) -> None:
+    """Print a new token. From then on the server asks every caller for one."""
+    if not (0 < len(name) <= 255 and name.isprintable()):
+        raise typer.BadParameter("the name must be 1 to 255 printable characters")
+    print(with_store(lambda store: store.tokens.create(name, scope)))
+
+
+@cli.command("list")
+def list_tokens() -> None:
+    """Print each token's name, scope and dates. The tokens themselves are not stored."""
+    for token in with_store(lambda store: store.tokens.all()):
+        revoked = f"\trevoked {token.revoked_at:%Y-%m-%dT%H:%M:%SZ}" if token.revoked_at else ""
+        print(f"{token.name}\t{token.scope}\tcreated {token.created_at:%Y-%m-%dT%H:%M:%SZ}{revoked}")
+
+
+@cli.command()
+def revoke(name: str) -> None:
+    """Revoke a token, at once."""
+    with_store(lambda store: store.tokens.revoke(name))

@@ -1,0 +1,51 @@
+"""Reports as text for a terminal, one module for each kind of job."""
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from app.cli.outcome import printable
+from app.cli.views import latency
+from app.cli.views.parts import facts, number
+from benchd import Kind, Machine, Report, Status
+
+VIEWS = {Kind.LATENCY: latency.view}
+
+
+def print_report(report: Report) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = max(console.width, 110)
+    blocks: list[RenderableType] = [Text.assemble((report.name, "bold"), f"  {report.kind} {report.id}")]
+    if report.result:
+        blocks += VIEWS[report.kind](report.result)
+    notes = [("machine", _machine(report.machine))] if report.machine else []
+    notes += [("tags", ", ".join(f"{key}={value}" for key, value in report.tags.items()))] * bool(report.tags)
+    notes += [
+        (
+            "budget",
+            f"{check.name} {number(check.value)}, limit {check.limit:g}: {'met' if check.met else 'MISSED'}",
+        )
+        for check in report.budgets
+    ]
+    notes += [("warning", warning.message) for warning in report.warnings]
+    for block in [*blocks, facts(notes), _verdict(report)]:
+        console.print(block, soft_wrap=isinstance(block, Text) or None)
+    console.print()
+
+
+def _machine(machine: Machine) -> str:
+    words = [machine.name, machine.cpu, f"{machine.cores} cores"]
+    if machine.governor:
+        words.append(f"governor {machine.governor}")
+    if machine.background_load and machine.background_load.cpu_pct is not None:
+        words.append(f"background load {machine.background_load.cpu_pct:g}%")
+    return ", ".join(words)
+
+
+def _verdict(report: Report) -> Text:
+    if report.passed:
+        return Text("PASSED", "bold green")
+    if report.passed is None:
+        return Text(f"{report.status.upper()}: {report.progress:.0%} done", "bold yellow")
+    log = f"\nFor its log: benchd report {report.id} --log" if report.status == Status.FAILED else ""
+    return Text.assemble(("NOT PASSED", "bold red"), f": {printable(report.reason())}{log}")

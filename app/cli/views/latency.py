@@ -1,0 +1,36 @@
+from rich.console import RenderableType
+
+from app.cli.views.parts import facts, histogram, mebibytes, number, table
+from benchd import LatencyResult
+
+_COLUMNS = "p50", "p95", "p99", "mean", "stddev", "min", "max", "first_call", "load"
+_MOST_INPUTS = 4
+
+
+def view(result: LatencyResult) -> list[RenderableType]:
+    figures = [number(getattr(result, f"{column}_ms")) for column in _COLUMNS]
+    inputs = [f"{tensor.name} {tensor.shape} {tensor.dtype}" for tensor in result.shapes[:_MOST_INPUTS]]
+    if len(result.shapes) > _MOST_INPUTS:
+        inputs.append(f"and {len(result.shapes) - _MOST_INPUTS} more")
+    runtime = f"{result.runtime.name} {result.runtime.version} on {result.device}, threads: {result.threads}"
+    if taken := result.delegation:
+        runtime += f"; {taken.delegate} runs {taken.delegated_operators} of {taken.operators} operators"
+    rows = [
+        ("runs", f"{result.iterations:,} after {result.warmup} to warm up; fill: {result.fill}"),
+        ("inputs", ", ".join(inputs)),
+        (
+            "throughput",
+            f"{number(result.throughput_items_per_s)} items/s, {result.items_per_iteration} a run",
+        ),
+        (
+            "memory",
+            f"peak {mebibytes(result.peak_rss_bytes)}; {mebibytes(result.baseline_rss_bytes)} before loading",
+        ),
+        ("runtime", runtime),
+    ]
+    return [
+        table(["", *(column.replace("_", " ") for column in _COLUMNS)], [["ms", *figures]]),
+        histogram(result.iteration_ms),
+        "",
+        facts(rows),
+    ]

@@ -1,0 +1,66 @@
+"""Pieces that the views share."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from rich import box
+from rich.table import Table
+
+from app.cli.outcome import printable
+
+_BINS, _BAR_WIDTH = 8, 40
+
+
+def number(value: float | None) -> str:
+    """Four significant digits, and never an exponent."""
+    if value is None:
+        return "-"
+    decimals = max(0, 3 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:,.{decimals}f}"
+
+
+def mebibytes(size_bytes: int) -> str:
+    return f"{size_bytes / 2**20:,.1f} MiB"
+
+
+def facts(rows: Iterable[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", min_width=10)
+    grid.add_column(overflow="fold")
+    for label, value in rows:
+        grid.add_row(label, printable(value))
+    return grid
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """The first column names the row, and the others hold numbers."""
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for position, header in enumerate(headers):
+        result.add_column(header, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        result.add_row(*map(printable, row))
+    return result
+
+
+def histogram(times_ms: Sequence[float]) -> Table:
+    """Equal bins up to the far fence. Runs beyond it get one row, so that they cannot flatten the rest."""
+    times = np.asarray(times_ms)
+    lower, upper = np.percentile(times, [25, 75])
+    fence = max(upper + 3 * (upper - lower), np.percentile(times, 95))
+    usual = times[times <= fence]
+    if np.ptp(usual) < 1e-6:  # Within a nanosecond, the clock's step.
+        rows = [(number(usual[0]), len(usual))]
+    else:
+        counts, edges = np.histogram(usual, _BINS)
+        rows = [(number(edge), int(count)) for edge, count in zip(edges, counts, strict=False)]
+    if len(usual) < len(times):
+        rows.append((f"> {number(usual.max())}", len(times) - len(usual)))
+    tallest = max(count for _, count in rows)
+    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(justify="right", min_width=10)
+    for label, count in rows:
+        grid.add_row(f"{label} ms", f"{block * math.ceil(_BAR_WIDTH * count / tallest)} {count}".strip())
+    return grid

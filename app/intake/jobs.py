@@ -1,0 +1,80 @@
+"""From a request to a queued job. Nothing is stored unless the whole request is good."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from app.errors import InvalidError, NotFoundError
+from app.executor.inspector import Inspector
+from app.intake import latency
+from app.intake.parts import Part, account_for, match_part, sole_model
+from app.intake.uploads import Source, Uploads
+from app.settings import Settings
+from app.store import Store
+from app.store.queue import Idempotency
+from benchd import Job, Kind, parse_job
+from benchd.fields import quote, suggest
+from benchd.jobs import Ref
+from benchd.parsing import kind_of
+
+PREPARATIONS = {Kind.LATENCY: latency.prepare}
+
+
+def _fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+class Intake:
+    def __init__(self, settings: Settings, store: Store, uploads: Uploads, inspector: Inspector) -> None:
+        self._settings = settings
+        self._store = store
+        self._uploads = uploads
+        self._inspector = inspector
+
+    async def submit(
+        self, document: dict[str, Any], parts: Sequence[Part], caller: str, idempotency_key: str | None
+    ) -> str:
+        """Returns the job's id. Each caller has idempotency keys of its own."""
+        if kind_of(document) == Kind.LATENCY and "model" not in document and (model := sole_model(parts)):
+            document = {**document, "model": model}
+        job = parse_job(document)
+        idempotency = None
+        if idempotency_key:
+            sent = [document, sorted((part.field, part.name, part.upload.sha256) for part in parts)]
+            idempotency = Idempotency(_fingerprint([caller, idempotency_key]), _fingerprint(sent))
+            if earlier := await self._store.queue.replayed(idempotency):
+                return earlier
+
+        await self._check_pool(job)
+        sources = {ref: await self._resolve(ref, parts) for ref in job.refs()}
+        used = {source.blob.sha256 for source in sources.values()}
+        warnings = account_for([part for part in parts if part.upload.sha256 not in used])
+        job = await PREPARATIONS[job.kind](job, sources, self._settings, self._inspector)
+        job = job.pinned({ref: source.blob.sha256 for ref, source in sources.items()})
+        # Parsed again, since what is stored must be a job that can be read back.
+        job = parse_job({**job.model_dump(), "name": job.name or next(iter(sources.values())).blob.name})
+
+        if new := {source.upload: source.blob for source in sources.values() if source.upload}:
+            for upload in new:
+                await self._store.files.keep(upload)
+            await self._store.catalog.record(new.values())
+        files = {
+            (source.blob.name, source.blob.sha256): source.blob.file_info() for source in sources.values()
+        }
+        return await self._store.queue.add(job, list(files.values()), warnings, idempotency)
+
+    async def _check_pool(self, job: Job) -> None:
+        known = await self._store.pools.names()
+        if job.pool not in known:
+            raise InvalidError(
+                "unknown_pool", f"pool: there is no pool {quote(job.pool)}; {suggest(job.pool, known)}"
+            )
+
+    async def _resolve(self, ref: Ref, parts: Sequence[Part]) -> Source:
+        if part := match_part(ref, parts):
+            return await self._uploads.admit(ref.kind, part.name, part.upload)
+        try:
+            return await self._uploads.find(ref)
+        except NotFoundError as error:
+            raise InvalidError(error.code, error.message) from None

@@ -1,0 +1,64 @@
+"""The files that came with a job, and which of them a ref means."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from app.errors import InvalidError
+from app.store.files import Upload
+from benchd import Notice
+from benchd.fields import quote
+from benchd.jobs import Ref, base_name
+
+
+@dataclass(frozen=True)
+class Part:
+    field: str
+    filename: str | None
+    upload: Upload
+
+    @property
+    def name(self) -> str:
+        return base_name(self.filename or self.field)
+
+
+def match_part(ref: Ref, parts: Sequence[Part]) -> Part | None:
+    """By hash, or else by the part's name, or else by its file's."""
+    tests: list[Callable[[Part], bool]] = [
+        lambda part: part.upload.sha256 == ref.sha256,
+        lambda part: part.field == ref.text,
+        lambda part: part.field == ref.name,
+        lambda part: part.name == ref.name,
+    ]
+    for test in tests:
+        if matches := list(filter(test, parts)):
+            if len({part.upload.sha256 for part in matches}) > 1:
+                raise InvalidError(
+                    "ambiguous_ref",
+                    f"{ref.field}: {quote(ref.text)} matches {len(matches)} parts with different contents;"
+                    " give each part its own name, and use that in the job",
+                )
+            return matches[0]
+    return None
+
+
+def sole_model(parts: Sequence[Part]) -> str | None:
+    """The part that a job without `model` means: the one of that name, or the only file."""
+    files = [part.field for part in parts if part.filename is not None]
+    if any(part.field == "model" for part in parts):
+        return "model"
+    return files[0] if len(files) == 1 else None
+
+
+def account_for(unused: Sequence[Part]) -> list[Notice]:
+    """A spare file is harmless. A plain form field is a setting that would not take effect."""
+    for part in unused:
+        if part.filename is None:
+            raise InvalidError(
+                "unknown_part",
+                f"part {quote(part.field)}: it is not a file, and the job does not name it;"
+                """ put job fields in the part `job`, as in -F 'job={"threads": 2}'""",
+            )
+    return [
+        Notice(code="unused_part", message=f"the job does not name {quote(part.name)}, so it was not stored")
+        for part in unused
+    ]

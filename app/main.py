@@ -1,0 +1,42 @@
+"""The app factory."""
+
+from fastapi import Depends, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
+
+import benchd
+from app.api import files, jobs, metrics, models, probes, problems, reports
+from app.api.access import Gatekeeper, authorise
+from app.api.hygiene import Hygiene
+from app.service import Service
+
+
+def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
+    app = FastAPIOffline(
+        title="benchd",
+        summary="Benchmarks on-device ML models.",
+        version=benchd.__version__,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.state.service = service
+    app.state.gatekeeper = gatekeeper
+    app.state.metrics = metrics.Metrics()
+    for resource in (jobs, reports, models, files, metrics):
+        app.include_router(
+            resource.router, dependencies=[Depends(authorise)], responses=problems.documented(401, 403, 422)
+        )
+    app.include_router(probes.router)
+    problems.install(app)
+    app.add_middleware(Hygiene)
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=service.settings.cors_origins,
+        allow_methods=["GET", "POST", "PUT"],
+        allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-None-Match", "Last-Event-ID"],
+        expose_headers=["ETag", "Location"],
+    )
+    app.add_middleware(metrics.MeasureRequests, metrics=app.state.metrics)
+    return app

@@ -1,0 +1,53 @@
+"""The service's parts, wired together. Nothing here knows HTTP."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from app.errors import SetupError
+from app.executor.children import Children
+from app.executor.dispatcher import Dispatcher
+from app.executor.inspector import Inspector
+from app.intake.jobs import Intake
+from app.intake.uploads import Uploads
+from app.settings import Settings
+from app.store import Store, open_store
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    store: Store
+    uploads: Uploads
+    intake: Intake
+    dispatcher: Dispatcher
+
+
+@contextlib.asynccontextmanager
+async def open_service(settings: Settings, *, private: bool = False) -> AsyncIterator[Service]:
+    """A private service runs only the jobs that are submitted to it."""
+    # The fork server comes first, so that it loads its imports while the database opens.
+    with contextlib.closing(Children(settings.memory_limit_bytes)) as children:
+        async with open_store(settings, private=private) as store:
+            if settings.run_jobs:
+                await _own_local_pool(settings, store)
+            inspector = Inspector(children, settings.inspection_timeout_s)
+            uploads = Uploads(store, inspector)
+            dispatcher = Dispatcher(settings, store, children)
+            try:
+                yield Service(
+                    settings, store, uploads, Intake(settings, store, uploads, inspector), dispatcher
+                )
+            finally:
+                await dispatcher.stop(drain_s=0)
+
+
+async def _own_local_pool(settings: Settings, store: Store) -> None:
+    """A file lock cannot keep two hosts apart. A SQLite file is on one host, whatever its name is today."""
+    host = await store.pools.adopt_local(settings.machine_name, take_over=store.database.is_sqlite)
+    if host != settings.machine_name:
+        raise SetupError(
+            "pool_taken",
+            f"the pool `local` of this database belongs to the host {host!r}, not {settings.machine_name!r};"
+            " run `benchd db adopt` to move it here, or set BENCHD_RUN_JOBS=false to serve only the API",
+        )
