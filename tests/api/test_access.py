@@ -1,0 +1,124 @@
+import re
+import socket
+
+import pytest
+
+from app.server import listen
+from tests.support.server import problem
+
+JOB = {"model": "add.tflite", "iterations": 1}
+OPEN_ROUTES = {"/healthz", "/readyz"}
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def test_every_route_asks_for_its_scope_once_a_token_exists(new_server, database_url):
+    server = new_server(database_url=database_url)
+    tokens = {}
+    for scope in ("read", "submit", "agent", "admin"):
+        printed = server.command("token", "create", f"{scope} token", "--scope", scope.upper()).stdout
+        assert re.fullmatch(r"\S{40,}\n", printed)
+        tokens[scope] = printed.strip()
+    paths = server.http.get("/openapi.json").json()["paths"]
+    routes = [
+        (method, re.sub(r"\{\w+\}", "x", path)) for path in set(paths) - OPEN_ROUTES for method in paths[path]
+    ]
+    assert len(routes) > 12
+    for method, path in routes:
+        assert "Bearer" in problem(server.http.request(method, path), 401)
+        assert "unknown or revoked" in problem(
+            server.http.request(method, path, headers=bearer("guess")), 401
+        )
+        statuses = {
+            scope: server.http.request(method, path, headers=bearer(t)).status_code
+            for scope, t in tokens.items()
+        }
+        allowed = {scope for scope, status in statuses.items() if status not in (401, 403)}
+        assert allowed == ({"read", "submit", "admin"} if method == "get" else {"submit", "admin"}), (
+            method,
+            path,
+        )
+    assert all(server.http.get(path).is_success for path in (*OPEN_ROUTES, "/docs"))
+    stored = b"".join(path.read_bytes() for path in server.data_dir.glob("benchd.db*"))
+    shown = server.command("token", "list").stdout + server.output()
+    assert "agent token\tagent" in shown
+    assert not any(token.encode() in stored or token in shown for token in tokens.values())
+
+
+def test_revoking_takes_effect_at_once_and_never_opens_the_server(new_server, database_url):
+    server = new_server(database_url=database_url)
+    token = server.command("token", "create", "ci", "--scope", "submit").stdout.strip()
+    assert server.http.get("/jobs", headers=bearer(token)).is_success
+    assert server.command("token", "create", "ci", "--scope", "read").returncode == 2
+    assert server.command("token", "revoke", "ci").returncode == 0
+    assert server.http.get("/jobs", headers=bearer(token)).status_code == 401
+    server.kill()
+    assert server.start().http.get("/jobs").status_code == 401
+
+
+def test_an_operators_token_closes_the_server_and_stays_from_its_children(new_server):
+    server = new_server(start=False, admin_token="operator-secret").start()
+    assert server.http.get("/jobs").status_code == 401
+    assert server.http.get("/jobs", headers=bearer("operator-secret")).is_success
+    assert "operator-secret" not in str(server.descendants()[0].environ())
+
+
+def test_a_server_that_faces_a_network_makes_a_token_and_prints_it_once(new_server):
+    server = new_server(start=False).start("--host", "0.0.0.0")
+    (token,) = re.findall(r"benchd_\S{40,}", server.output())
+    assert server.http.get("/jobs").status_code == 401
+    server.kill()
+    assert "token" not in server.start("--host", "0.0.0.0").output()
+    assert server.http.get("/jobs", headers=bearer(token)).is_success
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://example.org"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Host": "rebound.example.org"},
+        {"Host": "127.0.0.1.example.org", "Origin": "http://127.0.0.1.example.org"},
+    ],
+)
+def test_another_site_cannot_use_a_server_without_tokens(bench, headers):
+    for response in (
+        bench.http.post("/jobs", json=JOB, headers=headers),
+        bench.http.get("/jobs", headers=headers),
+    ):
+        assert problem(response, 403).startswith(("Host", "Origin"))
+        assert "access-control-allow-origin" not in response.headers
+
+
+@pytest.mark.parametrize("host", ["localhost:8000", "[::1]:8000", "127.0.0.1"])
+def test_the_servers_own_pages_can(bench, host):
+    assert bench.http.post("/jobs", json=JOB, headers={"Host": host, "Origin": f"http://{host}"}).is_success
+
+
+def test_a_listed_origin_may_call_and_see_the_headers(new_server):
+    server = new_server(cors_origins="https://a.example.org/, https://b.example.org")
+    origin = {"Origin": "https://a.example.org"}
+    asked = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "authorization,idempotency-key",
+    }
+    assert server.http.options("/jobs", headers=origin | asked).is_success
+    response = server.http.post("/jobs", json=JOB, headers=origin)
+    assert response.is_success
+    assert response.headers["access-control-allow-origin"] == origin["Origin"]
+    assert response.headers["access-control-expose-headers"] == "ETag, Location"
+
+
+def test_a_wildcard_origin_does_not_open_a_server_without_tokens(new_server):
+    response = new_server(cors_origins="*").http.get("/jobs", headers={"Origin": "https://example.org"})
+    assert "BENCHD_CORS_ORIGINS" in problem(response, 403)
+
+
+def test_small_answers_are_not_held_back_by_nagles_algorithm():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        connection, _ = listener.accept()
+        with connection:
+            assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.programs import ROOT, free_port
+
+
+def test_the_wheel_runs_the_demo_beside_a_users_own_app_py(new_server, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+        assert "app/store/migrations/env.py" in wheel.namelist()
+    place = new_server(start=False)
+    (place.folder / "app.py").write_text("raise SystemExit('the user\\'s app.py ran')")
+    done = place.command("demo", "--exit", PYTHONPATH=str(tmp_path / "site"), PYTHONDONTWRITEBYTECODE="")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("PASSED") >= 2
+    assert any((tmp_path / "site" / "app" / "engine" / "__pycache__").glob("forkserver.*")), (
+        "it used the wheel"
+    )
+
+
+def test_db_upgrade_builds_the_schema_and_may_be_repeated(new_server, database_url):
+    place = new_server(start=False, database_url=database_url)
+    assert ["up to date" in place.command("db", "upgrade").stdout for _ in range(2)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "said"),
+    [
+        ("BENCHD_MAX_ITERATIONS", "many", "BENCHD_MAX_ITERATIONS"),
+        ("BENCHD_DATABASE_URL", "mysql://u:hunter2@localhost/db", "must read postgresql://"),
+        (
+            "BENCHD_DATABASE_URL",
+            f"postgresql://u:hunter2@127.0.0.1:{free_port()}/db",
+            "cannot open the database",
+        ),
+        ("BENCHD_DATA_DIR", f"{os.devnull}/data", "set BENCHD_DATA_DIR"),
+        ("BENCHD_LOCK_FILE", f"{os.devnull}/lock", "set BENCHD_LOCK_FILE"),
+    ],
+    ids=["number", "driver", "database", "data", "lock"],
+)
+def test_a_bad_setting_stops_the_start_with_its_name(new_server, setting, value, said):
+    done = new_server(start=False).command("serve", "--port", 0, **{setting: value})
+    assert done.returncode == 2
+    assert said in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "hunter2" not in done.stderr
+
+
+def test_a_port_in_use_is_named(bench):
+    assert "choose another --host or --port" in bench.command("serve", "--port", bench.port).stderr
+
+
+def test_the_client_commands_import_nothing_of_the_service():
+    code = "import app.cli.main, sys; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"fastapi", "sqlalchemy", "ai_edge_litert", "app.engine", "app.store"} & set(loaded.split())

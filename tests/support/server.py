@@ -1,0 +1,145 @@
+"""A real `benchd serve` process, and the command run as a user runs it."""
+
+import contextlib
+import os
+import subprocess
+import time
+
+import httpx
+import psutil
+
+from tests.support.programs import BENCHD, free_port
+
+
+def until(condition, timeout_s=30):
+    """The condition's first true value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def is_dead(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def problem(response, status):
+    """The `detail` of a problem document with this status."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    return response.json()["detail"]
+
+
+class Server:
+    """Nothing runs until `start`, so it also serves as the surroundings of a command."""
+
+    def __init__(self, folder, **settings):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self.data_dir = folder / "data"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(base_url=self.url, timeout=100, trust_env=False)
+        self.process = None
+        settings = {"data_dir": self.data_dir, "lock_file": folder / "lock", **settings}
+        self.environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("BENCHD_")
+        }
+        self.environment |= {
+            f"BENCHD_{name.upper()}": str(value) for name, value in settings.items() if value
+        }
+
+    def start(self, *arguments):
+        with (self.folder / "output").open("w") as output:
+            self.process = subprocess.Popen(
+                [BENCHD, "serve", "--port", str(self.port), *arguments],
+                env=self.environment,
+                cwd=self.folder,
+                stdout=output,
+                stderr=output,
+            )
+        until(self._answers)
+        return self
+
+    def _answers(self):
+        assert self.process.poll() is None, self.output()
+        with contextlib.suppress(httpx.TransportError):
+            return self.http.get("/readyz").is_success
+
+    def output(self):
+        return (self.folder / "output").read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        self.http.close()
+        if self.process:
+            self.kill()
+
+    def command(self, *arguments, **environment):
+        return subprocess.run(
+            [BENCHD, *map(str, arguments)],
+            env=self.environment | environment,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=100,
+        )
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def job_processes(self):
+        """The runner, then its workers."""
+        (fork_server,) = psutil.Process(self.process.pid).children()
+        return sorted(fork_server.children(), key=lambda child: (child.create_time(), child.pid))
+
+    def stored_files(self):
+        folders = self.data_dir / "files", self.data_dir / "scratch"
+        return sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
+
+    def put(self, name, content, kind="models"):
+        response = self.http.put(f"/{kind}/{name}", content=content)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def submit(self, **job):
+        response = self.http.post("/jobs", json=job)
+        assert response.status_code in (200, 202), response.text
+        return response.json()["id"]
+
+    def report(self, job_id, wait=0):
+        return self.http.get(f"/reports/{job_id}", params={"wait": wait}).raise_for_status().json()
+
+    def finished(self, job_id):
+        report = self.report(job_id, wait=90)
+        assert report["finished_at"], report
+        return report
+
+    def run(self, **job):
+        return self.finished(self.submit(**job))
+
+    def result(self, **job):
+        report = self.run(**job)
+        assert report["status"] == "succeeded", report["error"]
+        return report["result"]
+
+    def reaches(self, job_id, stage):
+        until(lambda: self.report(job_id)["stage"] == stage)
+        return job_id
+
+    @contextlib.contextmanager
+    def busy(self):
+        """Keeps the machine in a job that never ends, so that others stay queued."""
+        job_id = self.reaches(self.submit(model="endless.tflite"), "making its first runs")
+        try:
+            yield job_id
+        finally:
+            self.http.post(f"/jobs/{job_id}/cancel")
