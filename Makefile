@@ -9,12 +9,13 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: $(VENV)/.installed
 	$(BIN)/benchd demo $$(test -t 0 || echo --exit)
 
+# The tests start the service many times, which takes longer without cached bytecode.
 test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
 install: $(VENV)/.installed
 

@@ -31,6 +31,7 @@ async def open_service(settings: Settings, *, private: bool = False) -> AsyncIte
         async with open_store(settings, private=private) as store:
             if settings.run_jobs:
                 await _own_local_pool(settings, store)
+            await store.queue.expire()
             inspector = Inspector(children, settings.inspection_timeout_s)
             uploads = Uploads(store, inspector)
             dispatcher = Dispatcher(settings, store, children)

@@ -4,7 +4,6 @@ from fastapi.responses import FileResponse
 from app.api.bodies import RAW_BODY, received_file
 from app.api.parameters import TheService
 from app.api.problems import documented
-from app.errors import NotFoundError
 from app.intake.uploads import Source, check_name
 from benchd import FileInfo
 from benchd.jobs import Ref
@@ -13,10 +12,6 @@ router = APIRouter(prefix="/files", tags=["files"])
 
 
 def download(source: Source) -> FileResponse:
-    if not source.path.is_file():
-        raise NotFoundError(
-            "file_missing", f"{source.blob.name} has gone from the file store; upload it again"
-        )
     return FileResponse(
         source.path,
         media_type="application/octet-stream",

@@ -9,12 +9,12 @@ from app.api.access import Authorised
 from app.api.bodies import received_job
 from app.api.parameters import Cursor, Limit, TheService, Wait, WithSamples
 from app.api.problems import documented
-from app.api.reports import as_json
+from app.api.reports import as_json, awaited
 from app.errors import InvalidError
 from app.store.reports import JobFilter
 from benchd import JobState, Kind, Report, Status
 from benchd.fields import quote, suggest
-from benchd.parsing import JOB_TYPES, overridden, read_pairs
+from benchd.parsing import JOB_TYPES, read_pairs
 from benchd.reports import Page
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -93,10 +93,8 @@ async def submit_job(
     """
     overrides = {"pool": pool, "name": name, "tags": read_pairs("tag", tag)}
     async with received_job(request, service) as (document, parts):
-        job_id = await service.intake.submit(
-            overridden(document, overrides), parts, caller.name, idempotency_key
-        )
-    report = (await service.store.reports.wait(job_id, wait)).report
+        job_id = await service.intake.submit(document, overrides, parts, caller.name, idempotency_key)
+    report = (await awaited(request, service, job_id, wait)).report
     response = await as_json(service, report, iterations)
     response.status_code = 200 if report.status.finished else 202
     response.headers["Location"] = f"/reports/{job_id}"

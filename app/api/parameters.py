@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
+from pydantic import BeforeValidator
 
 from app.service import Service
 
@@ -16,4 +17,14 @@ TheService = Annotated[Service, Depends(_service)]
 Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for the job to finish.")]
 Cursor = Annotated[str | None, Query(description="The previous page's `next_cursor`.")]
 Limit = Annotated[int, Query(ge=1, le=500, description="Items in a page.")]
-WithSamples = Annotated[bool, Query(description="False leaves out the raw samples.")]
+
+
+def _not_a_count(value: object) -> object:
+    if str(value).isdigit():
+        raise ValueError("here it is true or false, for the raw samples; the number of runs goes in the job")
+    return value
+
+
+WithSamples = Annotated[
+    bool, BeforeValidator(_not_a_count), Query(description="False leaves out raw samples.")
+]

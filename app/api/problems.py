@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app import errors
-from app.store.database import OUTAGES
 from benchd import InvalidJobError
 from benchd.parsing import explain
 
@@ -71,14 +70,11 @@ async def _answer(request: Request, error: Exception) -> Response:
             return problem(400, "disconnected", "the body was cut off; send it again")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return problem(507, "disk_full", "the server's disk is full; free some space, and send it again")
-        case _ if isinstance(error, OUTAGES):
-            logger.warning("the database is unavailable: %r", error)
-            return problem(503, "database_unavailable", "the database is unavailable; try again shortly")
     logger.error("%s %s failed", request.method, request.url.path, exc_info=error)
     return problem(500, "internal_error", "benchd failed; the server's log has the details")
 
 
 def install(app: FastAPI) -> None:
     expected = errors.ServiceError, InvalidJobError, RequestValidationError, HTTPException, ClientDisconnect
-    for kind in (*expected, *OUTAGES, OSError, Exception):
+    for kind in (*expected, OSError, Exception):
         app.add_exception_handler(kind, _answer)

@@ -2,7 +2,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
@@ -12,6 +12,7 @@ from app.errors import ConflictError
 from app.formats.tables import csv_rows
 from app.service import Service
 from app.store.paging import position
+from app.store.reports import Snapshot
 from app.store.samples import CHUNK
 from benchd import Report
 from benchd.fields import Choice
@@ -43,6 +44,26 @@ async def as_json(service: Service, report: Report, with_samples: bool) -> Respo
     return Response(body + "\n", media_type="application/json")
 
 
+async def awaited(request: Request, service: Service, job_id: str, wait_s: float) -> Snapshot:
+    """Stops waiting when the client hangs up, since abandoned polls would load the machine."""
+
+    async def hung_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    if wait_s:
+        rivals = [
+            asyncio.create_task(each) for each in (service.store.reports.wait(job_id, wait_s), hung_up())
+        ]
+        try:
+            for task in (await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED))[0]:
+                task.result()
+        finally:
+            for task in rivals:
+                task.cancel()
+    return await service.store.reports.get(job_id)
+
+
 def _matches(if_none_match: str, etag: str) -> bool:
     return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in if_none_match.split(","))
 
@@ -50,6 +71,7 @@ def _matches(if_none_match: str, etag: str) -> bool:
 @router.get("/{id}", response_model=Report, responses={304: {"description": "The ETag still holds"}})
 async def get_report(
     id: str,
+    request: Request,
     service: TheService,
     wait: Wait = 0,
     iterations: WithSamples = True,
@@ -57,7 +79,7 @@ async def get_report(
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """The report, in every state of its job. Poll it with `If-None-Match`, or hold it with `wait`."""
-    snapshot = await service.store.reports.wait(id, wait)
+    snapshot = await awaited(request, service, id, wait)
     etag = f'"{snapshot.report.id}.{snapshot.revision}.{format}.{iterations:d}"'
     if _matches(if_none_match, etag):
         response = Response(status_code=304)
@@ -68,9 +90,9 @@ async def get_report(
 
 
 @router.get("/{id}/gate", responses=documented(409))
-async def get_gate(id: str, service: TheService, wait: Wait = 0) -> Gate:
+async def get_gate(id: str, request: Request, service: TheService, wait: Wait = 0) -> Gate:
     """200 only when `passed` is true, so that `curl --fail` is a whole CI step."""
-    report = (await service.store.reports.wait(id, wait)).report
+    report = (await awaited(request, service, id, wait)).report
     if not report.passed:
         raise ConflictError("not_passed" if report.status.finished else "not_finished", report.reason())
     return Gate(id=report.id, passed=True, reason=report.reason())

@@ -1,5 +1,6 @@
 """How the command ends."""
 
+import os
 import sys
 from collections.abc import Iterable
 from enum import IntEnum
@@ -17,6 +18,14 @@ class ExitCode(IntEnum):
 
 def complain(message: str) -> None:
     print(f"benchd: {printable(message)}", file=sys.stderr)
+
+
+def emit(text: str) -> None:
+    """A reader that stops early, as `head` does, must not change the exit code."""
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def printable(text: str) -> str:

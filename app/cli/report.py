@@ -1,13 +1,12 @@
-import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from app.cli.connection import Server, Token, connect
-from app.cli.outcome import exit_code, printable
+from app.cli.outcome import complain, emit, exit_code, printable
 from app.cli.progress import wait_with_progress
-from app.cli.views import print_report
+from app.cli.views import render
 from benchd import Client, Report
 from benchd.fields import quote, suggest
 from benchd.reports import ReportFormat
@@ -38,10 +37,12 @@ def report(
     """Print a job's report."""
     with connect(server, token, runs_jobs=False) as client:
         found = client.report(id)
-        if wait:
+        if wait and not found.status.finished:
+            if not server:
+                complain("waiting for a `benchd serve` on this data directory to run the job")
             found = wait_with_progress(client, found)
         if log:
-            sys.stdout.write(printable(client.log(id)))
+            emit(printable(client.log(id)))
         else:
             show(client, [found], "json" if json else format)
     raise typer.Exit(exit_code([found]))
@@ -49,8 +50,7 @@ def report(
 
 def show(client: Client, reports: Sequence[Report], format: str | None) -> None:
     if format in (None, "text"):
-        for each in reports:
-            print_report(each)
-        return
-    texts = [client.export(each.id, str(format)).rstrip("\n") for each in reports]
-    print(f"[{','.join(texts)}]" if format == "json" and len(texts) > 1 else "\n".join(texts))
+        emit("".join(map(render, reports)))
+    else:
+        texts = [client.export(each.id, str(format)).rstrip("\n") for each in reports]
+        emit((f"[{','.join(texts)}]" if format == "json" and len(texts) > 1 else "\n".join(texts)) + "\n")

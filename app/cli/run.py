@@ -12,7 +12,7 @@ from app.cli.outcome import exit_code
 from app.cli.progress import wait_with_progress
 from app.cli.report import AsJson, Format, show
 from benchd import BenchdError, Client, Job, Report
-from benchd.parsing import overridden, read_pairs
+from benchd.parsing import read_pairs
 
 
 def _job_field(help: str, metavar: str | None = None) -> Any:
@@ -68,7 +68,7 @@ def run(
         "timeout_s": timeout_s,
     }
     pools: Sequence[str | None] = pool or [None]
-    local = [job for each in pools for job in collect(files, overridden({}, {**flags, "pool": each}))]
+    local = [job for each in pools for job in collect(files, {**flags, "pool": each})]
     with connect(server, token) as client:
         reports = run_jobs(client, [job.uploaded(client) for job in local])
         show(client, reports, "json" if json else format)

@@ -14,6 +14,7 @@ from benchd.catalog import TensorInfo
 
 _CHUNK = 65_536
 """Random values are made this many at a time, so that their temporaries stay out of peak memory."""
+_WHOLE_RANGES = {"b": (0, 1), "S": (0, 99_999_999)}  # A string gets a number's digits.
 
 
 def element_type(tensor: TensorInfo) -> np.dtype[Any]:
@@ -50,8 +51,8 @@ def quantise(real: NDArray[Any], tensor: TensorInfo, rank: int) -> NDArray[Any]:
 def check_value(value: float, tensor: TensorInfo) -> None:
     """Refuses a number that the tensor would hold as a different one. Quantised tensors saturate."""
     dtype = element_type(tensor)
-    if dtype.kind in "iub" and not tensor.quantization:
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if dtype.kind in "iubS" and not tensor.quantization:
+        low, high = _WHOLE_RANGES.get(dtype.kind) or (np.iinfo(dtype).min, np.iinfo(dtype).max)
         fits, wanted = value == int(value) and low <= value <= high, f"whole numbers from {low} to {high}"
     else:
         largest = float(np.finfo(dtype if dtype.kind == "f" else np.float32).max)
@@ -119,6 +120,11 @@ def check_array(values: NDArray[Any], tensor: TensorInfo) -> None:
             "invalid_input",
             f"the file holds {values.dtype.name} but {tensor.name!r} is {tensor.dtype}; save it in that type",
         )
+    if values.size and values.dtype.kind == "f" and np.isnan(values.min()):
+        raise InvalidError("invalid_input", "the file holds NaN; replace it with numbers")
+    if values.size and dtype.kind in "iub" and not tensor.quantization:
+        check_value(int(values.min()), tensor)
+        check_value(int(values.max()), tensor)
 
 
 def from_array(values: NDArray[Any], tensor: TensorInfo) -> NDArray[Any]:
@@ -128,9 +134,6 @@ def from_array(values: NDArray[Any], tensor: TensorInfo) -> NDArray[Any]:
         return values if dtype.kind == "S" else values.astype(dtype, copy=False)
     if tensor.quantization:
         return quantise(values, tensor, values.ndim)
-    if values.size and dtype.kind not in "fc":
-        check_value(int(values.min()), tensor)
-        check_value(int(values.max()), tensor)
     return values.astype(dtype)
 
 

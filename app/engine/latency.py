@@ -12,13 +12,13 @@ from app import runtimes
 from app.analysis.statistics import summarise
 from app.engine import feeds
 from app.engine.cpus import allowed_cpus, confine, measured_cpus
-from app.engine.machine import LoadMeter, peak_rss_bytes
+from app.engine.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
 from app.engine.messages import Assignment, KeepTo, Outcome, Progress
 from app.engine.processes import Parent, Worker
 from app.engine.timing import DEFAULT_EXTENT, Extent, time_runs
 from app.errors import RunError
 from app.graph.binding import bind_inputs, select_signature
-from app.runtimes.protocol import Load, Session
+from app.runtimes.protocol import Load, Session, one_line
 from benchd import InputSpec, LatencyJob, LatencyResult
 from benchd.catalog import Signature
 
@@ -51,9 +51,11 @@ def measure(parent: Parent, assignment: Assignment, cpus: frozenset[int]) -> Out
     start = time.perf_counter_ns()
     session = adapter.load(Load(model.path, signature.subgraph, job.device, job.threads, shapes))
     load_ms = (time.perf_counter_ns() - start) / 1e6
+    loading_peak = peak_rss_bytes()
     _feed(session, signature, specs, assignment)
+    forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
     runs = _time(parent, session, job, loops)
-    peak, background_load = peak_rss_bytes(), meter.read()
+    peak, background_load = max(loading_peak, peak_rss_bytes()), meter.read()
 
     summary, fed = summarise(runs.measured_ms), session.inputs()
     items = fed[0].shape[job.batch_axis] if job.batch_axis >= 0 else 1
@@ -127,8 +129,9 @@ def _time(parent: Parent, session: Session, job: LatencyJob, loops: bool) -> _Ru
             lambda done: parent.send(Progress(_WARM + (1 - _WARM) * done, "measuring", fewer)),
         )
     except RuntimeError as error:
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise RunError("invoke_failed", f"the model failed to run: {cause}; {other_inputs}") from None
+        raise RunError(
+            "invoke_failed", f"the model failed to run: {one_line(error)}; {other_inputs}"
+        ) from None
     return _Runs(
         first_call_ms=float(warmup_ms[0] if job.warmup else measured_ms[0]),
         measured_ms=measured_ms,

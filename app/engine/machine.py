@@ -1,5 +1,6 @@
 """Facts about this machine and this process, as reports give them."""
 
+import contextlib
 import os
 import platform
 import resource
@@ -53,6 +54,12 @@ def peak_rss_bytes() -> int:
     if sys.platform == "linux":
         return int(_proc_fields("/proc/self/status")["VmHWM"].split()[0]) * 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def forget_peak_rss() -> None:
+    """Starts the peak again from what is resident now. Only Linux can."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
 
 
 class LoadMeter:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from app.engine.machine import describe_machine
 from app.engine.messages import LocalFile
+from app.errors import UnavailableError
 from app.executor.children import Children
 from app.executor.lock import MachineLock
 from app.executor.supervisor import Supervisor
@@ -49,6 +50,8 @@ class Dispatcher:
         while not self.stopping:
             try:
                 await step()
+            except UnavailableError:
+                await self._pause()
             except Exception:
                 # A job that was running stays so in the database, and the next turn recovers it.
                 logger.exception("the dispatcher failed and will try again")
@@ -59,7 +62,7 @@ class Dispatcher:
             await asyncio.wait_for(self._stopping.wait(), POLL_S)
 
     async def _expire(self) -> None:
-        await self._store.queue.expire(self._store.files.is_alive)
+        await self._store.queue.expire()
         await self._pause()
 
     async def _dispatch(self) -> None:

@@ -20,6 +20,8 @@ def _opened(path: Path) -> Iterator[int]:
     except FileNotFoundError:
         descriptor = os.open(path, os.O_RDONLY | os.O_CREAT)
         os.fchmod(descriptor, 0o644)
+    with contextlib.suppress(OSError):
+        os.utime(descriptor)  # Cleaners of /tmp delete files by their age.
     try:
         yield descriptor
     finally:

@@ -2,18 +2,17 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Mapping
 from typing import Protocol, cast
 
 from app.engine.messages import Assignment, Entry, KeepTo, LocalFile, Outcome, Progress
-from app.errors import RunError, ServiceError
+from app.errors import RunError, ServiceError, UnavailableError
 from app.executor.children import ChildDiedError, Children
 from app.executor.joblog import JobLog
 from benchd import Job
 
 REPORT_INTERVAL_S = 0.5
-logger = logging.getLogger(__name__)
+_RETRY_S = 1
 
 
 class Attempt(Protocol):
@@ -59,7 +58,17 @@ class Supervisor:
         if measuring.cancelled():
             await self._attempt.release()
         else:
-            await self._attempt.finish(measuring.result(), self._log.take_rest())
+            await self._deliver(measuring.result(), self._log.take_rest(), abort)
+
+    async def _deliver(self, outcome: Outcome, log: bytes, abort: asyncio.Event) -> None:
+        """The attempt's token makes it safe to repeat a write that may have gone through."""
+        while True:
+            try:
+                return await self._attempt.finish(outcome, log)
+            except UnavailableError:
+                if abort.is_set():
+                    raise
+                await asyncio.sleep(_RETRY_S)
 
     async def _measure(self) -> Outcome:
         limit_s = self._attempt.job.timeout_s
@@ -96,19 +105,15 @@ class Supervisor:
         while not await self._is_over_within(REPORT_INTERVAL_S):
             log += self._log.take()
             if log or self._progress != reported:
-                try:
+                with contextlib.suppress(UnavailableError):
                     await self._attempt.report(progress := self._progress, log)
                     reported, log = progress, b""
-                except Exception as error:
-                    logger.warning("job %s: cannot store its progress: %r", self._attempt.job_id, error)
 
     async def _watch(self) -> None:
         while True:
-            try:
+            with contextlib.suppress(UnavailableError):
                 return await self._attempt.superseded()
-            except Exception as error:
-                logger.warning("job %s: cannot read its state: %r", self._attempt.job_id, error)
-                await asyncio.sleep(1)
+            await asyncio.sleep(_RETRY_S)
 
     async def _is_over_within(self, seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):

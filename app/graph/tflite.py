@@ -11,7 +11,8 @@ import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
 from app.errors import InvalidError
-from benchd.catalog import ModelFacts, Notice, OperatorCount, Quantization, Signature, TensorInfo
+from app.graph.binding import unsized_inputs
+from benchd.catalog import ModelFacts, OperatorCount, Quantization, Signature, TensorInfo
 
 FORMAT = "tflite"
 IDENTIFIER = b"TFL3"
@@ -145,17 +146,5 @@ def facts(path: Path) -> ModelFacts:
         operators=[
             OperatorCount(type=name, count=n, custom=custom) for (name, custom), n in counts.most_common()
         ],
-        warnings=_dynamic_inputs(main),
+        warnings=unsized_inputs(main.inputs),
     )
-
-
-def _dynamic_inputs(main: Signature) -> list[Notice]:
-    return [
-        Notice(
-            code="dynamic_shape",
-            message=f"input {tensor.name!r} has the dynamic shape {tensor.shape_signature} and runs as"
-            f" {tensor.shape}; set its shape under `inputs` to measure the size that you ship",
-        )
-        for tensor in main.inputs
-        if -1 in tensor.shape_signature[1:]
-    ]

@@ -16,7 +16,7 @@ from app.store.queue import Idempotency
 from benchd import Job, Kind, parse_job
 from benchd.fields import quote, suggest
 from benchd.jobs import Ref
-from benchd.parsing import kind_of
+from benchd.parsing import kind_of, overridden
 
 PREPARATIONS = {Kind.LATENCY: latency.prepare}
 
@@ -33,9 +33,15 @@ class Intake:
         self._inspector = inspector
 
     async def submit(
-        self, document: dict[str, Any], parts: Sequence[Part], caller: str, idempotency_key: str | None
+        self,
+        written: dict[str, Any],
+        overrides: dict[str, Any],
+        parts: Sequence[Part],
+        caller: str,
+        idempotency_key: str | None,
     ) -> str:
         """Returns the job's id. Each caller has idempotency keys of its own."""
+        document = overridden(written, overrides)
         if kind_of(document) == Kind.LATENCY and "model" not in document and (model := sole_model(parts)):
             document = {**document, "model": model}
         job = parse_job(document)
@@ -49,8 +55,14 @@ class Intake:
         await self._check_pool(job)
         sources = {ref: await self._resolve(ref, parts) for ref in job.refs()}
         used = {source.blob.sha256 for source in sources.values()}
-        warnings = account_for([part for part in parts if part.upload.sha256 not in used])
-        job = await PREPARATIONS[job.kind](job, sources, self._settings, self._inspector)
+        warnings = account_for(
+            [part for part in parts if part.upload.sha256 not in used],
+            runs_stored_model=any(
+                ref.kind == "model" and not source.upload for ref, source in sources.items()
+            ),
+            has_job=bool(written),
+        )
+        job, doubts = await PREPARATIONS[job.kind](job, sources, self._settings, self._inspector)
         job = job.pinned({ref: source.blob.sha256 for ref, source in sources.items()})
         # Parsed again, since what is stored must be a job that can be read back.
         job = parse_job({**job.model_dump(), "name": job.name or next(iter(sources.values())).blob.name})
@@ -62,7 +74,7 @@ class Intake:
         files = {
             (source.blob.name, source.blob.sha256): source.blob.file_info() for source in sources.values()
         }
-        return await self._store.queue.add(job, list(files.values()), warnings, idempotency)
+        return await self._store.queue.add(job, list(files.values()), warnings + doubts, idempotency)
 
     async def _check_pool(self, job: Job) -> None:
         known = await self._store.pools.names()
@@ -73,7 +85,13 @@ class Intake:
 
     async def _resolve(self, ref: Ref, parts: Sequence[Part]) -> Source:
         if part := match_part(ref, parts):
-            return await self._uploads.admit(ref.kind, part.name, part.upload)
+            try:
+                return await self._uploads.admit(ref.kind, part.name, part.upload)
+            except InvalidError as error:
+                if part.filename is not None:
+                    raise
+                fix = f"to send a file's content, curl needs @ before its name: -F {part.field}=@FILE"
+                raise InvalidError(error.code, f"{error}; {fix}") from None
         try:
             return await self._uploads.find(ref)
         except NotFoundError as error:

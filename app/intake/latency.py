@@ -1,5 +1,6 @@
 """Holds a latency job against its model, and fills in the defaults that depend on it."""
 
+import asyncio
 import math
 from collections.abc import Mapping
 
@@ -7,18 +8,18 @@ from app import runtimes
 from app.engine import feeds
 from app.errors import InvalidError
 from app.executor.inspector import Inspector
-from app.graph.binding import bind_inputs, select_signature
+from app.graph.binding import bind_inputs, select_signature, unsized_inputs
 from app.intake.uploads import Source
 from app.runtimes.protocol import Load
 from app.settings import Settings
-from benchd import InputSpec, LatencyJob
+from benchd import InputSpec, LatencyJob, Notice
 from benchd.catalog import Signature, TensorInfo
 from benchd.jobs import Ref
 
 
 async def prepare(
     job: LatencyJob, sources: Mapping[Ref, Source], settings: Settings, inspector: Inspector
-) -> LatencyJob:
+) -> tuple[LatencyJob, list[Notice]]:
     for field, runs in (("iterations", job.iterations), ("warmup", job.warmup)):
         if runs and runs > settings.max_iterations:
             raise InvalidError(
@@ -36,7 +37,7 @@ async def prepare(
     for position, (key, spec) in bind_inputs(signature, job.inputs).items():
         tensor = signature.inputs[position]
         try:
-            inputs[key] = spec = _complete(spec, tensor, files)
+            inputs[key] = spec = await asyncio.to_thread(_complete, spec, tensor, files)
         except InvalidError as error:
             raise InvalidError(error.code, f"inputs.{key}: {error}") from None
         if spec.shape is not None and spec.shape != tensor.shape:
@@ -57,7 +58,11 @@ async def prepare(
             f"inputs: the model rejects the shape {', '.join(map(str, shapes.values()))} ({objection});"
             f" it declares {declared}, where only -1 is meant to change",
         )
-    return job.model_copy(update={"runtime": runtime, "signature": signature.name, "inputs": inputs})
+    sized = {position for position, (_, spec) in bind_inputs(signature, inputs).items() if spec.shape}
+    return (
+        job.model_copy(update={"runtime": runtime, "signature": signature.name, "inputs": inputs}),
+        unsized_inputs([tensor for position, tensor in enumerate(signature.inputs) if position not in sized]),
+    )
 
 
 def _complete(spec: InputSpec, tensor: TensorInfo, files: Mapping[str, Source]) -> InputSpec:

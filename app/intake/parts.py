@@ -49,15 +49,17 @@ def sole_model(parts: Sequence[Part]) -> str | None:
     return files[0] if len(files) == 1 else None
 
 
-def account_for(unused: Sequence[Part]) -> list[Notice]:
-    """A spare file is harmless. A plain form field is a setting that would not take effect."""
+def account_for(unused: Sequence[Part], *, runs_stored_model: bool, has_job: bool) -> list[Notice]:
+    """A spare file is harmless, unless it looks like the model or the job that the caller meant."""
     for part in unused:
-        if part.filename is None:
-            raise InvalidError(
-                "unknown_part",
-                f"part {quote(part.field)}: it is not a file, and the job does not name it;"
-                """ put job fields in the part `job`, as in -F 'job={"threads": 2}'""",
-            )
+        is_json = part.name.lower().endswith(".json")
+        if part.filename is None or (is_json and not has_job):
+            fix = """put job fields in the part `job`, as in -F job=@FILE or -F 'job={"threads": 2}'"""
+        elif runs_stored_model and not is_json:
+            fix = "a stored model would run in its place, so name this one in the job or leave it out"
+        else:
+            continue
+        raise InvalidError("unused_part", f"part {quote(part.field)}: the job does not name it; {fix}")
     return [
         Notice(code="unused_part", message=f"the job does not name {quote(part.name)}, so it was not stored")
         for part in unused

@@ -69,7 +69,10 @@ class Uploads:
                 + (f"did you mean {quote(match)}? Otherwise " if match else "")
                 + f"PUT it to /{ref.kind}s/NAME, or send it with the job as a multipart part",
             )
-        source = await self._as(ref.kind, Source(blob, self._store.files.path(blob.sha256)))
+        path = self._store.files.path(blob.sha256)
+        if not path.is_file():
+            raise NotFoundError("file_missing", f"{blob.name} has gone from the file store; upload it again")
+        source = await self._as(ref.kind, Source(blob, path))
         if source.blob != blob:  # It was uploaded as a plain file, and has now been inspected.
             await self._store.catalog.record([source.blob])
         return source

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from app.errors import RunError
 from app.graph import tflite
-from app.runtimes.protocol import Load
+from app.runtimes.protocol import Load, one_line
 from benchd import Device, Runtime
 from benchd.latency import Delegation, RuntimeInfo, TensorShape
 
@@ -82,8 +82,12 @@ class Session:
 
     def _describe(self, tensor: int) -> TensorShape:
         dtype = np.dtype(self._native.TensorType(tensor, self._subgraph))
+        try:
+            name = self._native.TensorName(tensor, self._subgraph)
+        except UnicodeDecodeError as error:
+            name = tflite.text(error.object)
         return TensorShape(
-            name=self._native.TensorName(tensor, self._subgraph),
+            name=name,
             shape=self._native.TensorSize(tensor, self._subgraph).tolist(),
             dtype="string" if dtype.kind in "SUO" else dtype.name,
         )
@@ -99,17 +103,13 @@ class Session:
         return int(view.ctypes.data) if isinstance(view, np.ndarray) else 0
 
 
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split()).rstrip(".")
-
-
 def load(request: Load) -> Session:
     if request.device != Device.CPU:
         raise RunError("device_missing", f"this machine offers no {request.device}; use the device CPU")
     try:
         return Session(request, OpResolverType.AUTO)
     except (ValueError, RuntimeError) as error:
-        raise RunError("load_failed", f"LiteRT cannot load the model: {_one_line(error)}") from None
+        raise RunError("load_failed", f"LiteRT cannot load the model: {one_line(error)}") from None
 
 
 def verify(path: Path) -> None:
@@ -125,5 +125,5 @@ def objection(request: Load) -> str | None:
     try:
         Session(request, _PLAIN)
     except (ValueError, RuntimeError) as error:
-        return _one_line(error).replace(str(request.path), "the model")
+        return one_line(error).replace(str(request.path), "the model")
     return None

@@ -56,3 +56,8 @@ class Adapter(Protocol):
 
     def objection(self, request: Load) -> str | None:
         """Why the model cannot be loaded so, found without preparing it for a device."""
+
+
+def one_line(error: Exception) -> str:
+    """A runtime's complaint, fit to stand inside a message."""
+    return " ".join(str(error).split()).rstrip(".")

@@ -34,7 +34,7 @@ async def open_store(settings: Settings, *, private: bool = False) -> AsyncItera
     database, changes = await open_database(settings), Changes()
     try:
         with contextlib.closing(FileStore(settings.data_dir)) as files:
-            queue = Queue(database, changes, owner=files.process_id if private else None)
+            queue = Queue(database, changes, files, private)
             reports = Reports(database, changes)
             yield Store(
                 database, files, changes, Catalog(database), queue, reports, Pools(database), Tokens(database)

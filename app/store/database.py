@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -9,11 +10,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from app.errors import SetupError
+from app.errors import SetupError, UnavailableError
 from app.settings import Settings
-
-OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError, ConnectionError)
-"""What a database that is away, busy or full raises."""
 
 _DRIVERS = {
     "postgres": "postgresql+asyncpg",
@@ -21,6 +19,7 @@ _DRIVERS = {
     "sqlite": "sqlite+aiosqlite",
 }
 _SQLITE_BUSY_S = 30
+logger = logging.getLogger(__name__)
 
 
 def database_url(settings: Settings) -> sa.URL:
@@ -64,9 +63,26 @@ class Database:
             ) from None
         self._writer = contextlib.nullcontext()
 
+    @contextlib.asynccontextmanager
+    async def _connected(self) -> AsyncIterator[AsyncConnection]:
+        """A database that is away, busy or full raises UnavailableError, whatever its driver raised."""
+        connected = False
+        try:
+            async with self._engine.connect() as connection:
+                connected = True
+                yield connection
+        except Exception as error:
+            lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError | ConnectionError)
+            if connected and not lost and not getattr(error, "connection_invalidated", False):
+                raise
+            logger.warning("the database is unavailable: %s", getattr(error, "orig", error))
+            raise UnavailableError(
+                "database_unavailable", "the database is unavailable; try again shortly"
+            ) from error
+
     async def rows(self, query: sa.Executable) -> list[sa.Row[Any]]:
         async def fetch() -> list[sa.Row[Any]]:
-            async with self._engine.connect() as connection:
+            async with self._connected() as connection:
                 return list(await connection.execute(query))
 
         # A client that hangs up cancels its request, and a query cancelled midway costs its connection.
@@ -78,7 +94,7 @@ class Database:
     @contextlib.asynccontextmanager
     async def write(self) -> AsyncIterator[AsyncConnection]:
         """One transaction, committed when the block ends without an error."""
-        async with self._writer, self._engine.begin() as connection:
+        async with self._writer, self._connected() as connection, connection.begin():
             if self.is_sqlite:
                 # A transaction that reads first cannot wait for the write lock later: it fails.
                 await connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -1,7 +1,7 @@
 """Changing jobs: adding, claiming, cancelling, expiring and recovering them."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -12,6 +12,7 @@ from app.errors import ConflictError, InvalidError
 from app.store.attempts import StoredAttempt
 from app.store.changes import QUEUE, Changes
 from app.store.database import Database
+from app.store.files import FileStore
 from app.store.reports import unknown_job
 from app.store.tables import job_files, job_tags, jobs, now
 from app.store.transitions import finish, locked, move, note, requeue
@@ -31,11 +32,12 @@ def _ended(code: str, message: str) -> Outcome:
 
 
 class Queue:
-    def __init__(self, database: Database, changes: Changes, owner: str | None = None) -> None:
-        """A private server gives an `owner`: it alone runs the jobs that it adds, and runs no others."""
+    def __init__(self, database: Database, changes: Changes, files: FileStore, private: bool) -> None:
+        """A private server alone runs the jobs that it adds, and runs no others."""
         self._database = database
         self._changes = changes
-        self._owner = owner
+        self._files = files
+        self._owner = files.process_id if private else None
 
     async def replayed(self, idempotency: Idempotency) -> str | None:
         """The id of the job that an earlier request with this key made."""
@@ -103,10 +105,13 @@ class Queue:
 
     async def claim(self, machine: Machine) -> StoredAttempt | None:
         """Call it only while holding the machine's lock."""
-        token = uuid.uuid4().hex
+        token = f"{self._files.process_id}:{uuid.uuid4().hex}"
+        busy = sa.and_(_RUNNING, jobs.c.pool == machine.pool, jobs.c.machine_name == machine.name)
         in_time = jobs.c.start_by.is_(None) | (jobs.c.start_by > now())
         query = sa.select(jobs).where(self._mine(machine.pool), in_time).order_by(jobs.c.priority, jobs.c.seq)
         async with self._database.write() as connection:
+            if await connection.scalar(sa.select(jobs.c.seq).where(busy)):
+                return None
             job = (await connection.execute(query.limit(1).with_for_update(skip_locked=True))).first()
             if job is None:
                 return None
@@ -129,7 +134,8 @@ class Queue:
     async def recover(self, pool: str, max_attempts: int) -> None:
         """Call it only while holding the lock of the pool's one machine: then nothing really runs."""
         async with self._database.write() as connection:
-            interrupted = await locked(connection, _RUNNING, jobs.c.pool == pool)
+            running = await locked(connection, _RUNNING, jobs.c.pool == pool)
+            interrupted = [job for job in running if not self._runs_elsewhere(job.attempt_token)]
             for job in interrupted:
                 if job.interruptions + 1 < max_attempts:
                     await requeue(connection, job, "the server died", interruptions=job.interruptions + 1)
@@ -140,6 +146,11 @@ class Queue:
                     )
                     await finish(connection, job, Status.FAILED, _ended("interrupted", message))
         self._changes.announce(*(job.id for job in interrupted))
+
+    def _runs_elsewhere(self, attempt_token: str) -> bool:
+        """Only if the lock file was deleted, or if two servers were given different ones."""
+        process_id = attempt_token.partition(":")[0]
+        return process_id != self._files.process_id and self._files.is_alive(process_id)
 
     async def cancel(self, job_id: str) -> None:
         """Cancelling again changes nothing. A running job's executor sees the row and kills it."""
@@ -157,20 +168,21 @@ class Queue:
                 )
         self._changes.announce(job_id)
 
-    async def expire(self, is_alive: Callable[[str], bool]) -> None:
-        """Ends queued jobs that have waited too long, or whose private server has gone."""
+    async def expire(self) -> None:
+        """Ends jobs that have waited too long, or whose private server has gone."""
         late = "it did not start within `queue_timeout_s`; raise that or its `priority`, or submit it later"
-        await self._end_queued(jobs.c.start_by <= now(), Status.FAILED, _ended("queue_timeout", late))
-        owners = sa.select(jobs.c.owner).where(_QUEUED, jobs.c.owner.is_not(None)).distinct()
+        await self._end(_QUEUED & (jobs.c.start_by <= now()), Status.FAILED, _ended("queue_timeout", late))
+        unfinished = _QUEUED | _RUNNING
+        owners = sa.select(jobs.c.owner).where(unfinished, jobs.c.owner.is_not(None)).distinct()
         for (owner,) in await self._database.rows(owners):
-            if not is_alive(owner):
+            if not self._files.is_alive(owner):
                 outcome = _ended("abandoned", "the `benchd run` that submitted it has ended")
-                await self._end_queued(jobs.c.owner == owner, Status.CANCELLED, outcome)
+                await self._end(unfinished & (jobs.c.owner == owner), Status.CANCELLED, outcome)
 
-    async def _end_queued(self, which: sa.ColumnElement[bool], to: Status, outcome: Outcome) -> None:
-        if await self._database.row(sa.select(jobs.c.seq).where(_QUEUED, which).limit(1)):
+    async def _end(self, which: sa.ColumnElement[bool], to: Status, outcome: Outcome) -> None:
+        if await self._database.row(sa.select(jobs.c.seq).where(which).limit(1)):
             async with self._database.write() as connection:
-                ended = await locked(connection, _QUEUED, which)
+                ended = await locked(connection, which)
                 for job in ended:
                     await finish(connection, job, to, outcome)
             self._changes.announce(*(job.id for job in ended))

@@ -90,12 +90,10 @@ class Reports:
                     return
                 await watch.wait(left_s)
 
-    async def wait(self, job_id: str, limit_s: float) -> Snapshot:
-        """The report once the job has finished, or as it stands after `limit_s`."""
-        if limit_s:
-            async for _ in self.follow(job_id, limit_s):
-                pass
-        return await self.get(job_id)
+    async def wait(self, job_id: str, limit_s: float) -> None:
+        """Returns once the job has finished, or after `limit_s`."""
+        async for _ in self.follow(job_id, limit_s):
+            pass
 
     async def page(self, wanted: JobFilter, cursor: str | None, limit: int) -> Page[Report]:
         query = sa.select(jobs).where(*wanted.conditions())

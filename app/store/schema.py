@@ -10,7 +10,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from app.errors import SetupError
+from app.errors import SetupError, UnavailableError
 from app.settings import Settings
 from app.store.database import Database, database_url
 
@@ -52,13 +52,14 @@ async def open_database(settings: Settings) -> Database:
     database = Database(database_url(settings))
     try:
         await _migrate(database, settings.data_dir)
-    except Exception as error:  # Each driver has errors of its own for a refused connection.
+    except Exception as error:
         await database.close()
-        if isinstance(error, SetupError):
+        if not isinstance(error, UnavailableError | sa.exc.DBAPIError | OSError):
             raise
+        cause = getattr(error.__cause__, "orig", error.__cause__) or error
         raise SetupError(
             "database",
-            f"cannot open the database {database.url}: {getattr(error, 'orig', error)};"
+            f"cannot open the database {database.url}: {cause};"
             " check BENCHD_DATABASE_URL and BENCHD_DATA_DIR",
         ) from error
     return database

@@ -13,7 +13,7 @@ import httpx
 from pydantic import BaseModel
 
 from benchd.catalog import FileInfo, ModelInfo
-from benchd.errors import ApiError, UnreachableError
+from benchd.errors import ApiError, BenchdError, UnreachableError
 from benchd.fields import FROM_SERVER
 from benchd.jobs import BaseJob
 from benchd.reports import JobState, Page, Report
@@ -30,6 +30,8 @@ class Client:
         url = (url or os.environ.get("BENCHD_URL") or DEFAULT_URL).rstrip("/")
         self.url = url if "://" in url else f"http://{url}"
         token = (token or os.environ.get("BENCHD_TOKEN", "")).strip()
+        if not (token.isascii() and token.isprintable()):
+            raise BenchdError("the token holds characters that no token has; copy it again")
         try:
             self._http = httpx.Client(
                 base_url=self.url,
@@ -38,8 +40,8 @@ class Client:
                 # A proxy from the environment cannot reach this machine's loopback.
                 mounts={"all://127.0.0.1": None, "all://localhost": None},
             )
-        except (httpx.InvalidURL, UnicodeError) as error:
-            raise UnreachableError(f"cannot use the address {url!r} with this token: {error}") from None
+        except httpx.InvalidURL as error:
+            raise BenchdError(f"cannot use the address {url!r}: {error}") from None
 
     def __enter__(self) -> Self:
         return self

@@ -4,9 +4,9 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from benchd.fields import Choice, Integer, Label, Positive, Share, Spec, TagKey, TagValue
 
@@ -31,24 +31,36 @@ class Runtime(Choice):
     LITERT = "litert"
 
 
+def _limit(description: str = "An upper limit.") -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
 class Budgets(Spec):
     """Limits that decide a report's `passed`. A figure equal to its limit meets it."""
 
-    p50_ms: Positive | None = None
-    p95_ms: Positive | None = None
-    p99_ms: Positive | None = None
-    mean_ms: Positive | None = None
-    max_ms: Positive | None = None
-    first_call_ms: Positive | None = None
-    load_ms: Positive | None = None
-    peak_rss_bytes: Positive | None = None
-    throughput_items_per_s: Positive | None = Field(None, description="A lower limit.")
-    throughput_requests_per_s: Positive | None = Field(None, description="A lower limit.")
-    slo_satisfaction: Share | None = Field(None, description="A lower limit.")
-    delegated_share: Share | None = Field(None, description="A lower limit.")
+    p50_ms: Positive | None = _limit()
+    p95_ms: Positive | None = _limit()
+    p99_ms: Positive | None = _limit()
+    mean_ms: Positive | None = _limit()
+    max_ms: Positive | None = _limit()
+    first_call_ms: Positive | None = _limit()
+    load_ms: Positive | None = _limit()
+    peak_rss_bytes: Positive | None = _limit()
+    throughput_items_per_s: Positive | None = _limit("A lower limit.")
+    throughput_requests_per_s: Positive | None = _limit("A lower limit.")
+    slo_satisfaction: Share | None = _limit("A lower limit.")
+    delegated_share: Share | None = _limit("A lower limit.")
+
+    @field_validator("*")
+    @classmethod
+    def _not_null(cls, limit: float | None) -> float:
+        """A script whose look-up failed writes null, and its gate must not open for that."""
+        if limit is None:
+            raise ValueError("must be a number, not null; leave the key out for no limit")
+        return limit
 
     def limits(self) -> dict[str, float]:
-        return self.model_dump(exclude_none=True)
+        return self.model_dump()
 
 
 def base_name(path: str) -> str:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-import pyjson5
 from pydantic import ValidationError
 
+from benchd.documents import read_json
 from benchd.errors import InvalidJobError
 from benchd.fields import quote, suggest
 from benchd.jobs import Kind
@@ -14,39 +14,6 @@ from benchd.latency import LatencyJob
 
 Job: TypeAlias = LatencyJob
 JOB_TYPES: dict[Kind, type[Job]] = {Kind.LATENCY: LatencyJob}
-MAX_NESTING = 32
-
-
-def read_json(content: bytes, what: str = "the job") -> Any:
-    """Reads JSON as people write it, with comments and trailing commas."""
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InvalidJobError(f"{what} is not UTF-8 text; save it as JSON in UTF-8") from None
-    if not text.strip():
-        raise InvalidJobError(f"{what} is empty; it must be JSON")
-    try:
-        return pyjson5.decode(text, maxdepth=MAX_NESTING)
-    except pyjson5.Json5NestingTooDeep:
-        raise InvalidJobError(f"{what} nests deeper than {MAX_NESTING} levels; flatten it") from None
-    except pyjson5.Json5EOF:
-        raise InvalidJobError(
-            f"{what} is not valid JSON: it ends early; close each quote and bracket,"
-            " and send a file with comments by `curl --data-binary`, not `-d`"
-        ) from None
-    except pyjson5.Json5DecoderException as error:
-        raise InvalidJobError(f"{what} is not valid JSON{_where(text, str(error.message))}") from None
-
-
-def _where(text: str, complaint: str) -> str:
-    position = re.search(r"near (\d+)", complaint)
-    if not position:
-        return "; check its numbers and escapes"
-    offset = max(int(position[1]) - 1, 0)
-    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-    return (
-        f" at line {line}, column {column}, near {quote(text[offset : offset + 20])}; check commas and quotes"
-    )
 
 
 def read_document(content: bytes) -> dict[str, Any]:

@@ -45,6 +45,10 @@ BAD_JOBS = [
     ('{"model": "add.tflite"\n "threads": 1}', "line 2"),
     ("[1]", "must be a JSON object"),
     ("[" * 5000, "nests deeper"),
+    ('{"model": "add.tflite", "budgets": {"p50_ms": 1}, "budgets": {}}', "'budgets' twice"),
+    ('{"model": "add.tflite", "budgets": {"p50_ms": null}}', "budgets.p50_ms: must be a number, not null"),
+    ('{"model": "add.tflite", "budgets": {"p50_ms": 1e400}}', "finite"),
+    ("job.json", "needs @"),
     ("{}", "model: is required"),
     ('{"model": "add.tflite", "timeout_s": NaN}', "timeout_s: must be a finite number"),
     ('{"model": "add.tflite", "iterations": ' + "9" * 5000 + "}", "job"),
@@ -96,8 +100,9 @@ def test_a_bad_job_is_refused_with_its_cause(server, job, cause):
         (models.npy(np.zeros((1, 64), np.int32))[:-4], "not a whole .npy file"),
         (models.npy(np.zeros((1, 64), np.float32)), "holds float32"),
         (models.npy(np.zeros(64, np.int32)), "1 dimensions"),
+        (models.npy(np.full((1, 64), 2**40)), "whole numbers from"),
     ],
-    ids=["pickle", "cut off", "type", "rank"],
+    ids=["pickle", "cut off", "type", "rank", "range"],
 )
 def test_a_bad_input_file_is_refused(bench, content, cause):
     job = json.dumps({"model": "lookup.tflite", "inputs": {"ids": {"file": "ids"}}})
@@ -117,6 +122,7 @@ def test_a_bad_input_file_is_refused(bench, content, cause):
         ("/reports/nope?wait=nan", 422),
         *((f"/jobs/nope{rest}", 404) for rest in ("", "/log", "/events")),
         *((f"/reports/nope{rest}", 404) for rest in ("", "/gate", "/iterations")),
+        ("/reports/nope?iterations=1", 422),
         ("/nowhere", 404),
     ],
 )

@@ -163,3 +163,25 @@ def test_public_networks_run(server, name):
     result = server.result(model=name, iterations=20, fill="random")
     assert_statistics_follow_from_samples(result)
     assert result["delegation"]["share"] > 0.9
+
+
+def test_making_an_input_from_a_file_does_not_count_as_the_models_memory(bench):
+    bench.put("wide.npy", models.npy(np.zeros((1, 5_000_000))), "files")
+    sized, filed = (
+        bench.result(model="add.tflite", inputs={"x": spec}, iterations=1)["peak_rss_bytes"]
+        for spec in ({"shape": [1, 5_000_000]}, {"file": "wide.npy"})
+    )
+    assert filed == pytest.approx(sized, rel=0.05)
+
+
+def test_a_dynamic_input_that_was_left_at_its_stored_size_gets_a_warning(bench):
+    bench.put("dynamic.tflite", models.add([1, -1]))
+    assert [w["code"] for w in bench.run(model="dynamic.tflite", iterations=1)["warnings"]] == [
+        "dynamic_shape"
+    ]
+    assert bench.run(model="dynamic.tflite", iterations=1, inputs={"x": {"shape": [1, 1]}})["warnings"] == []
+
+
+def test_a_tensor_name_need_not_be_utf8(bench):
+    bench.put("latin.tflite", models.add().replace(b"x:0", b"\xe9:0"))
+    assert bench.result(model="latin.tflite", iterations=1)["shapes"][0]["name"] == "\ufffd:0"

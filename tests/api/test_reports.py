@@ -1,7 +1,10 @@
 import csv
 import io
 
-from tests.support.server import problem
+import httpx
+import pytest
+
+from tests.support.server import problem, until
 
 
 def test_an_etag_holds_until_the_report_changes(server):
@@ -42,3 +45,18 @@ def test_the_gate_opens_only_for_a_job_that_passed(server):
     assert "cancelled" in problem(gate(running), 409)
     assert "p99_ms is" in problem(gate(server.submit(model="add.tflite", budgets={"p99_ms": 1e-9})), 409)
     assert gate(server.submit(model="add.tflite")).json()["passed"] is True
+
+
+def test_a_wait_ends_when_its_client_hangs_up(bench):
+    def answered():
+        return [
+            line
+            for line in bench.http.get("/metrics").text.splitlines()
+            if "/gate" in line and "_count" in line
+        ]
+
+    with bench.busy() as job_id:
+        before = answered()
+        with pytest.raises(httpx.ReadTimeout):
+            bench.http.get(f"/reports/{job_id}/gate?wait=3600", timeout=0.2)
+        until(lambda: answered() != before)

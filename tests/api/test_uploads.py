@@ -157,3 +157,12 @@ def test_an_inspection_has_a_time_limit(new_server):
     server = new_server(start=False, inspection_timeout_s=1e-6).start()
     assert "BENCHD_INSPECTION_TIMEOUT_S" in problem(server.http.put("/models/m", content=NETWORK), 422)
     until(lambda: not server.job_processes())
+
+
+def test_a_part_that_the_job_would_ignore_by_mistake_is_refused(bench):
+    model = ("new.tflite", models.add([1, 31]))
+    stored = {"job": (None, '{"model": "add.tflite"}'), "model": model}
+    assert "a stored model would run" in problem(bench.http.post("/jobs", files=stored), 422)
+    misnamed = {"config": ("job.json", "{}"), "model": model}
+    assert "the part `job`" in problem(bench.http.post("/jobs", files=misnamed), 422)
+    assert "needs @" in problem(bench.http.post("/jobs", files={"model": (None, "m.tflite")}), 422)

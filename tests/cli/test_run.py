@@ -114,3 +114,17 @@ def test_a_private_server_runs_only_its_own_job_and_keeps_the_report(new_server)
     unfinished = server.command("report", waiting)
     assert unfinished.returncode == 4
     assert "QUEUED" in unfinished.stdout
+
+
+def test_a_model_that_was_not_built_is_not_replaced_by_an_old_upload(run, tmp_path):
+    (tmp_path / "job.json").write_text('{"model": "build/add.tflite"}')
+    done = run(tmp_path / "job.json")
+    assert done.returncode == 2
+    assert "there is no file 'build/add.tflite'" in done.stderr
+
+
+def test_a_reader_that_stops_early_does_not_change_the_exit_code(bench):
+    command = [BENCHD, "report", bench.run(model="add.tflite")["id"], "--json", "--server", bench.url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 0

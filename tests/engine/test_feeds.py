@@ -77,4 +77,4 @@ def test_an_array_of_the_tensors_own_type_is_not_quantised_again():
 
 def test_an_integer_that_would_wrap_around_is_refused():
     with pytest.raises(InvalidError, match="0 to 255"):
-        feeds.from_array(np.array([256]), tensor("uint8"))
+        feeds.check_array(np.array([256]), tensor("uint8"))

@@ -110,19 +110,24 @@ def test_the_service_outlives_a_restart_of_postgresql(new_server, postgres):
     try:
         assert "unavailable" in problem(server.http.get("/readyz"), 503)
         assert server.http.get("/healthz").is_success
+        until(lambda: not server.job_processes())
     finally:
         postgres.start()
-    assert server.finished(job_id)["error"]["code"] == "timeout"
+    report = server.finished(job_id)
+    assert (report["error"]["code"], report["attempts"]) == ("timeout", 1)
     assert server.result(**QUICK)
 
 
 def test_a_model_that_has_gone_from_the_store_fails_clearly_until_it_is_sent_again(new_server):
     server = new_server()
-    for path in server.stored_files():
-        path.unlink()
-    assert server.run(**QUICK)["error"]["code"] == "file_missing"
-    server.put("add.tflite", models.add())
-    assert server.result(**QUICK)
+    with server.busy():
+        job_id = server.submit(**QUICK)
+        for path in server.stored_files():
+            path.unlink()
+    assert server.finished(job_id)["error"]["code"] == "file_missing"
+    assert "upload it again" in problem(server.http.post("/jobs", json=QUICK), 422)
+    (server.folder / "add.tflite").write_bytes(models.add())
+    assert server.command("run", "add.tflite", "--server", server.url).returncode == 0
 
 
 def test_a_flood_of_output_keeps_its_start_and_its_end():

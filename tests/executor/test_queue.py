@@ -50,6 +50,7 @@ def test_servers_on_one_database_run_each_job_once_and_see_each_others(new_serve
     shared = {"database_url": database_url, "data_dir": tmp_path / "data", "lock_file": tmp_path / "lock"}
     first = new_server("a", **shared)
     with first.busy() as running:
+        shared["lock_file"].unlink()  # Even then the second server leaves a live job alone.
         second = new_server("b", **shared)
         ids = [server.submit(**QUICK) for server in (first, second) * 5]
         assert second.report(running, wait=0.3)["attempts"] == 1

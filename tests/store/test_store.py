@@ -11,6 +11,7 @@ from app.engine.messages import Outcome, Progress
 from app.errors import SetupError
 from app.settings import Settings
 from app.store import open_store, tables, transitions
+from app.store.attempts import StoredAttempt
 from benchd import LatencyJob, Notice, Status
 
 JOB = LatencyJob(model="m", name="m")
@@ -67,7 +68,10 @@ async def test_the_database_refuses_a_second_job_on_one_machine(store):
     for _ in range(4):
         await store.queue.add(JOB, [])
     claims = await asyncio.gather(*(store.queue.claim(machine()) for _ in range(4)), return_exceptions=True)
-    assert sum(isinstance(claim, sa.exc.IntegrityError) for claim in claims) == 3
+    assert sum(isinstance(claim, StoredAttempt) for claim in claims) == 1
+    with pytest.raises(sa.exc.IntegrityError):
+        async with store.database.write() as connection:
+            await connection.execute(tables.jobs.update().values(status="running", machine_name="a"))
 
 
 async def test_a_superseded_attempt_changes_nothing(store):
@@ -114,8 +118,11 @@ async def test_a_private_queue_keeps_to_its_own_jobs_and_they_end_with_it(store,
     async with open_store(settings, private=True) as private:
         assert await private.queue.claim(machine()) is None
         own = await private.queue.add(JOB.model_copy(update={"priority": 1}), [])
-        await store.queue.expire(store.files.is_alive)
+        await store.queue.expire()
         assert (await store.queue.claim(machine())).job_id == public
         assert (await store.reports.state(own)).status == Status.QUEUED
-    await store.queue.expire(store.files.is_alive)
-    assert (await store.reports.get(own)).report.error.code == "abandoned"
+        running = await private.queue.add(JOB.model_copy(update={"priority": 1}), [])
+        await private.queue.claim(machine("b"))
+    await store.queue.expire()
+    for job_id in (own, running):
+        assert (await store.reports.get(job_id)).report.error.code == "abandoned"

@@ -11,7 +11,7 @@ from benchd import Kind, Machine, Report, Status
 VIEWS = {Kind.LATENCY: latency.view}
 
 
-def print_report(report: Report) -> None:
+def render(report: Report) -> str:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = max(console.width, 110)
@@ -28,9 +28,10 @@ def print_report(report: Report) -> None:
         for check in report.budgets
     ]
     notes += [("warning", warning.message) for warning in report.warnings]
-    for block in [*blocks, facts(notes), _verdict(report)]:
-        console.print(block, soft_wrap=isinstance(block, Text) or None)
-    console.print()
+    with console.capture() as captured:
+        for block in [*blocks, facts(notes), _verdict(report)]:
+            console.print(block, soft_wrap=isinstance(block, Text) or None)
+    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()) + "\n"
 
 
 def _machine(machine: Machine) -> str:
