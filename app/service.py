@@ -34,11 +34,10 @@ async def open_service(settings: Settings, *, private: bool = False) -> AsyncIte
             await store.queue.expire()
             inspector = Inspector(children, settings.inspection_timeout_s)
             uploads = Uploads(store, inspector)
+            intake = Intake(settings, store, uploads, inspector, children.cpus)
             dispatcher = Dispatcher(settings, store, children)
             try:
-                yield Service(
-                    settings, store, uploads, Intake(settings, store, uploads, inspector), dispatcher
-                )
+                yield Service(settings, store, uploads, intake, dispatcher)
             finally:
                 await dispatcher.stop(drain_s=0)
 

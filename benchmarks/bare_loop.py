@@ -1,31 +1,46 @@
 """The loop that anyone would write, with nothing of benchd in it.
 
-Usage: bare_loop.py MODEL RUNS CPU... It prints the median run in milliseconds.
+bare_loop.py p50 MODEL RUNS CPU...     prints the median run in milliseconds
+bare_loop.py rate MODEL SECONDS CPU    says that it is ready, waits for a line, then prints runs a second
 """
 
 import os
 import statistics
 import sys
 import time
+from collections.abc import Callable
 
 from ai_edge_litert.interpreter import Interpreter
 
 
-def main(path: str, runs: int, cpus: set[int]) -> None:
-    os.sched_setaffinity(0, cpus)
+def p50(invoke: Callable[[], None], runs: float) -> float:
+    clock, times = time.perf_counter_ns, []
+    for _ in range(int(runs)):
+        start = clock()
+        invoke()
+        times.append(clock() - start)
+    return statistics.median(times) / 1e6
+
+
+def rate(invoke: Callable[[], None], seconds: float) -> float:
+    input("ready\n")
+    start, runs = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < seconds:
+        invoke()
+        runs += 1
+    return runs / elapsed
+
+
+def main(figure: str, path: str, amount: str, *cpus: str) -> None:
+    os.sched_setaffinity(0, map(int, cpus))
     interpreter = Interpreter(model_path=path, num_threads=1)
     interpreter.allocate_tensors()
     for tensor in interpreter.get_input_details():
         interpreter.tensor(tensor["index"])().fill(tensor["quantization"][1])
-    invoke, clock, times = interpreter.invoke, time.perf_counter_ns, []
     for _ in range(5):
-        invoke()
-    for _ in range(runs):
-        start = clock()
-        invoke()
-        times.append(clock() - start)
-    print(statistics.median(times) / 1e6)
+        interpreter.invoke()
+    print({"p50": p50, "rate": rate}[figure](interpreter.invoke, float(amount)))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), set(map(int, sys.argv[3:])))
+    main(*sys.argv[1:])

@@ -8,8 +8,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from benchd import Client
+from benchd import Client, ScenarioResult
 
 PROGRAMS = Path(sys.executable).parent
 MODELS = Path(os.environ.get("MODELS", Path(__file__).parents[2] / "shared" / "data" / "models"))
@@ -52,3 +53,9 @@ def print_ratio(
         f" ratio {ratio:.3f} (quartiles {low:.3f} to {high:.3f}, {len(ratios)} rounds); target: {target}"
     )
     return ratio
+
+
+def scenario(client: Client, **job: Any) -> ScenarioResult:
+    report = client.run(job)
+    assert isinstance(report.result, ScenarioResult), report.reason()
+    return report.result

@@ -21,7 +21,14 @@ def against_a_bare_loop(client: Client, path: Path, runs: int, target: str) -> f
         result = client.run({"model": path.name, "iterations": runs}).result
         assert isinstance(result, LatencyResult)
         ours.append(result.p50_ms * 1000)
-        command = [sys.executable, "-m", "benchmarks.bare_loop", str(path), *map(str, (runs, *result.cpus))]
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.bare_loop",
+            "p50",
+            str(path),
+            *map(str, (runs, *result.cpus)),
+        ]
         theirs.append(float(subprocess.run(command, capture_output=True, check=True).stdout) * 1000)
     return print_ratio(f"p50 of {path.name}", "us", ours, theirs, "bare loop", target)
 

@@ -5,6 +5,8 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from benchd.scenario_result import Distribution
+
 
 class Summary(TypedDict):
     p50_ms: float
@@ -27,3 +29,7 @@ def summarise(times_ms: NDArray[np.float64]) -> Summary:
         max_ms=float(times_ms.max()),
         stddev_ms=float(times_ms.std(ddof=0)),
     )
+
+
+def distribution(times_ms: NDArray[np.float64]) -> Distribution:
+    return Distribution.model_validate(summarise(times_ms) if len(times_ms) else {})

@@ -37,6 +37,18 @@ EXAMPLES: dict[str, dict[str, Any]] = {
             "budgets": {"p95_ms": 100},
         },
     },
+    "scenario": {
+        "summary": "Two models on one timetable",
+        "value": {
+            "models": [
+                {"graph": "mobilenet_float.tflite", "period_ms": 20, "slo_us": 20_000},
+                {"graph": "mobilenet_int8.tflite", "period_ms": 10, "slo_us": 10_000},
+            ],
+            "execution_mode": "periodic",
+            "running_time_ms": 500,
+            "schedulers": ["least_slack_time_first"],
+        },
+    },
 }
 _JOB_SCHEMA = {"anyOf": [{"$ref": f"#/components/schemas/{job.__name__}"} for job in JOB_TYPES.values()]}
 _FORM_SCHEMA = {

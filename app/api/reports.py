@@ -1,30 +1,20 @@
 import asyncio
-from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, Header, Request, Response
 from pydantic import BaseModel
 
-from app.api.parameters import Cursor, TheService, Wait, WithSamples
+from app.api.parameters import TheService, Wait, WithSamples
 from app.api.problems import documented
 from app.errors import ConflictError
-from app.formats.tables import csv_rows
+from app.formats import EXPORTS
+from app.formats.records import ITERATIONS
 from app.service import Service
-from app.store.paging import position
 from app.store.reports import Snapshot
-from app.store.samples import CHUNK
-from benchd import Report
-from benchd.fields import Choice
-from benchd.reports import Page, ReportFormat
+from benchd import LatencyResult, Report
+from benchd.reports import ReportFormat
 
 router = APIRouter(prefix="/reports", tags=["reports"], responses=documented(404))
-SERIES = "iteration_ms"
-
-
-class SampleFormat(Choice):
-    JSON = "json"
-    CSV = "csv"
 
 
 class Gate(BaseModel):
@@ -34,10 +24,10 @@ class Gate(BaseModel):
 
 
 async def as_json(service: Service, report: Report, with_samples: bool) -> Response:
-    if with_samples and report.result:
-        samples = await service.store.reports.samples(report.id, SERIES)
+    if with_samples and isinstance(report.result, LatencyResult):
+        samples = await service.store.reports.samples(report.id, ITERATIONS)
         report = report.model_copy(
-            update={"result": report.result.model_copy(update={SERIES: samples.tolist()})}
+            update={"result": report.result.model_copy(update={ITERATIONS: samples.tolist()})}
         )
     # Only what was stored: a field that a later release adds must not change a finished report.
     body = await asyncio.to_thread(report.model_dump_json, exclude_unset=True)
@@ -83,6 +73,8 @@ async def get_report(
     etag = f'"{snapshot.report.id}.{snapshot.revision}.{format}.{iterations:d}"'
     if _matches(if_none_match, etag):
         response = Response(status_code=304)
+    elif export := EXPORTS.get(format):
+        response = Response(export.write(snapshot.report), media_type=export.media_type)
     else:
         response = await as_json(service, snapshot.report, iterations)
     response.headers.update({"ETag": etag, "Cache-Control": "no-cache"})
@@ -96,35 +88,3 @@ async def get_gate(id: str, request: Request, service: TheService, wait: Wait = 
     if not report.passed:
         raise ConflictError("not_passed" if report.status.finished else "not_finished", report.reason())
     return Gate(id=report.id, passed=True, reason=report.reason())
-
-
-@router.get(
-    "/{id}/iterations",
-    response_model=Page[float],
-    responses={200: {"content": {"text/csv": {}}}, **documented(409)},
-)
-async def get_iterations(
-    id: str,
-    service: TheService,
-    format: SampleFormat = SampleFormat.JSON,
-    cursor: Cursor = None,
-    limit: Annotated[int, Query(ge=1, le=100_000)] = 10_000,
-) -> Page[float] | Response:
-    """Every measured run in milliseconds, in order: as JSON pages, or as one CSV file."""
-    report = (await service.store.reports.get(id)).report
-    if not report.result:
-        raise ConflictError("no_result", f"there are no samples: {report.reason()}")
-    if format == SampleFormat.CSV:
-        return StreamingResponse(_csv(service, id, report.result.iterations), media_type="text/csv")
-    start = position(cursor) if cursor else 0
-    samples = await service.store.reports.samples(id, SERIES, start, stop := start + limit)
-    return Page[float](
-        items=samples.tolist(), next_cursor=str(stop) if stop < report.result.iterations else None
-    )
-
-
-async def _csv(service: Service, job_id: str, count: int) -> AsyncIterator[str]:
-    yield csv_rows([("iteration", SERIES)])
-    for start in range(0, count, CHUNK):
-        samples = await service.store.reports.samples(job_id, SERIES, start, start + CHUNK)
-        yield await asyncio.to_thread(csv_rows, enumerate(samples.tolist(), start))

@@ -17,6 +17,19 @@ from benchd import Client, parse_job
 JOBS: list[dict[str, Any]] = [
     {"model": "mobilenet_float.tflite", "fill": "random"},
     {"model": "mobilenet_int8.tflite", "fill": "random", "budgets": {"delegated_share": 0.5}},
+    {
+        "name": "two networks on a CPU and an emulated NPU",
+        "models": [
+            {"graph": "mobilenet_float.tflite", "period_ms": 20, "batch_size": 2, "slo_scale": 6},
+            {"graph": "mobilenet_int8.tflite", "period_ms": 10, "batch_size": 2, "slo_scale": 6},
+        ],
+        "execution_mode": "periodic",
+        "running_time_ms": 2000,
+        "schedulers": ["heterogeneous_earliest_finish_time"],
+        "workers": [{"device": "CPU"}, {"device": "NPU", "emulate": {"unsupported_ops": ["ADD"]}}],
+        "profile_num_runs": 10,
+        "verify_outputs": True,
+    },
 ]
 
 

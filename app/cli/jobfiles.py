@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from app.cli.outcome import complain
-from benchd import Client, InvalidJobError, Job, Kind, parse_job
+from benchd import Client, InvalidJobError, Job, Kind, ScenarioJob, parse_job
+from benchd.documents import read_json
 from benchd.fields import quote
 from benchd.jobs import Ref
-from benchd.parsing import kind_of, overridden, read_document
+from benchd.parsing import kind_of, overridden
 
 JOB_SUFFIXES = {".json", ".jsonc"}
 
@@ -25,31 +26,51 @@ class LocalJob:
         uploads = {"model": client.upload_model, "file": client.upload_file}
         hashes = {ref: uploads[ref.kind](path, ref.name).sha256 for ref, path in self.files.items()}
         for ref in self.job.refs():
-            if ref not in hashes and ref.sha256 is None:
+            if ref not in hashes and ref.sha256 is None and not ref.optional:
                 complain(
                     f"{ref.field}: {quote(ref.text)} is not here, so the server's upload of that name is used"
                 )
         main = self.job.refs()[0]
-        name = self.job.name or (main.name if main in hashes else None)
+        name = self.job.name or (main.name if main in hashes and self.job.kind == Kind.LATENCY else None)
         return self.job.pinned(hashes).model_copy(update={"name": name})
 
 
-def collect(arguments: Sequence[Path], overrides: Mapping[str, Any]) -> list[LocalJob]:
+def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJob]:
     """One job for each job file. Without one, or where it names no model, one for each model."""
-    job_files = [path for path in arguments if path.suffix.lower() in JOB_SUFFIXES]
-    others = [path for path in arguments if path not in job_files]
-    if not job_files:
-        return _jobs(overridden({}, overrides), others, Path())
+    flags = overridden({}, flags)  # Without those that were not given.
+    documents = {path: document for path in arguments if (document := _job_document(path)) is not None}
+    others = [path for path in arguments if path not in documents]
+    if not documents:
+        return _jobs(dict(flags), others, Path())
     jobs = []
-    for path in job_files:
+    for path, document in documents.items():
         try:
-            jobs += _jobs(overridden(read_document(path.read_bytes()), overrides), others, path.parent)
+            jobs += _jobs(overridden(document, _as_fields(flags, kind_of(document))), others, path.parent)
         except InvalidJobError as error:
             raise InvalidJobError(f"{path}: {error}") from None
     used = {path for job in jobs for path in job.files.values()}
     if spare := [path for path in others if path not in used]:
         raise InvalidJobError(f"{spare[0]}: no job names this file; name it in the job, or leave it out")
     return jobs
+
+
+def _job_document(path: Path) -> dict[str, Any] | None:
+    """A workload, which is a list, and a profile are JSON too, but no jobs."""
+    if path.suffix.lower() not in JOB_SUFFIXES:
+        return None
+    document = read_json(path.read_bytes(), str(path))
+    return (
+        document if isinstance(document, dict) and ("hash" not in document or "models" in document) else None
+    )
+
+
+def _as_fields(flags: Mapping[str, Any], kind: Kind) -> Mapping[str, Any]:
+    if kind != Kind.SCENARIO:
+        return flags
+    fields = {"num_threads" if key == "threads" else key: value for key, value in flags.items()}
+    if stray := fields.keys() - ScenarioJob.model_fields.keys():
+        raise InvalidJobError(f"{min(stray)}: it does not apply to a scenario; leave its flag out")
+    return fields
 
 
 def _jobs(document: dict[str, Any], given: Sequence[Path], folder: Path) -> list[LocalJob]:
@@ -83,7 +104,7 @@ def _find(ref: Ref, given: Sequence[Path], folder: Path) -> Path | None:
         (path for path in (*named, folder / written, folder / ref.name, written) if path.is_file()), None
     )
     # A build that made no model must not pass on an earlier one. A Band config's paths are on a phone.
-    if not found and ref.text != ref.name and not written.is_absolute():
+    if not found and ref.text != ref.name and not written.is_absolute() and not ref.optional:
         raise InvalidJobError(
             f"{ref.field}: there is no file {quote(ref.text)}; give it as an argument, or write only"
             f" {quote(ref.name)} to use the server's upload"

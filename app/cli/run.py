@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app.cli.artifacts import save_artifacts
 from app.cli.connection import Server, Token, connect
 from app.cli.jobfiles import collect
 from app.cli.outcome import exit_code
@@ -71,6 +72,8 @@ def run(
     local = [job for each in pools for job in collect(files, {**flags, "pool": each})]
     with connect(server, token) as client:
         reports = run_jobs(client, [job.uploaded(client) for job in local])
+        for job, report in zip(local, reports, strict=True):
+            save_artifacts(client, job, report)
         show(client, reports, "json" if json else format)
     raise typer.Exit(exit_code(reports))
 

@@ -1,12 +1,20 @@
 """Which CPUs a process may use, and which of them are measured."""
 
 import contextlib
+import ctypes
 import os
+import platform
+import struct
 import sys
 from collections.abc import Set
 from pathlib import Path
 
+from benchd.scenario import Cluster
+
 SYSFS = Path("/sys/devices/system/cpu")
+_PR_SET_TIMERSLACK = 29
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274, "riscv64": 274}
+_SLICE_NS = 100_000
 
 
 def allowed_cpus() -> frozenset[int]:
@@ -46,3 +54,34 @@ def measured_cpus(cpus: frozenset[int], threads: int, sysfs: Path = SYSFS) -> fr
     if threads >= len(cpus) or sys.platform != "linux":
         return cpus
     return cpus - {min(cpus, key=lambda cpu: (top_frequency_khz(cpu, sysfs), cpu))}
+
+
+def clusters(sysfs: Path = SYSFS) -> dict[Cluster, frozenset[int]]:
+    """By top frequency, as Band draws them. Where all are alike there is no entry for BIG, which is then ALL."""
+    tops = {int(cpu.name[3:]): top_frequency_khz(int(cpu.name[3:]), sysfs) for cpu in sysfs.glob("cpu[0-9]*")}
+    tops = {cpu: khz for cpu, khz in tops.items() if khz}  # An offline CPU has no frequency.
+    if len(set(tops.values())) < 2:
+        return {Cluster.LITTLE: frozenset(), Cluster.PRIMARY: frozenset()}
+    highest = max(tops.values())
+    little = frozenset(cpu for cpu, khz in tops.items() if khz < (min(tops.values()) + highest) // 2)
+    top = frozenset(cpu for cpu, khz in tops.items() if khz == highest)
+    middle = frozenset(tops) - little - top
+    return {
+        Cluster.LITTLE: little,
+        Cluster.BIG: middle or top,
+        Cluster.PRIMARY: top if middle else frozenset(),
+    }
+
+
+def wake_promptly() -> None:
+    """Asks Linux to end this thread's sleeps on time, and to let it in ahead of a busy worker.
+
+    The short slice needs Linux 6.12; older kernels ignore it. Neither needs privileges.
+    """
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.prctl(_PR_SET_TIMERSLACK, 1)
+        if call := _SCHED_SETATTR.get(platform.machine()):
+            # struct sched_attr: size, policy, flags, nice, priority, runtime (the slice), deadline, period
+            attributes = struct.pack("=IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, _SLICE_NS, 0, 0)
+            libc.syscall(call, 0, attributes, 0)

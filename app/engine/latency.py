@@ -1,6 +1,7 @@
 """The latency job: the runner's part, and the worker's."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,10 +14,11 @@ from app.analysis.statistics import summarise
 from app.engine import feeds
 from app.engine.cpus import allowed_cpus, confine, measured_cpus
 from app.engine.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
-from app.engine.messages import Assignment, KeepTo, Outcome, Progress
+from app.engine.messages import Assignment, KeepTo, LocalFile, Outcome, Progress
 from app.engine.processes import Parent, Worker
 from app.engine.timing import DEFAULT_EXTENT, Extent, time_runs
 from app.errors import RunError
+from app.formats.records import ITERATIONS
 from app.graph.binding import bind_inputs, select_signature
 from app.runtimes.protocol import Load, Session, one_line
 from benchd import InputSpec, LatencyJob, LatencyResult
@@ -27,19 +29,20 @@ _LOADED, _WARM = 0.02, 0.05
 
 
 def run(parent: Parent, assignment: Assignment) -> Outcome:
-    cpus = measured_cpus(assignment.cpus, assignment.job.threads)
+    job = assignment.job
+    assert isinstance(job, LatencyJob)
+    cpus = measured_cpus(assignment.cpus, job.threads)
     spare = assignment.cpus - cpus or cpus
     confine(spare)
     parent.send(KeepTo(spare))
-    with Worker(parent, partial(measure, assignment=assignment, cpus=cpus)) as worker:
+    with Worker(parent, partial(measure, job=job, files=assignment.files, cpus=cpus)) as worker:
         return worker.result()
 
 
-def measure(parent: Parent, assignment: Assignment, cpus: frozenset[int]) -> Outcome:
-    job = assignment.job
+def measure(parent: Parent, job: LatencyJob, files: Mapping[str, LocalFile], cpus: frozenset[int]) -> Outcome:
     assert job.runtime
     confine(cpus)
-    model = assignment.files[job.model]
+    model = files[job.model]
     signature = select_signature(model.model_facts, job.signature)
     specs = {position: spec for position, (_, spec) in bind_inputs(signature, job.inputs).items()}
     shapes = {position: spec.shape for position, spec in specs.items() if spec.shape is not None}
@@ -52,7 +55,7 @@ def measure(parent: Parent, assignment: Assignment, cpus: frozenset[int]) -> Out
     session = adapter.load(Load(model.path, signature.subgraph, job.device, job.threads, shapes))
     load_ms = (time.perf_counter_ns() - start) / 1e6
     loading_peak = peak_rss_bytes()
-    _feed(session, signature, specs, assignment)
+    _feed(session, signature, specs, job, files)
     forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
     runs = _time(parent, session, job, loops)
     peak, background_load = max(loading_peak, peak_rss_bytes()), meter.read()
@@ -84,23 +87,25 @@ def measure(parent: Parent, assignment: Assignment, cpus: frozenset[int]) -> Out
         signature=signature.name,
         cpus=sorted(allowed_cpus()),
     )
-    return Outcome(result, samples={"iteration_ms": runs.measured_ms}, background_load=background_load)
+    return Outcome(result, samples={ITERATIONS: runs.measured_ms}, background_load=background_load)
 
 
 def _feed(
-    session: Session, signature: Signature, specs: dict[int, InputSpec], assignment: Assignment
+    session: Session,
+    signature: Signature,
+    specs: dict[int, InputSpec],
+    job: LatencyJob,
+    files: Mapping[str, LocalFile],
 ) -> None:
-    job = assignment.job
     for position, (tensor, allocated) in enumerate(zip(signature.inputs, session.inputs(), strict=True)):
         spec = specs.get(position, InputSpec())
         if spec.file:
-            values = feeds.from_array(feeds.open_array(assignment.files[spec.file].path), tensor)
+            values = feeds.from_array(feeds.open_array(files[spec.file].path), tensor)
         else:
             # A stream for each input, so that changing one input leaves the others as they were.
             random = np.random.default_rng([job.seed, position])
             values = feeds.synthesise(tensor, allocated.shape, spec, job.fill, random)
-        if values.size:
-            session.write(position, values)
+        session.write(position, values)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import benchd
 from app.engine.cpus import cpufreq
 from benchd.reports import BackgroundLoad, Machine
 
+DEVICES = frozenset({benchd.Device.CPU})
 # The kernel counts CPU time in ticks of 10 ms, so shorter spans would be mostly rounding.
 MIN_LOAD_WINDOW_S = 0.25
 

@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -36,6 +36,14 @@ class LocalFile:
         return self.facts
 
 
+class ProfileKey(NamedTuple):
+    """What a stored subgraph time is about."""
+
+    model: str
+    worker: str
+    operators: str
+
+
 @dataclass(frozen=True)
 class Assignment:
     """All that a runner needs."""
@@ -45,6 +53,9 @@ class Assignment:
     """By the job's pinned refs."""
     cpus: frozenset[int]
     """The CPUs that the job may use."""
+    max_records: int
+    profiles: Mapping[ProfileKey, float]
+    """The microseconds that the pool has measured for parts of the job's models."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,7 @@ class Outcome:
     samples: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
     background_load: BackgroundLoad | None = None
+    profiles: Mapping[ProfileKey, float] = field(default_factory=dict)
     error: Notice | None = None
 
 

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from app.engine import latency
 from app.engine.messages import Assignment, Outcome
 from app.engine.processes import Parent
+from app.engine.scenario import run as scenario
 from app.errors import RunError
 from benchd import Kind
 
-KINDS: dict[Kind, Callable[[Parent, Assignment], Outcome]] = {Kind.LATENCY: latency.run}
+KINDS: dict[Kind, Callable[[Parent, Assignment], Outcome]] = {
+    Kind.LATENCY: latency.run,
+    Kind.SCENARIO: scenario.run,
+}
 
 
 def run(parent: Parent, assignment: Assignment) -> Outcome:

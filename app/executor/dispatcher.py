@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from app.engine.machine import describe_machine
-from app.engine.messages import LocalFile
+from app.engine.messages import Assignment, LocalFile
 from app.errors import UnavailableError
 from app.executor.children import Children
 from app.executor.lock import MachineLock
@@ -15,6 +15,7 @@ from app.settings import Settings
 from app.store import Store
 from app.store.attempts import StoredAttempt
 from app.store.changes import POLL_S, QUEUE
+from app.store.profiles import read_profiles
 from benchd.jobs import HASH_PREFIX, LOCAL_POOL
 
 logger = logging.getLogger(__name__)
@@ -85,4 +86,10 @@ class Dispatcher:
             path = self._store.files.path(file.sha256)
             files[HASH_PREFIX + file.sha256] = LocalFile(file.name, path, blob.facts if blob else None)
         logger.info("job %s (%s) started", attempt.job_id, attempt.job.name)
-        await Supervisor(self._children, attempt, files, lock).run(self._abort)
+        profiles = await read_profiles(
+            self._store.database, LOCAL_POOL, [file.sha256 for file in attempt.files]
+        )
+        assignment = Assignment(
+            attempt.job, files, self._children.cpus, self._settings.max_iterations, profiles
+        )
+        await Supervisor(self._children, attempt, assignment, lock).run(self._abort)

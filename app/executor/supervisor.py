@@ -2,14 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
 from typing import Protocol, cast
 
-from app.engine.messages import Assignment, Entry, KeepTo, LocalFile, Outcome, Progress
+from app.engine.messages import Assignment, Entry, KeepTo, Outcome, Progress
 from app.errors import RunError, ServiceError, UnavailableError
 from app.executor.children import ChildDiedError, Children
 from app.executor.joblog import JobLog
-from benchd import Job
 
 REPORT_INTERVAL_S = 0.5
 _RETRY_S = 1
@@ -17,9 +15,6 @@ _RETRY_S = 1
 
 class Attempt(Protocol):
     """Where an attempt's news goes."""
-
-    job_id: str
-    job: Job
 
     async def report(self, progress: Progress, log: bytes) -> None: ...
 
@@ -33,12 +28,10 @@ class Attempt(Protocol):
 
 
 class Supervisor:
-    def __init__(
-        self, children: Children, attempt: Attempt, files: Mapping[str, LocalFile], lock: int
-    ) -> None:
+    def __init__(self, children: Children, attempt: Attempt, assignment: Assignment, lock: int) -> None:
         self._children = children
         self._attempt = attempt
-        self._assignment = Assignment(attempt.job, files, children.cpus)
+        self._assignment = assignment
         self._lock = lock
         self._log = JobLog()
         self._progress = Progress(0, "starting")
@@ -71,7 +64,7 @@ class Supervisor:
                 await asyncio.sleep(_RETRY_S)
 
     async def _measure(self) -> Outcome:
-        limit_s = self._attempt.job.timeout_s
+        limit_s = self._assignment.job.timeout_s
         entry = Entry("app.engine.runner:run", self._assignment)
         failure: ServiceError
         try:

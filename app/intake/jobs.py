@@ -2,23 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from app.engine.messages import LocalFile
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
-from app.intake import latency
+from app.intake import latency, scenario
+from app.intake.context import Context
 from app.intake.parts import Part, account_for, match_part, sole_model
 from app.intake.uploads import Source, Uploads
 from app.settings import Settings
 from app.store import Store
 from app.store.queue import Idempotency
-from benchd import Job, Kind, parse_job
+from benchd import Job, Kind, Notice, parse_job
 from benchd.fields import quote, suggest
 from benchd.jobs import Ref
 from benchd.parsing import kind_of, overridden
 
-PREPARATIONS = {Kind.LATENCY: latency.prepare}
+PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[tuple[Job, list[Notice]]]]] = {
+    Kind.LATENCY: latency.prepare,
+    Kind.SCENARIO: scenario.prepare,
+}
 
 
 def _fingerprint(value: object) -> str:
@@ -26,11 +31,14 @@ def _fingerprint(value: object) -> str:
 
 
 class Intake:
-    def __init__(self, settings: Settings, store: Store, uploads: Uploads, inspector: Inspector) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, uploads: Uploads, inspector: Inspector, cpus: frozenset[int]
+    ) -> None:
         self._settings = settings
         self._store = store
         self._uploads = uploads
         self._inspector = inspector
+        self._cpus = cpus
 
     async def submit(
         self,
@@ -53,7 +61,7 @@ class Intake:
                 return earlier
 
         await self._check_pool(job)
-        sources = {ref: await self._resolve(ref, parts) for ref in job.refs()}
+        sources = {ref: source for ref in job.refs() if (source := await self._resolve(ref, parts))}
         used = {source.blob.sha256 for source in sources.values()}
         warnings = account_for(
             [part for part in parts if part.upload.sha256 not in used],
@@ -62,10 +70,16 @@ class Intake:
             ),
             has_job=bool(written),
         )
-        job, doubts = await PREPARATIONS[job.kind](job, sources, self._settings, self._inspector)
+        local = {
+            ref: LocalFile(source.blob.name, source.path, source.blob.facts)
+            for ref, source in sources.items()
+        }
+        job, doubts = await PREPARATIONS[job.kind](
+            job, Context(local, self._settings, self._inspector, self._cpus)
+        )
         job = job.pinned({ref: source.blob.sha256 for ref, source in sources.items()})
         # Parsed again, since what is stored must be a job that can be read back.
-        job = parse_job({**job.model_dump(), "name": job.name or next(iter(sources.values())).blob.name})
+        job = parse_job(job.model_dump())
 
         if new := {source.upload: source.blob for source in sources.values() if source.upload}:
             for upload in new:
@@ -83,7 +97,7 @@ class Intake:
                 "unknown_pool", f"pool: there is no pool {quote(job.pool)}; {suggest(job.pool, known)}"
             )
 
-    async def _resolve(self, ref: Ref, parts: Sequence[Part]) -> Source:
+    async def _resolve(self, ref: Ref, parts: Sequence[Part]) -> Source | None:
         if part := match_part(ref, parts):
             try:
                 return await self._uploads.admit(ref.kind, part.name, part.upload)
@@ -95,4 +109,6 @@ class Intake:
         try:
             return await self._uploads.find(ref)
         except NotFoundError as error:
+            if ref.optional:
+                return None
             raise InvalidError(error.code, error.message) from None

@@ -6,20 +6,17 @@ from collections.abc import Mapping
 
 from app import runtimes
 from app.engine import feeds
+from app.engine.messages import LocalFile
 from app.errors import InvalidError
-from app.executor.inspector import Inspector
 from app.graph.binding import bind_inputs, select_signature, unsized_inputs
-from app.intake.uploads import Source
+from app.intake.context import Context
 from app.runtimes.protocol import Load
-from app.settings import Settings
 from benchd import InputSpec, LatencyJob, Notice
 from benchd.catalog import Signature, TensorInfo
-from benchd.jobs import Ref
 
 
-async def prepare(
-    job: LatencyJob, sources: Mapping[Ref, Source], settings: Settings, inspector: Inspector
-) -> tuple[LatencyJob, list[Notice]]:
+async def prepare(job: LatencyJob, context: Context) -> tuple[LatencyJob, list[Notice]]:
+    settings = context.settings
     for field, runs in (("iterations", job.iterations), ("warmup", job.warmup)):
         if runs and runs > settings.max_iterations:
             raise InvalidError(
@@ -27,11 +24,10 @@ async def prepare(
                 f"{field}: it is past the limit of {settings.max_iterations:,} runs; ask for fewer,"
                 " or raise BENCHD_MAX_ITERATIONS",
             )
-    model = sources[job.refs()[0]]
-    assert model.blob.facts
-    runtime = job.runtime or runtimes.DEFAULT_FOR_FORMAT[model.blob.facts.format]
-    signature = select_signature(model.blob.facts, job.signature)
-    files = {ref.text: source for ref, source in sources.items() if ref.kind == "file"}
+    model = context.files[job.refs()[0]]
+    runtime = job.runtime or runtimes.DEFAULT_FOR_FORMAT[model.model_facts.format]
+    signature = select_signature(model.model_facts, job.signature)
+    files = {ref.text: file for ref, file in context.files.items() if ref.kind == "file"}
 
     inputs, shapes = {}, {}
     for position, (key, spec) in bind_inputs(signature, job.inputs).items():
@@ -46,7 +42,7 @@ async def prepare(
     _check_size(signature, fed, settings.memory_limit_bytes)
     _check_batch_axis(job.batch_axis, fed)
     if shapes and (
-        objection := await inspector.objection_to_shapes(
+        objection := await context.inspector.objection_to_shapes(
             runtime, Load(model.path, signature.subgraph, shapes=shapes)
         )
     ):
@@ -60,12 +56,19 @@ async def prepare(
         )
     sized = {position for position, (_, spec) in bind_inputs(signature, inputs).items() if spec.shape}
     return (
-        job.model_copy(update={"runtime": runtime, "signature": signature.name, "inputs": inputs}),
+        job.model_copy(
+            update={
+                "name": job.name or model.name,
+                "runtime": runtime,
+                "signature": signature.name,
+                "inputs": inputs,
+            }
+        ),
         unsized_inputs([tensor for position, tensor in enumerate(signature.inputs) if position not in sized]),
     )
 
 
-def _complete(spec: InputSpec, tensor: TensorInfo, files: Mapping[str, Source]) -> InputSpec:
+def _complete(spec: InputSpec, tensor: TensorInfo, files: Mapping[str, LocalFile]) -> InputSpec:
     for number in spec.range or ([] if spec.value is None else [spec.value]):
         feeds.check_value(number, tensor)
     if spec.file:

@@ -25,25 +25,32 @@ _PLAIN = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
 
 class Session:
     def __init__(self, request: Load, resolver: Any) -> None:
+        model = request.model
+        source = {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
         self._interpreter = Interpreter(
-            model_path=str(request.path), num_threads=request.threads, experimental_op_resolver_type=resolver
+            **source, num_threads=request.threads, experimental_op_resolver_type=resolver
         )
         self._native = native = self._interpreter._interpreter
         self._subgraph = subgraph = request.subgraph
-        if subgraph == 0:
+        if subgraph == 0 or isinstance(model, bytes):
             self._inputs, self._outputs = native.InputIndices().tolist(), native.OutputIndices().tolist()
         else:
-            self._inputs, self._outputs = tflite.graph_ends(request.path, subgraph)
+            self._inputs, self._outputs = tflite.graph_ends(model, subgraph)
         for position, shape in request.shapes.items():
             native.ResizeInputTensor(self._inputs[position], np.array(shape, np.int32), False, subgraph)
         native.AllocateTensors(subgraph)
         self.invoke = partial(native.Invoke, subgraph)
 
     def write(self, position: int, values: NDArray[Any]) -> None:
-        self._native.SetTensor(self._inputs[position], values, self._subgraph)
+        if values.size:
+            self._native.SetTensor(self._inputs[position], values, self._subgraph)
 
     def read(self, position: int) -> NDArray[Any]:
         return np.asarray(self._native.GetTensor(self._outputs[position], self._subgraph))
+
+    def read_into(self, position: int, target: NDArray[Any]) -> None:
+        if target.size:
+            target[...] = self._native.tensor(self._native, self._outputs[position], self._subgraph)
 
     def inputs(self) -> list[TensorShape]:
         return [self._describe(tensor) for tensor in self._inputs]
@@ -125,5 +132,5 @@ def objection(request: Load) -> str | None:
     try:
         Session(request, _PLAIN)
     except (ValueError, RuntimeError) as error:
-        return one_line(error).replace(str(request.path), "the model")
+        return one_line(error).replace(str(request.model), "the model")
     return None

@@ -13,7 +13,7 @@ from benchd.latency import Delegation, RuntimeInfo, TensorShape
 
 @dataclass(frozen=True)
 class Load:
-    path: Path
+    model: Path | bytes
     subgraph: int = 0
     device: Device = Device.CPU
     threads: int = 1
@@ -32,6 +32,8 @@ class Session(Protocol):
 
     def read(self, position: int) -> NDArray[Any]:
         """A copy of an output."""
+
+    def read_into(self, position: int, target: NDArray[Any]) -> None: ...
 
     def inputs(self) -> list[TensorShape]: ...
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from app.store.database import Database
+from app.store.database import Database, upsert
 from app.store.paging import newest_first
 from app.store.tables import blobs, names, now
 from benchd import FileInfo, ModelInfo
@@ -49,13 +49,13 @@ class Catalog:
                 if blob.facts:
                     values["facts"] = blob.facts.model_dump(mode="json")
                 await connection.execute(
-                    self._database.insert(blobs)
+                    upsert(connection, blobs)
                     .values({**blob.file_info().model_dump(), **values})
                     .on_conflict_do_update(index_elements=["sha256"], set_=values)
                 )
                 if name_as:
                     await connection.execute(
-                        self._database.insert(names)
+                        upsert(connection, names)
                         .values(kind=name_as, name=blob.name, sha256=blob.sha256)
                         .on_conflict_do_update(index_elements=["kind", "name"], set_={"sha256": blob.sha256})
                     )

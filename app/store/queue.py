@@ -11,7 +11,7 @@ from app.engine.messages import Outcome
 from app.errors import ConflictError, InvalidError
 from app.store.attempts import StoredAttempt
 from app.store.changes import QUEUE, Changes
-from app.store.database import Database
+from app.store.database import Database, upsert
 from app.store.files import FileStore
 from app.store.reports import unknown_job
 from app.store.tables import job_files, job_tags, jobs, now
@@ -58,28 +58,28 @@ class Queue:
         idempotency: Idempotency | None = None,
     ) -> str:
         job_id, created_at = str(uuid.uuid4()), now()
-        insert = self._database.insert(jobs).values(
-            id=job_id,
-            kind=job.kind.value,
-            name=job.name,
-            pool=job.pool,
-            priority=job.priority,
-            job=job.model_dump(mode="json"),
-            files=[file.model_dump() for file in files],
-            owner=self._owner,
-            idempotency_key=idempotency and idempotency.key,
-            request_hash=idempotency and idempotency.request_hash,
-            status=Status.QUEUED.value,
-            revision=0,
-            progress=0,
-            attempts=0,
-            interruptions=0,
-            created_at=created_at,
-            start_by=created_at + timedelta(seconds=job.queue_timeout_s),
-            warnings=[warning.model_dump() for warning in warnings],
-            budgets=[],
-        )
         async with self._database.write() as connection:
+            insert = upsert(connection, jobs).values(
+                id=job_id,
+                kind=job.kind.value,
+                name=job.name,
+                pool=job.pool,
+                priority=job.priority,
+                job=job.model_dump(mode="json"),
+                files=[file.model_dump() for file in files],
+                owner=self._owner,
+                idempotency_key=idempotency and idempotency.key,
+                request_hash=idempotency and idempotency.request_hash,
+                status=Status.QUEUED.value,
+                revision=0,
+                progress=0,
+                attempts=0,
+                interruptions=0,
+                created_at=created_at,
+                start_by=created_at + timedelta(seconds=job.queue_timeout_s),
+                warnings=[warning.model_dump() for warning in warnings],
+                budgets=[],
+            )
             seq = await connection.scalar(
                 insert.on_conflict_do_nothing(index_elements=["idempotency_key"]).returning(jobs.c.seq)
             )

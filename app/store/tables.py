@@ -144,6 +144,17 @@ samples = sa.Table(
     sa.Column("data", sa.LargeBinary, nullable=False),  # samples start to stop - 1, as a .npy file
 )
 
+profiles = sa.Table(
+    "profiles",
+    metadata,
+    sa.Column("pool", sa.Text, sa.ForeignKey("pools.name"), primary_key=True),
+    sa.Column("model", sa.String(64), primary_key=True),
+    sa.Column("worker", sa.Text, primary_key=True),
+    sa.Column("operators", sa.Text, primary_key=True),
+    sa.Column("time_us", sa.Double, nullable=False),
+    sa.Column("measured_at", UtcTime, nullable=False),
+)
+
 job_logs = sa.Table(
     "job_logs",
     metadata,

@@ -7,6 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.analysis.budgets import check_budgets
 from app.engine.messages import Outcome
+from app.store.profiles import write_profiles
 from app.store.samples import write_samples
 from app.store.tables import job_logs, jobs, now
 from benchd import Budgets, Machine, Status
@@ -74,4 +75,5 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
         result=outcome.result and outcome.result.model_dump(mode="json", exclude={"iteration_ms"}),
     )
     await write_samples(connection, job.seq, outcome.samples)
+    await write_profiles(connection, job.pool, outcome.profiles)
     await note(connection, job, f"{to}: {outcome.error.message}" if outcome.error else to)

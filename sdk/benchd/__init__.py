@@ -7,6 +7,8 @@ from benchd.jobs import Budgets, Device, Kind, Runtime
 from benchd.latency import Fill, InputSpec, LatencyJob, LatencyResult
 from benchd.parsing import Job, parse_job
 from benchd.reports import JobState, Machine, Report, Status
+from benchd.scenario import ScenarioJob
+from benchd.scenario_result import RequestRecord, ScenarioResult
 from benchd.version import __version__
 
 __all__ = [
@@ -28,7 +30,10 @@ __all__ = [
     "ModelInfo",
     "Notice",
     "Report",
+    "RequestRecord",
     "Runtime",
+    "ScenarioJob",
+    "ScenarioResult",
     "Status",
     "UnreachableError",
     "__version__",

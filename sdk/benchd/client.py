@@ -1,6 +1,7 @@
 """A client for the REST API."""
 
 import hashlib
+import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,7 @@ from benchd.errors import ApiError, BenchdError, UnreachableError
 from benchd.fields import FROM_SERVER
 from benchd.jobs import BaseJob
 from benchd.reports import JobState, Page, Report
+from benchd.scenario_result import RequestRecord
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _GATEWAY_ERRORS = (502, 503, 504)
@@ -118,6 +120,22 @@ class Client:
     def export(self, job_id: str, format: str) -> str:
         """The report as text, in one of the server's formats."""
         return self._text(_route("reports", job_id), format=format)
+
+    def requests(self, job_id: str) -> Iterator[RequestRecord]:
+        """Each request of a scenario, in the order of release."""
+        return self._pages(Page[RequestRecord], _route("reports", job_id, "iterations"), {})
+
+    def save_trace(self, job_id: str, path: str | os.PathLike[str]) -> None:
+        """Writes a scenario's Chrome trace."""
+        with (
+            self._request("GET", _route("reports", job_id, "trace")) as response,
+            Path(path).open("wb") as file,
+        ):
+            file.writelines(response.iter_bytes())
+
+    def profile(self, job_id: str) -> dict[str, Any]:
+        """For a scenario, Band's profile file."""
+        return dict(json.loads(self._text(_route("reports", job_id, "profile"))))
 
     def log(self, job_id: str) -> str:
         return self._text(_route("jobs", job_id, "log"))

@@ -18,6 +18,7 @@ _YEAR_S = 365 * 86_400
 
 class Kind(Choice):
     LATENCY = "latency"
+    SCENARIO = "scenario"
 
 
 class Device(Choice):
@@ -75,6 +76,8 @@ class Ref:
     kind: RefKind
     field: str
     text: str
+    optional: bool = False
+    """The job runs without it if there is no such file."""
 
     @property
     def sha256(self) -> str | None:

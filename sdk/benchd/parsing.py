@@ -11,9 +11,10 @@ from benchd.errors import InvalidJobError
 from benchd.fields import quote, suggest
 from benchd.jobs import Kind
 from benchd.latency import LatencyJob
+from benchd.scenario import ScenarioJob
 
-Job: TypeAlias = LatencyJob
-JOB_TYPES: dict[Kind, type[Job]] = {Kind.LATENCY: LatencyJob}
+Job: TypeAlias = LatencyJob | ScenarioJob
+JOB_TYPES: dict[Kind, type[Job]] = {Kind.LATENCY: LatencyJob, Kind.SCENARIO: ScenarioJob}
 
 
 def read_document(content: bytes) -> dict[str, Any]:
@@ -48,7 +49,9 @@ def overridden(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
 
 
 def kind_of(document: Mapping[str, Any]) -> Kind:
-    written = document.get("kind") or Kind.LATENCY
+    written = document.get("kind") or (
+        Kind.SCENARIO if "models" in map(str.lower, document) else Kind.LATENCY
+    )
     try:
         return Kind(written)
     except ValueError:

@@ -10,8 +10,9 @@ from benchd.fields import Choice
 from benchd.jobs import Kind
 from benchd.latency import LatencyResult
 from benchd.parsing import Job
+from benchd.scenario_result import ScenarioResult
 
-Result: TypeAlias = LatencyResult
+Result: TypeAlias = LatencyResult | ScenarioResult
 Item = TypeVar("Item")
 
 
@@ -29,6 +30,7 @@ class Status(Choice):
 
 class ReportFormat(Choice):
     JSON = "json"
+    BAND = "band"
 
 
 class BackgroundLoad(BaseModel):
@@ -57,6 +59,11 @@ class BudgetCheck(BaseModel):
     limit: float
     value: float | None
     met: bool
+    subject: str | None = Field(None, description="The model of a scenario that it was held against.")
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} of {self.subject}" if self.subject else self.name
 
 
 class JobState(BaseModel):
@@ -77,7 +84,9 @@ class Report(JobState):
     started_at: datetime | None
     finished_at: datetime | None
     attempts: int
-    job: Job = Field(description="With every default filled in and every ref pinned to a hash.")
+    job: Job = Field(
+        discriminator="kind", description="With every default filled in and every ref pinned to a hash."
+    )
     files: list[FileInfo] = Field(description="The models and files behind those hashes.")
     machine: Machine | None
     warnings: list[Notice]
@@ -93,7 +102,7 @@ class Report(JobState):
         if not self.status.finished:
             return f"the job is still {self.status}"
         missed = [
-            f"{check.name} is {'absent' if check.value is None else f'{check.value:.6g}'}"
+            f"{check.label} is {'absent' if check.value is None else f'{check.value:.6g}'}"
             f" against a budget of {check.limit:.6g}"
             for check in self.budgets
             if not check.met

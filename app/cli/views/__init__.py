@@ -1,14 +1,20 @@
 """Reports as text for a terminal, one module for each kind of job."""
 
+from collections.abc import Callable
+from typing import Any
+
 from rich.console import Console, RenderableType
 from rich.text import Text
 
 from app.cli.outcome import printable
-from app.cli.views import latency
+from app.cli.views import latency, scenario
 from app.cli.views.parts import facts, number
 from benchd import Kind, Machine, Report, Status
 
-VIEWS = {Kind.LATENCY: latency.view}
+VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
+    Kind.LATENCY: latency.view,
+    Kind.SCENARIO: scenario.view,
+}
 
 
 def render(report: Report) -> str:
@@ -23,7 +29,7 @@ def render(report: Report) -> str:
     notes += [
         (
             "budget",
-            f"{check.name} {number(check.value)}, limit {check.limit:g}: {'met' if check.met else 'MISSED'}",
+            f"{check.label}: {number(check.value)}, limit {check.limit:g}: {'met' if check.met else 'MISSED'}",
         )
         for check in report.budgets
     ]

@@ -1,0 +1,118 @@
+"""The routes below a report that serve its raw samples, in one form or another."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from numpy.typing import NDArray
+
+from app.api.parameters import Cursor, TheService
+from app.api.problems import documented
+from app.errors import ConflictError
+from app.formats import trace
+from app.formats.band_profile import write_profile
+from app.formats.records import Records, records_of
+from app.formats.tables import csv_rows
+from app.scheduling.ledger import REQUESTS, STEPS
+from app.service import Service
+from app.store.paging import position
+from app.store.samples import CHUNK
+from benchd import Report, ScenarioResult
+from benchd.fields import Choice
+from benchd.reports import Page, Result
+from benchd.scenario_result import RequestRecord
+
+router = APIRouter(prefix="/reports", tags=["reports"], responses=documented(404, 409))
+_AT_A_TIME = 4096
+"""Samples turned into text in one go. It bounds the memory that a download takes."""
+
+
+class SampleFormat(Choice):
+    JSON = "json"
+    CSV = "csv"
+
+
+def _result(report: Report) -> Result:
+    if not report.result:
+        raise ConflictError("no_result", f"there is no result: {report.reason()}")
+    return report.result
+
+
+def _scenario(report: Report, what: str) -> ScenarioResult:
+    if not isinstance(result := _result(report), ScenarioResult):
+        raise ConflictError("wrong_kind", f"a {report.kind} job has no {what}; a scenario has")
+    return result
+
+
+async def _converted(
+    service: Service, job_id: str, series: str, convert: Callable[[NDArray[Any], int], str]
+) -> AsyncIterator[str]:
+    start = 0
+    while len(chunk := await service.store.reports.samples(job_id, series, start, start + CHUNK)):
+        for offset in range(0, len(chunk), _AT_A_TIME):
+            yield await asyncio.to_thread(convert, chunk[offset : offset + _AT_A_TIME], start + offset)
+        start += CHUNK
+
+
+@router.get(
+    "/{id}/iterations",
+    response_model=Page[float] | Page[RequestRecord],
+    responses={200: {"content": {"text/csv": {}}}},
+)
+async def get_iterations(
+    id: str,
+    service: TheService,
+    format: SampleFormat = SampleFormat.JSON,
+    cursor: Cursor = None,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 10_000,
+) -> Response:
+    """Each measured run in milliseconds, or each request of a scenario: as JSON pages, or as one CSV file."""
+    records = records_of(_result((await service.store.reports.get(id)).report))
+    if format == SampleFormat.CSV:
+        return StreamingResponse(_csv(service, id, records), media_type="text/csv")
+    start = position(cursor) if cursor else 0
+    samples = await service.store.reports.samples(id, records.series, start, stop := start + limit)
+
+    def page() -> str:
+        next_cursor = str(stop) if stop < records.length else None
+        return Page[Any](items=records.items(samples), next_cursor=next_cursor).model_dump_json()
+
+    return Response(await asyncio.to_thread(page), media_type="application/json")
+
+
+async def _csv(service: Service, job_id: str, records: Records) -> AsyncIterator[str]:
+    yield csv_rows([records.columns])
+    async for text in _converted(
+        service, job_id, records.series, lambda *chunk: csv_rows(records.rows(*chunk))
+    ):
+        yield text
+
+
+@router.get("/{id}/trace")
+async def get_trace(id: str, service: TheService) -> Response:
+    """A scenario as a Chrome trace, for Perfetto or chrome://tracing."""
+    report = (await service.store.reports.get(id)).report
+    result = _scenario(report, "trace")
+
+    def text(
+        events: Callable[[ScenarioResult, NDArray[Any]], list[trace.Event]],
+    ) -> Callable[[NDArray[Any], int], str]:
+        return lambda rows, start: "".join(f",\n{json.dumps(event)}" for event in events(result, rows))
+
+    async def document() -> AsyncIterator[str]:
+        yield '{"traceEvents": [\n' + ",\n".join(map(json.dumps, trace.lanes(report.name, result)))
+        for series, events in ((STEPS, trace.slices), (REQUESTS, trace.losses)):
+            async for part in _converted(service, id, series, text(events)):
+                yield part
+        yield "\n]}\n"
+
+    return StreamingResponse(document(), media_type="application/json")
+
+
+@router.get("/{id}/profile")
+async def get_profile(id: str, service: TheService) -> dict[str, Any]:
+    """A scenario's subgraph times as Band's profile file, which `profile_data_path` reads again."""
+    return write_profile(_scenario((await service.store.reports.get(id)).report, "profile"))

@@ -1,0 +1,56 @@
+from rich.console import RenderableType
+
+from app.cli.views.parts import facts, number, table
+from benchd import ScenarioResult
+from benchd.jobs import base_name
+
+
+def _percent(share: float | None) -> str:
+    """Rounded down, so that 100% means every one."""
+    return "-" if share is None else f"{int(share * 1000 + 1e-9) / 10:.1f}%"
+
+
+def view(result: ScenarioResult) -> list[RenderableType]:
+    models = [
+        [
+            base_name(model.graph),
+            *(f"{count:,}" for count in (model.requests, model.dropped, model.failed)),
+            *map(
+                number,
+                (model.latency.p50_ms, model.latency.p95_ms, model.latency.p99_ms, model.queue_wait.p50_ms),
+            ),
+            number(model.slo_us and model.slo_us / 1000),
+            _percent(model.slo_satisfaction),
+        ]
+        for model in result.models
+    ]
+    workers = [
+        [
+            f"{worker.id}: {worker.device}" + " (emulated)" * worker.emulated,
+            str(worker.num_threads),
+            ",".join(map(str, worker.cpus)),
+            _percent(worker.busy_fraction),
+            f"{worker.subgraphs_run:,}",
+        ]
+        for worker in result.workers
+    ]
+    rows = [
+        ("run", f"{result.frames:,} frames in {number(result.duration_ms)} ms"),
+        ("throughput", f"{number(result.throughput_requests_per_s)} requests/s"),
+        ("scheduler", ", ".join(dict.fromkeys(model.scheduler for model in result.models))),
+    ]
+    for model in result.models:
+        if model.outputs_verified is not None:
+            difference = model.outputs_max_difference
+            agreement = f"{'agree' if model.outputs_verified else 'DIFFER'}, within {difference:.3g}"
+            rows.append(
+                ("outputs", f"{base_name(model.graph)}: {agreement if difference else 'bit-identical'}")
+            )
+    return [
+        table(
+            ["model", "requests", "dropped", "failed", "p50 ms", "p95", "p99", "wait p50", "SLO ms", "met"],
+            models,
+        ),
+        table(["worker", "threads", "CPUs", "busy", "subgraphs"], workers),
+        facts(rows),
+    ]

@@ -1,0 +1,1 @@
+"""The scenario job: several models on several workers, under schedulers."""

@@ -1,0 +1,105 @@
+"""The timed part of a scenario: the runner's loop around the real clock and the real workers."""
+
+import gc
+import math
+import select
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from app.engine.cpus import wake_promptly
+from app.engine.scenario.crew import Crew
+from app.errors import ServiceError
+from app.scheduling.course import Course
+from app.scheduling.ledger import Timing
+from app.scheduling.terms import Request
+from benchd import Notice
+
+_PROGRESS_INTERVAL_US = 500_000
+_MAX_STRIKES = 3
+"""With no end to the running time, requests stop waiting for a worker after it fails this often in a row."""
+
+
+class Loop:
+    def __init__(self, crew: Crew, retry_after_us: float, end_us: float) -> None:
+        self._crew = crew
+        self._retry_after_us = retry_after_us
+        self._end_us = end_us
+        self._slots: dict[Request, int] = {}
+        self._sent_us: dict[int, float] = {}
+        self._retry_at_us: dict[int, float] = {}
+        """The workers that are set aside. Infinite for one that is loading again."""
+        self._strikes: dict[int, int] = {}
+        self.failures: Counter[int] = Counter()
+        self.warnings: list[Notice] = []
+        self.passes = 0
+        self.planning_us = 0.0
+
+    def release_slot(self, request: Request) -> None:
+        if (slot := self._slots.pop(request, None)) is not None:
+            self._crew.free_slots.append(slot)
+
+    def run(self, course: Course, on_progress: Callable[[float], None]) -> None:
+        wake_promptly()
+        gc.collect()
+        gc.disable()
+        crew, slots, clock = self._crew, self._slots, time.monotonic_ns
+        origin_ns, report_at_us = clock(), float(_PROGRESS_INTERVAL_US)
+        while True:
+            now_us = (clock() - origin_ns) / 1000
+            starts = course.advance(now_us)
+            self.passes += 1
+            self.planning_us += (clock() - origin_ns) / 1000 - now_us
+            for request, subgraph, _ in starts:
+                if request not in slots:
+                    slots[request] = crew.free_slots.pop()
+                crew.send(subgraph.worker, subgraph.id, slots[request])
+                self._sent_us[subgraph.worker] = now_us
+            wake_us = self._attend_to_failed(course, now_us) if self._retry_at_us else math.inf
+            if course.over:
+                return
+            if now_us >= report_at_us:
+                on_progress(min(course.traffic.done(now_us), 1))
+                report_at_us = now_us + _PROGRESS_INTERVAL_US
+            wait_us = min(wake_us, report_at_us, course.next_release_us) - (clock() - origin_ns) / 1000
+            # Not epoll or poll, which round a timeout up to whole milliseconds.
+            for channel in select.select(crew.channels, (), (), max(wait_us, 0) / 1e6)[0]:
+                self._hear(course, crew.channels[channel], origin_ns)
+
+    def _hear(self, course: Course, worker: int, origin_ns: int) -> None:
+        try:
+            began_ns, ended_ns, inference_ns = self._crew.reply(worker)
+        except ServiceError as error:
+            self._set_aside(course, worker, error, (time.monotonic_ns() - origin_ns) / 1000)
+            return
+        if worker in self._retry_at_us:
+            del self._retry_at_us[worker]
+            course.restored(worker)
+        else:
+            timing = Timing((began_ns - origin_ns) / 1000, (ended_ns - origin_ns) / 1000, inference_ns / 1000)
+            course.finished(worker, timing, (time.monotonic_ns() - origin_ns) / 1000)
+            self._strikes[worker] = 0
+
+    def _set_aside(self, course: Course, worker: int, error: ServiceError, now_us: float) -> None:
+        message = f"worker {worker} was set aside after {now_us / 1000:,.0f} ms: {error}"
+        print(message, file=sys.stderr)
+        if not self.failures[worker]:
+            self.warnings.append(Notice(code="worker_failed", message=message))
+        self.failures[worker] += 1
+        self._strikes[worker] = self._strikes.get(worker, 0) + 1
+        if worker not in self._retry_at_us:
+            course.failed(worker, self._sent_us.get(worker, now_us), now_us)
+        self._retry_at_us[worker] = now_us + self._retry_after_us
+        self._crew.stop(worker)
+
+    def _attend_to_failed(self, course: Course, now_us: float) -> float:
+        """Starts afresh the workers whose interval has passed. Returns when to look again."""
+        for worker, retry_at_us in self._retry_at_us.items():
+            if retry_at_us <= now_us:
+                self._crew.start(worker)
+                self._retry_at_us[worker] = math.inf
+        struck_out = all(self._strikes[worker] >= _MAX_STRIKES for worker in self._retry_at_us)
+        if now_us >= self._end_us or (struck_out and self._end_us == math.inf):
+            course.give_up_waiting(now_us)
+        return min(*self._retry_at_us.values(), self._end_us if now_us < self._end_us else math.inf)

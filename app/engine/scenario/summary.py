@@ -1,0 +1,159 @@
+"""From a finished run's records to its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app import runtimes
+from app.analysis.statistics import distribution
+from app.engine.scenario.blueprint import Blueprint
+from app.engine.scenario.loop import Loop
+from app.engine.scenario.profiling import Profile
+from app.engine.scenario.seats import Seat, Seating
+from app.engine.scenario.verification import Verdict
+from app.scheduling.course import Demand
+from app.scheduling.estimator import Estimator
+from app.scheduling.ledger import DROPPED, FAILED, Fate
+from app.scheduling.partition import members
+from benchd import Notice, Runtime, ScenarioResult
+from benchd.scenario_result import ModelResult, PlannerResult, SubgraphResult, WorkerResult
+
+
+@dataclass(frozen=True)
+class Run:
+    seating: Seating
+    models: Sequence[Blueprint]
+    demands: Sequence[Demand]
+    verdicts: Sequence[Verdict | None]
+    profile: Profile
+    estimator: Estimator
+    loop: Loop
+    requests: NDArray[Any]
+    steps: NDArray[Any]
+    frames: int
+    duration_us: float
+
+    def result(self) -> ScenarioResult:
+        models = [self._model(at) for at in range(len(self.models))]
+        with_slo = [
+            (model.slo_satisfaction, model.requests) for model in models if model.slo_satisfaction is not None
+        ]
+        return ScenarioResult(
+            models=models,
+            workers=[self._worker(seat) for seat in self.seating.seats],
+            planner=PlannerResult(
+                cpus=sorted(self.seating.planner_cpus),
+                passes=self.loop.passes,
+                pass_mean_us=self.loop.planning_us / self.loop.passes,
+                release_lateness=distribution(
+                    (self.requests["released_us"] - self.requests["scheduled_us"]) / 1000
+                ),
+            ),
+            frames=self.frames,
+            duration_ms=self.duration_us / 1000,
+            throughput_requests_per_s=sum(model.completed for model in models) / (self.duration_us / 1e6),
+            slo_satisfaction=sum(round(share * n) for share, n in with_slo) / sum(n for _, n in with_slo)
+            if with_slo
+            else None,
+            simulated=False,
+            runtime=runtimes.adapter(Runtime.LITERT).INFO,
+        )
+
+    def _model(self, at: int) -> ModelResult:
+        model, slo_us, verdict = self.models[at], self.demands[at].slo_us, self.verdicts[at]
+        requests = self.requests[self.requests["model"] == at]
+        completed = requests[requests["fate"] == Fate.COMPLETED]
+        latencies_us = completed["ended_us"] - completed["scheduled_us"]
+        runs = np.bincount(
+            self.steps["subgraph"][~self.steps["failed"]], minlength=len(self.profile.times_us)
+        )
+        emulated = {seat.id for seat in self.seating.seats if seat.emulated}
+        return ModelResult(
+            graph=model.spec.label,
+            sha256=model.sha256,
+            scheduler=model.scheduler,
+            subgraph_preparation_type=model.preparation,
+            slo_us=slo_us,
+            requests=len(requests),
+            completed=len(completed),
+            dropped=int(np.isin(requests["fate"], DROPPED).sum()),
+            failed=int(np.isin(requests["fate"], FAILED).sum()),
+            slo_satisfaction=int((latencies_us <= slo_us).sum()) / len(requests)
+            if slo_us and len(requests)
+            else None,
+            latency=distribution(latencies_us / 1000),
+            queue_wait=distribution(completed["waited_us"] / 1000),
+            subgraphs=[
+                SubgraphResult(
+                    id=(subgraph := piece.subgraph).id,
+                    worker=subgraph.worker,
+                    emulated=subgraph.worker in emulated,
+                    units=members(subgraph.units),
+                    operators=len(piece.operators),
+                    scheduled=piece.scheduled,
+                    profiled_us=self.profile.times_us[subgraph.id],
+                    profile_source=self.profile.sources[subgraph.id],
+                    expected_us=self.estimator.expected_us[subgraph.id],
+                    runs=int(runs[subgraph.id]),
+                )
+                for piece in model.pieces
+            ],
+            outputs_verified=verdict.agrees if verdict else None,
+            outputs_max_difference=verdict.max_difference if verdict else None,
+        )
+
+    def _worker(self, seat: Seat) -> WorkerResult:
+        own = [
+            piece.subgraph.id
+            for model in self.models
+            for piece in model.pieces
+            if piece.subgraph.worker == seat.id
+        ]
+        steps = self.steps[np.isin(self.steps["subgraph"], own)]
+        return WorkerResult(
+            id=seat.id,
+            device=seat.device,
+            emulated=seat.emulated,
+            num_threads=seat.threads,
+            cpu_masks=seat.mask,
+            cpus=sorted(seat.cpus),
+            busy_fraction=float((steps["ended_us"] - steps["began_us"]).sum()) / self.duration_us,
+            subgraphs_run=int((~steps["failed"]).sum()),
+            failures=self.loop.failures[seat.id],
+        )
+
+
+def doubts(result: ScenarioResult) -> list[Notice]:
+    """What a reader of the latencies alone would miss."""
+    notices = []
+
+    def add(code: str, message: str) -> None:
+        notices.append(Notice(code=code, message=message))
+
+    for worker in result.workers:
+        if worker.emulated:
+            add("emulated", f"worker {worker.id} is an emulated {worker.device}: its times are the CPU's")
+    for model in result.models:
+        if model.completed < model.requests:
+            add(
+                "requests_lost",
+                f"{model.graph}: of {model.requests:,} requests {model.dropped:,} were dropped and"
+                f" {model.failed:,} failed; its latencies cover only the rest",
+            )
+        if model.outputs_verified is False:
+            add(
+                "outputs_differ",
+                f"{model.graph}: split, its outputs differ by {model.outputs_max_difference:.3g}",
+            )
+    threads = sum(worker.num_threads for worker in result.workers if worker.subgraphs_run)
+    if threads > len(
+        cpus := {cpu for worker in result.workers if worker.subgraphs_run for cpu in worker.cpus}
+    ):
+        add(
+            "more_threads_than_cpus",
+            f"the workers' {threads} threads share {len(cpus)} CPUs and slow each other; lower `num_threads`",
+        )
+    return notices

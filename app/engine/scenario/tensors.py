@@ -1,0 +1,54 @@
+"""Where a request's tensors lie in shared memory. Each request in flight owns one slot of the arena."""
+
+import math
+import mmap
+import os
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Port:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int
+
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def lay_out(values: Mapping[int, NDArray[Any]]) -> dict[int, Port]:
+    ports, offset = {}, 0
+    for tensor, array in values.items():
+        ports[tensor] = Port(array.shape, array.dtype, offset)
+        offset += math.ceil(array.nbytes / _CACHE_LINE) * _CACHE_LINE
+    return ports
+
+
+def new_memory(size_bytes: int) -> int:
+    """A descriptor with no name, so nothing is left behind. Only the pages that are used take memory."""
+    if sys.platform == "linux":
+        descriptor = os.memfd_create("benchd-tensors")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    os.ftruncate(descriptor, size_bytes)
+    return descriptor
+
+
+class Arena:
+    def __init__(self, descriptor: int, slot_bytes: int) -> None:
+        self._memory = mmap.mmap(descriptor, 0)
+        self._slot_bytes = slot_bytes
+
+    def view(self, slot: int, port: Port) -> NDArray[Any]:
+        return np.ndarray(port.shape, port.dtype, self._memory, slot * self._slot_bytes + port.offset)

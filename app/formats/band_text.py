@@ -1,0 +1,70 @@
+"""A scenario's report under the labels that Band's tool prints, with benchd's figures."""
+
+from collections.abc import Sequence
+
+from app.errors import ConflictError
+from benchd import Report, ScenarioJob, ScenarioResult
+from benchd.scenario import ExecutionMode
+from benchd.scenario_result import ModelResult
+
+_Lines = list[tuple[str, object]]
+
+
+def band_text(report: Report) -> str:
+    job, result = report.job, report.result
+    if not isinstance(job, ScenarioJob):
+        raise ConflictError(
+            "wrong_kind", f"format: `band` is for scenarios, and this is a {job.kind} job; use json"
+        )
+    if not isinstance(result, ScenarioResult):
+        raise ConflictError("no_result", f"format: `band` needs a result, and {report.reason()}")
+    options: _Lines = [
+        ("Execution mode", job.execution_mode),
+        ("Running time (ms)", f"{job.running_time_ms:.10g}"),
+    ]
+    options += [("Scheduler", scheduler) for scheduler in job.schedulers]
+    options += [
+        ("Emulated worker", f"{w.id} ({w.device}, run on the CPU)") for w in result.workers if w.emulated
+    ]
+    blocks = [("Option", options), ("Model", [])]
+    for spec, model in zip(job.models, result.models, strict=True):
+        periodic = job.execution_mode == ExecutionMode.PERIODIC
+        lines: _Lines = [
+            ("Batch size", spec.batch_size),
+            ("Request period (ms)", f"{spec.period_ms:.10g}" if periodic else -1),
+            ("SLO (us)", round(model.slo_us or -1)),
+            ("SLO scale", float(spec.slo_scale or -1)),
+        ]
+        blocks.append((model.graph, lines))
+    if job.execution_mode != ExecutionMode.PERIODIC:
+        blocks.append(
+            ("Result - Global", _figures(result.models, result.duration_ms, result.slo_satisfaction))
+        )
+    blocks += [
+        (f"Result - {model.graph}", _figures([model], result.duration_ms, model.slo_satisfaction))
+        for model in result.models
+    ]
+    return "".join(
+        f"<{heading}>\n" + "".join(f"  [{label}] : {_text(value)}\n" for label, value in lines)
+        for heading, lines in blocks
+    )
+
+
+def _text(value: object) -> str:
+    return f"{value:.6f}" if isinstance(value, float) else str(value)
+
+
+def _figures(models: Sequence[ModelResult], duration_ms: float, slo_satisfaction: float | None) -> _Lines:
+    completed = sum(model.completed for model in models)
+    total_ms = sum((model.latency.mean_ms or 0) * model.completed for model in models)
+    lines: _Lines = [
+        ("# Processed requests", completed),
+        ("Avg. Latency (ms)", total_ms / completed if completed else "n/a"),
+        ("Avg. FPS", 1000 * completed / duration_ms),
+        ("Total # requests", sum(model.requests for model in models)),
+        ("Total # canceled requests", sum(model.dropped for model in models)),
+        ("Total # failed requests", sum(model.failed for model in models)),
+    ]
+    return (
+        lines if slo_satisfaction is None else [*lines, ("SLO Satisfactory Rate (%)", 100 * slo_satisfaction)]
+    )

@@ -1,0 +1,78 @@
+"""A scenario as the events of a Chrome trace: a lane for each worker, and one for what did not complete."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from app.formats.records import request_records, unpacked
+from app.scheduling.ledger import Fate
+from benchd import ScenarioResult
+from benchd.jobs import base_name
+
+Event = dict[str, Any]
+
+
+def _lane(worker: int) -> int:
+    return worker + 1  # Viewers take thread 0 for the idle task.
+
+
+def _losses_lane(result: ScenarioResult) -> int:
+    return _lane(result.workers[-1].id + 1)
+
+
+def lanes(name: str, result: ScenarioResult) -> list[Event]:
+    names = {_lane(w.id): f"worker {w.id}: {w.device}" + " (emulated)" * w.emulated for w in result.workers}
+    names[_losses_lane(result)] = "dropped and failed requests"
+    return [
+        {"name": "process_name", "ph": "M", "pid": 1, "tid": 0, "args": {"name": name}},
+        *(
+            {"name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": {"name": n}}
+            for tid, n in names.items()
+        ),
+    ]
+
+
+def slices(result: ScenarioResult, steps: NDArray[Any]) -> list[Event]:
+    owners = {
+        subgraph.id: (at, subgraph) for at, model in enumerate(result.models) for subgraph in model.subgraphs
+    }
+    names = [base_name(model.graph) for model in result.models]
+    events = []
+    for step in unpacked(steps):
+        model, subgraph = owners[step["subgraph"]]
+        details = {
+            "request": step["request"],
+            "model": model,
+            "units": subgraph.units,
+            "emulated": subgraph.emulated,
+        }
+        times = {key: round(step[key], 3) for key in ("inference_us", "expected_us")}
+        events.append(
+            {
+                "name": names[model] + " (failed)" * step["failed"],
+                "cat": "subgraph",
+                "ph": "X",
+                "pid": 1,
+                "tid": _lane(subgraph.worker),
+                "ts": round(step["began_us"], 3),
+                "dur": round(step["ended_us"] - step["began_us"], 3),
+                "args": details | times,
+            }
+        )
+    return events
+
+
+def losses(result: ScenarioResult, requests: NDArray[Any]) -> list[Event]:
+    return [
+        {
+            "name": f"{record.status}: {base_name(record.graph)}",
+            "cat": record.status,
+            "ph": "i",
+            "s": "t",
+            "pid": 1,
+            "tid": _losses_lane(result),
+            "ts": round(record.ended_ms * 1000, 3),
+            "args": {"request": record.id, "model": record.model, "cause": record.cause},
+        }
+        for record in request_records(result, requests[requests["fate"] != Fate.COMPLETED])
+    ]

@@ -1,0 +1,95 @@
+"""Holds a scenario against its models and the machine, and fills in the defaults that depend on them."""
+
+import asyncio
+
+from app.engine.machine import DEVICES
+from app.engine.scenario import demand
+from app.engine.scenario.seats import seat_workers
+from app.errors import InvalidError, TooLargeError
+from app.formats.band_profile import read_profile
+from app.graph.binding import unsized_inputs
+from app.intake.context import Context
+from benchd import Notice, ScenarioJob
+from benchd.fields import Spec, nearest, quote
+from benchd.jobs import base_name
+from benchd.scenario import MAX_FRAME_REQUESTS, ExecutionMode, ScenarioModel, WorkerSpec
+
+MAX_FILE_BYTES = 16 * 2**20
+"""Of a workload or a profile, which are read whole."""
+_LEVELS: dict[str, type[Spec]] = {"models": ScenarioModel, "workers": WorkerSpec}
+
+
+async def prepare(job: ScenarioJob, context: Context) -> tuple[ScenarioJob, list[Notice]]:
+    models = [
+        model.model_copy(
+            update={"name": model.name or (context.files[ref].name if ref.sha256 else model.graph)}
+        )
+        for ref, model in zip(job.model_refs(), job.models, strict=True)
+    ]
+    name = job.name or " + ".join(dict.fromkeys(base_name(model.label) for model in models))[:255]
+    job = job.model_copy(update={"models": models, "name": name, "timeout_s": _timeout_s(job)})
+    seat_workers(job, DEVICES, context.cpus)
+    await asyncio.to_thread(_check_load, job, context)
+    return job, [*_ignored_keys(job), *_about_models(job, context)]
+
+
+def _timeout_s(job: ScenarioJob) -> float:
+    running_s = 0 if job.execution_mode == ExecutionMode.WORKLOAD else job.running_time_ms / 1000
+    if "timeout_s" not in job.model_fields_set:
+        return job.timeout_s + running_s
+    if job.timeout_s <= running_s:
+        raise InvalidError("invalid_job", f"timeout_s: it would end the run of {running_s:g} s; raise it")
+    return job.timeout_s
+
+
+def _check_load(job: ScenarioJob, context: Context) -> None:
+    for ref, file in context.files.items():
+        if ref.kind == "file" and file.path.stat().st_size > MAX_FILE_BYTES:
+            raise TooLargeError("too_large", f"{ref.field}: it is past the limit of {MAX_FILE_BYTES:,} bytes")
+    if (profile := job.profile_ref()) and profile in context.files:
+        read_profile(context.files[profile].path.read_bytes())
+    frames = demand.frames_of(
+        job, {ref.text: file for ref, file in context.files.items() if ref.kind == "file"}
+    )
+    if sum(step.size for step in frames[0].values()) > MAX_FRAME_REQUESTS:
+        raise InvalidError(
+            "too_many_requests", f"batch_size: a frame may hold {MAX_FRAME_REQUESTS:,} requests; lower it"
+        )
+    if demand.known_requests(job, frames) > (limit := context.settings.max_iterations):
+        raise InvalidError(
+            "too_many_requests",
+            f"the scenario releases more than the {limit:,} requests that can be stored; shorten it,"
+            " lengthen `period_ms`, or raise BENCHD_MAX_ITERATIONS",
+        )
+
+
+def _ignored_keys(job: ScenarioJob) -> list[Notice]:
+    notices = []
+    for path in job.ignored_keys:
+        level = _LEVELS.get(path.partition("[")[0], ScenarioJob)
+        meant = nearest(path.rpartition("].")[2], level.model_fields, cutoff=0.75)
+        hint = f"; did you mean {quote(meant)}?" if meant else ""
+        notices.append(Notice(code="unknown_key", message=f"the key {quote(path)} has no effect{hint}"))
+    return notices
+
+
+def _about_models(job: ScenarioJob, context: Context) -> list[Notice]:
+    facts = {
+        model.label: context.files[ref].model_facts
+        for ref, model in zip(job.model_refs(), job.models, strict=True)
+    }
+    notices = [
+        Notice(code=notice.code, message=f"{label}: {notice.message.partition(';')[0]}")
+        for label, each in facts.items()
+        for notice in unsized_inputs(each.inputs)
+    ]
+    used = {operator.type.upper() for each in facts.values() for operator in each.operators}
+    lacking = {
+        op.upper() for worker in job.workers if worker.emulate for op in worker.emulate.unsupported_ops
+    }
+    if unused := sorted(lacking - used):
+        message = (
+            f"no model uses {', '.join(unused)}, so lacking it changes nothing; GET /models lists operators"
+        )
+        notices.append(Notice(code="unused_operator", message=message))
+    return notices

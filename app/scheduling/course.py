@@ -1,0 +1,150 @@
+"""The course of a scenario: releases, scheduling, and the fate of every request.
+
+It is told the time and what the workers did, so it runs alike against real workers and a virtual clock.
+"""
+
+import math
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from app.scheduling.estimator import Estimator
+from app.scheduling.ledger import Fate, Ledger, Timing
+from app.scheduling.planner import Arrangement, Planner, Task
+from app.scheduling.terms import Request
+from app.scheduling.traffic import Batch, Traffic
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What one model asks for."""
+
+    slo_us: float | None = None
+    fixed_worker: int = 0
+    max_backlog: float = math.inf
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_records: int
+    """Of requests, and of subgraphs run."""
+    max_empty_frames: float = math.inf
+    """Frames in a row in which nothing runs. A stream would otherwise count drops as fast as it could."""
+
+
+class EarlyEnd(Enum):
+    TOO_MANY_RECORDS = auto()
+    NOTHING_RUNS = auto()
+
+
+class Course:
+    def __init__(
+        self,
+        traffic: Traffic,
+        demands: Sequence[Demand],
+        arrangement: Arrangement,
+        estimator: Estimator,
+        limits: Limits,
+        emulated: Set[int] = frozenset(),
+        on_end: Callable[[Request], None] = lambda request: None,
+    ) -> None:
+        self.traffic = traffic
+        self.ledger = Ledger()
+        self.early_end: EarlyEnd | None = None
+        self._demands = demands
+        self._ends = [routes.end for routes in arrangement.routes]
+        self._planner = Planner(
+            arrangement, estimator, lambda request, now: self._end(request, Fate.DROPPED_SLO, now)
+        )
+        self._limits = limits
+        self._emulated = emulated
+        self._on_end = on_end
+        self._released = 0
+        self._backlog = [0] * len(demands)
+        self._unended: dict[int, int] = {}
+        """By batch."""
+        self._last_started_frame = 0
+        self.frames = 0
+        """Those of which a request has been released."""
+
+    @property
+    def next_release_us(self) -> float:
+        return math.inf if self.early_end else self.traffic.next_us()
+
+    @property
+    def over(self) -> bool:
+        return not self._unended and self.next_release_us == math.inf
+
+    def advance(self, now_us: float) -> list[Task]:
+        """Releases what is due and schedules. Returns the tasks to start; call it again at `next_release_us`."""
+        while self.next_release_us <= now_us:
+            self._release(self.traffic.take(), now_us)
+        starts = self._planner.schedule(now_us)
+        if starts:
+            self._last_started_frame = self.traffic.frames
+        elif self.traffic.frames - self._last_started_frame > self._limits.max_empty_frames:
+            self.early_end = EarlyEnd.NOTHING_RUNS
+        return starts
+
+    def _release(self, batch: Batch, now_us: float) -> None:
+        if max(self._released + batch.size, self.ledger.step_count) > self._limits.max_records:
+            self.early_end = EarlyEnd.TOO_MANY_RECORDS
+            return
+        demand, due_us = self._demands[batch.model], batch.scheduled_us
+        deadline_us = due_us + (demand.slo_us or math.inf)
+        self._unended[batch.id] = batch.size
+        for number in range(self._released, self._released + batch.size):
+            request = Request(
+                number, batch.model, due_us, deadline_us, batch.frame, batch.id, demand.fixed_worker
+            )
+            request.released_us, request.ready_us = now_us, due_us
+            self._backlog[batch.model] += 1
+            if self._backlog[batch.model] > demand.max_backlog:
+                self._end(request, Fate.DROPPED_BACKLOG, now_us)
+            else:
+                self._planner.submit(request)
+        self._released += batch.size
+        self.frames = self.traffic.frames
+
+    def finished(self, worker: int, timing: Timing, now_us: float) -> None:
+        task = self._planner.finish(worker, timing.inference_us, now_us)
+        self._account(task, timing, failed=False)
+        if task.request.done == self._ends[task.request.model]:
+            self._end(task.request, Fate.COMPLETED, now_us)
+
+    def failed(self, worker: int, sent_us: float, now_us: float) -> None:
+        """The worker is set aside. The request that it was running fails, and is not run a second time."""
+        if task := self._planner.set_aside(worker):
+            task.request.last_worker = worker
+            self._account(task, Timing(sent_us, now_us, 0), failed=True)
+            self._end(task.request, Fate.FAILED_WORKER, now_us)
+
+    def restored(self, worker: int) -> None:
+        self._planner.restore(worker)
+
+    def give_up_waiting(self, now_us: float) -> None:
+        """Fails the requests that wait for a worker which will not be back in time."""
+        for request in self._planner.take_parked():
+            self._end(request, Fate.FAILED_NO_WORKER, now_us)
+
+    def _account(self, task: Task, timing: Timing, failed: bool) -> None:
+        request = task.request
+        if not request.steps:
+            request.started_us = timing.began_us
+        request.steps += 1
+        request.waited_us += timing.began_us - request.ready_us
+        request.ready_us = timing.ended_us
+        request.inference_us += timing.inference_us
+        request.emulated |= task.subgraph.worker in self._emulated
+        self.ledger.add_step(task, timing, failed)
+
+    def _end(self, request: Request, fate: Fate, now_us: float) -> None:
+        if fate != Fate.COMPLETED:
+            request.waited_us += now_us - request.ready_us
+        self.ledger.add_request(request, fate, now_us)
+        self._on_end(request)
+        self._backlog[request.model] -= 1
+        self._unended[request.batch] -= 1
+        if not self._unended[request.batch]:
+            del self._unended[request.batch]
+            self.traffic.ended(request.batch, now_us)

@@ -1,0 +1,153 @@
+"""Divides a model among workers that each support some of its operators.
+
+A *unit* is a group of operators that the same workers support. Sets of units are bit masks.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from app.errors import RunError
+from app.graph.dataflow import Dataflow
+from benchd.scenario import Preparation
+
+MAX_UNITS = 64
+
+
+def members(mask: int) -> list[int]:
+    return [unit for unit in range(mask.bit_length()) if mask >> unit & 1]
+
+
+@dataclass(frozen=True)
+class Partition:
+    units: Sequence[frozenset[int]]
+    """Each unit's operators."""
+    needs: Sequence[int]
+    """For each unit, the earlier ones whose tensors it reads."""
+    pieces: Sequence[tuple[int, int]]
+    """Each subgraph to make, as (worker, units)."""
+
+    @property
+    def everything(self) -> int:
+        return (1 << len(self.units)) - 1
+
+    def operators(self, mask: int) -> frozenset[int]:
+        return frozenset().union(*(self.units[unit] for unit in members(mask)))
+
+    def needed_by(self, mask: int) -> int:
+        needed = 0
+        for unit in members(mask):
+            needed |= self.needs[unit]
+        return needed & ~mask
+
+
+class _Node(Protocol):
+    @property
+    def index(self) -> int: ...
+    @property
+    def inputs(self) -> Iterable[int]: ...
+    @property
+    def outputs(self) -> Iterable[int]: ...
+
+
+@dataclass(frozen=True)
+class _Unit:
+    index: int
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+Node = TypeVar("Node", bound=_Node)
+
+
+def _absorb(pending: list[Node], known: set[int], wanted: Callable[[int], bool]) -> list[int]:
+    """Takes wanted nodes whose inputs are known until none is left. One sweep does, as they are in order."""
+    taken, left = [], []
+    for node in pending:
+        if wanted(node.index) and known.issuperset(node.inputs):
+            taken.append(node.index)
+            known.update(node.outputs)
+        else:
+            left.append(node)
+    pending[:] = left
+    return taken
+
+
+def _alternate(nodes: Sequence[_Node], inputs: Iterable[int], supported: Set[int]) -> list[list[int]]:
+    """One worker's pieces: all that it supports and is ready, then all that it does not, and so on."""
+    pending, known, pieces = list(nodes), set(inputs), []
+    while pending:
+        pieces.append(_absorb(pending, known, supported.__contains__))
+        pieces.append(_absorb(pending, known, lambda index: index not in supported))
+    return [piece for piece in pieces if piece]
+
+
+def _worth_sending(flow: Dataflow, supported: Set[int], minimum: int) -> set[int]:
+    pieces = _alternate(flow.operators, flow.inputs, supported)
+    return {index for piece in pieces if piece[0] in supported and len(piece) >= minimum for index in piece}
+
+
+def whole(flow: Dataflow, workers: Iterable[int]) -> Partition:
+    return Partition([frozenset(op.index for op in flow.operators)], [0], [(worker, 1) for worker in workers])
+
+
+def partition(
+    flow: Dataflow, cpus: Sequence[int], others: Mapping[int, Set[int]], kind: Preparation, minimum: int
+) -> Partition:
+    """`cpus` are the workers that run everything; `others` gives the operators that each other one runs."""
+    if kind == Preparation.NO_FALLBACK_SUBGRAPH or not flow.operators:
+        return whole(flow, sorted([*cpus, *others]))
+    usable = {worker: _worth_sending(flow, supported, minimum) for worker, supported in others.items()}
+    takers = {
+        op.index: sorted([*cpus, *(w for w in usable if op.index in usable[w])]) for op in flow.operators
+    }
+    if stranded := next((op for op in flow.operators if not takers[op.index]), None):
+        raise RunError(
+            "unsupported_operator",
+            f"no worker takes operator {stranded.index} ({stranded.type}), which is unsupported or in a piece"
+            " below `minimum_subgraph_size`; add a CPU worker",
+        )
+
+    pending, known, units = list(flow.operators), set(flow.inputs), []
+    while pending:
+        alike = {index for index, workers in takers.items() if workers == takers[pending[0].index]}
+        units.append(frozenset(_absorb(pending, known, alike.__contains__)))
+        if len(units) > MAX_UNITS:
+            raise RunError(
+                "too_many_subgraphs",
+                f"it falls into more than {MAX_UNITS} units; raise `minimum_subgraph_size`",
+            )
+    nodes = [_Unit(index, *flow.boundary(unit)) for index, unit in enumerate(units)]
+    needs = [_mask(a.index for a in nodes if set(a.outputs) & set(b.inputs)) for b in nodes]
+
+    pieces: set[tuple[int, int]] = set()
+    for worker in (*cpus, *others):
+        own = {index for index, unit in enumerate(units) if worker in takers[min(unit)]}
+        if kind == Preparation.FALLBACK_PER_WORKER:
+            for piece in _alternate(nodes, flow.inputs, own):
+                pieces.update((taker, _mask(piece)) for taker in ([worker] if piece[0] in own else cpus))
+        elif kind == Preparation.MERGE_UNIT_SUBGRAPH:
+            pieces.update((worker, mask) for mask in _merged(nodes, own))
+        else:
+            pieces.update((worker, 1 << index) for index in own)
+    return Partition(units, needs, sorted(pieces))
+
+
+def _mask(units: Iterable[int]) -> int:
+    return sum(1 << unit for unit in units)
+
+
+def _merged(nodes: Sequence[_Unit], own: Set[int]) -> list[int]:
+    """Each unit, and each run of units that joins two shorter ones of which the first feeds all of the second."""
+    runs: dict[tuple[int, int], tuple[set[int], set[int]]] = {}  # [start, stop) -> what it reads and makes
+    for length in range(1, len(nodes) + 1):
+        for start in range(len(nodes) - length + 1):
+            stop = start + length
+            halves = ((runs.get((start, cut)), runs.get((cut, stop))) for cut in range(start + 1, stop))
+            if start in own if length == 1 else any(a and b and b[0] <= a[1] for a, b in halves):
+                made = {tensor for node in nodes[start:stop] for tensor in node.outputs}
+                runs[start, stop] = (
+                    {tensor for node in nodes[start:stop] for tensor in node.inputs} - made,
+                    made,
+                )
+    return [_mask(range(start, stop)) for start, stop in runs]

@@ -1,0 +1,202 @@
+"""Holds the queues, asks each scheduler in turn, and carries out what it decides."""
+
+import math
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from app.scheduling.estimator import Estimator
+from app.scheduling.routes import Routes, Transfer
+from app.scheduling.schedulers import Policy
+from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation, Subgraph
+
+
+class Task(NamedTuple):
+    request: Request
+    subgraph: Subgraph
+    expected_us: float
+
+
+@dataclass(slots=True)
+class _Worker:
+    available: bool
+    running: Task | None = None
+    due_us: float = 0
+    queued: deque[Task] = field(default_factory=deque)
+    queued_us: float = 0
+
+    def wait_us(self, now_us: float) -> float:
+        if not self.available:
+            return math.inf
+        # A task past its estimate is taken to need as long again as it has overrun.
+        return self.queued_us + (max(abs(self.due_us - now_us), 1) if self.running else 0)
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """What stays the same through a run."""
+
+    workers: Sequence[int]
+    routes: Sequence[Routes]
+    """By model."""
+    queue_of: Sequence[int]
+    policies: Sequence[Policy]
+    """By queue."""
+    window: int | None
+    transfer_us: Transfer
+
+
+class Planner:
+    def __init__(
+        self, arrangement: Arrangement, estimator: Estimator, on_drop: Callable[[Request, float], None]
+    ) -> None:
+        self._arrangement = arrangement
+        self._estimator = estimator
+        self._on_drop = on_drop
+        self._workers = [
+            _Worker(worker in arrangement.workers) for worker in range(max(arrangement.workers) + 1)
+        ]
+        # Ordered sets that give up their first members and any other in constant time.
+        self._queues: list[OrderedDict[Request, None]] = [OrderedDict() for _ in arrangement.policies]
+        self._parked: list[Request] = []
+        """Requests that only a worker which is set aside can run. In a queue they would fill its window."""
+        self._set_aside = 0
+        self._reservations: Counter[Subgraph] = Counter()
+        wholes = {
+            (subgraph.model, subgraph.worker): subgraph
+            for routes in arrangement.routes
+            for subgraph in routes.subgraphs
+            if subgraph.units == routes.end
+        }
+        expected_us = estimator.expected_us
+        self._costs = Costs(
+            self._plan, lambda subgraph: expected_us[subgraph.id], lambda *key: wholes.get(key)
+        )
+
+    def _plan(self, request: Request, waits_us: Sequence[float]) -> Plan:
+        routes = self._arrangement.routes[request.model]
+        return routes.plan(request, waits_us, self._estimator.expected_us, self._arrangement.transfer_us)
+
+    def submit(self, request: Request) -> None:
+        """A new request, or the rest of one, goes to the back of its queue."""
+        if self._set_aside and not self._can_run(request):
+            self._parked.append(request)
+        else:
+            self._queues[self._arrangement.queue_of[request.model]][request] = None
+
+    def _can_run(self, request: Request) -> bool:
+        if self._arrangement.policies[self._arrangement.queue_of[request.model]].fixed:
+            return self._workers[request.fixed_worker].available
+        return self._plan(request, [worker.wait_us(0) for worker in self._workers]).finish_us < math.inf
+
+    def schedule(self, now_us: float) -> list[Task]:
+        """One pass. Returns the tasks to start now."""
+        for policy, queue in zip(self._arrangement.policies, self._queues, strict=True):
+            # A drop leaves free the worker that it was meant for, so the scheduler is asked again.
+            while queue and self._consult(policy, queue, now_us):
+                pass
+        starts = []
+        for worker in self._workers:
+            if worker.queued and not worker.running:
+                worker.running = task = worker.queued.popleft()
+                worker.queued_us = worker.queued_us - task.expected_us if worker.queued else 0
+                worker.due_us = now_us + task.expected_us
+                starts.append(task)
+        return starts
+
+    def _consult(self, policy: Policy, queue: OrderedDict[Request, None], now_us: float) -> bool:
+        """Returns whether a request was dropped."""
+        workers, expected_us = self._workers, self._estimator.expected_us
+        idle = [
+            at
+            for at, worker in enumerate(workers)
+            if worker.available and not (worker.running or worker.queued)
+        ]
+        if not idle and not policy.fixed:
+            return False
+        reserved_us = [0.0] * len(workers)
+        for subgraph, count in self._reservations.items():
+            reserved_us[subgraph.worker] += count * expected_us[subgraph.id]
+        situation = Situation(now_us, idle, [worker.wait_us(now_us) for worker in workers], reserved_us)
+        window = islice(queue, self._arrangement.window) if policy.windowed else queue
+        dropped = False
+        for decision in list(policy.schedule(window, situation, self._costs)):
+            del queue[decision.request]
+            if not isinstance(decision, Dispatch):
+                self._drop(decision.request, decision.steps, now_us)
+            elif self._dispatch(decision, now_us):
+                continue
+            dropped = True
+        return dropped
+
+    def _dispatch(self, decision: Dispatch, now_us: float) -> bool:
+        """Under every scheduler, a request is dropped if even this one step would end past its deadline."""
+        request, subgraph, reservation = decision
+        worker, expected_us = self._workers[subgraph.worker], self._estimator.expected_us[subgraph.id]
+        if now_us + worker.wait_us(now_us) + expected_us > request.deadline_us:
+            self._drop(request, (subgraph,), now_us)
+            return False
+        self._reserve(request, reservation)
+        worker.queued.append(Task(request, subgraph, expected_us))
+        worker.queued_us += expected_us
+        return True
+
+    def _drop(self, request: Request, steps: Sequence[Subgraph], now_us: float) -> None:
+        for subgraph in steps:
+            worker = self._workers[subgraph.worker]
+            upcoming = worker.running or (worker.queued[0] if worker.queued else None)
+            if not (upcoming and upcoming.subgraph is subgraph):
+                self._estimator.doubt(subgraph.id, request.released_us)
+        self._reserve(request, None)
+        self._on_drop(request, now_us)
+
+    def _reserve(self, request: Request, subgraph: Subgraph | None) -> None:
+        if old := request.reserved:
+            self._reservations[old] -= 1
+            if not self._reservations[old]:
+                del self._reservations[old]
+        if subgraph:
+            self._reservations[subgraph] += 1
+        request.reserved = subgraph
+
+    def finish(self, worker_id: int, inference_us: float, now_us: float) -> Task:
+        """The worker's task has run. What is left of its request is queued again."""
+        worker = self._workers[worker_id]
+        assert worker.running
+        task, worker.running = worker.running, None
+        request, subgraph, _ = task
+        self._estimator.observe(subgraph.id, inference_us, now_us)
+        request.done |= subgraph.units
+        request.last_worker = worker_id
+        if request.done != self._arrangement.routes[request.model].end:
+            self.submit(request)
+        return task
+
+    def set_aside(self, worker_id: int) -> Task | None:
+        """Returns the task that was running. Those behind it are scheduled anew."""
+        worker, self._workers[worker_id] = self._workers[worker_id], _Worker(available=False)
+        self._set_aside += 1
+        if worker.running:
+            self._reserve(worker.running.request, None)
+        self._resubmit([task.request for task in worker.queued])
+        return worker.running
+
+    def restore(self, worker_id: int) -> None:
+        self._workers[worker_id].available = True
+        self._set_aside -= 1
+        self._resubmit(self.take_parked())
+
+    def take_parked(self) -> list[Request]:
+        parked, self._parked = self._parked, []
+        for request in parked:
+            self._reserve(request, None)
+        return parked
+
+    def _resubmit(self, first: Sequence[Request]) -> None:
+        waiting = [*first, *(request for queue in self._queues for request in queue)]
+        for queue in self._queues:
+            queue.clear()
+        for request in waiting:
+            self.submit(request)

@@ -1,0 +1,96 @@
+"""The ways through one model's subgraphs, and the search for the earliest."""
+
+from collections.abc import Callable, Sequence
+
+from app.scheduling.partition import Partition
+from app.scheduling.terms import Plan, Request, Subgraph
+
+Transfer = Callable[[int, int, int], float]
+"""Microseconds to hand so many bytes from one worker to another: (source, destination, bytes)."""
+_Way = tuple[float, int, int, tuple[Subgraph, ...]]
+"""Its finish time, two keys that break ties, and its steps. The least is the best."""
+
+
+class Routes:
+    """A state is the set of units that have run."""
+
+    def __init__(
+        self,
+        partition: Partition,
+        subgraphs: Sequence[Subgraph],
+        live_bytes: Callable[[int], int],
+        in_order: bool,
+    ) -> None:
+        """`in_order` runs units by their numbers; otherwise any subgraph may follow those that it needs."""
+        self.subgraphs = subgraphs
+        self.end = partition.everything
+        self._in_order = in_order
+        needs = {
+            subgraph: (subgraph.units & -subgraph.units) - 1
+            if in_order
+            else partition.needed_by(subgraph.units)
+            for subgraph in subgraphs
+        }
+        moves: dict[int, list[Subgraph]] = {}
+        pending = [0]
+        while pending:
+            if (state := pending.pop()) not in moves:
+                moves[state] = [s for s in subgraphs if not s.units & state and not needs[s] & ~state]
+                pending += [state | subgraph.units for subgraph in moves[state]]
+        self.moves: dict[int, list[Subgraph]] = {}
+        """From each state that leads to the end, the subgraphs that still do."""
+        for state in sorted(moves, reverse=True):
+            onward = [s for s in moves[state] if state | s.units == self.end or state | s.units in self.moves]
+            if onward:
+                self.moves[state] = onward
+        self._states = sorted(self.moves)
+        self._live_bytes = {state: live_bytes(state) for state in self._states}
+
+    def plan(
+        self, request: Request, waits_us: Sequence[float], expected_us: Sequence[float], transfer_us: Transfer
+    ) -> Plan:
+        """Ties go as in Band: to the shortest last step, or out of order to the lowest first step's units;
+        then to the last worker."""
+        best: dict[int, dict[int, _Way]] = {request.done: {request.last_worker: (0.0, 0, 0, ())}}
+        for state in self._states:
+            if (arrivals := best.get(state)) is None:
+                continue
+            ready: dict[int, _Way] = {}
+            for subgraph in self.moves[state]:
+                worker = subgraph.worker
+                if not state:
+                    way = arrivals[request.last_worker]
+                elif (way := ready.get(worker, _NOT_YET)) is _NOT_YET:
+                    size = self._live_bytes[state]
+                    way = ready[worker] = min(
+                        (finish + transfer_us(source, worker, size), first, second, steps)
+                        for source, (finish, first, second, steps) in arrivals.items()
+                    )
+                steps = (*way[3], subgraph)
+                finish = max(way[0], waits_us[worker]) + expected_us[subgraph.id]
+                way = finish, -state if self._in_order else steps[0].units, -subgraph.id, steps
+                rivals = best.setdefault(state | subgraph.units, {})
+                if worker not in rivals or way < rivals[worker]:
+                    rivals[worker] = way
+        finish, _, _, steps = min(best[self.end].values())
+        return Plan(finish, steps, steps[1] if self._in_order and len(steps) > 1 else None)
+
+    def through_each(self) -> list[tuple[Subgraph, ...]]:
+        """Complete routes that between them use every subgraph that a request can reach."""
+        before: dict[int, tuple[Subgraph, ...]] = {0: ()}
+        routes: list[tuple[Subgraph, ...]] = []
+        covered: set[Subgraph] = set()
+        for state in self._states:
+            for subgraph in self.moves[state]:
+                route, reached = (*before[state], subgraph), state | subgraph.units
+                before.setdefault(reached, route)
+                if subgraph not in covered:
+                    while reached != self.end:
+                        route += (min(self.moves[reached], key=lambda step: (step in covered, -step.units)),)
+                        reached |= route[-1].units
+                    routes.append(route)
+                    covered.update(route)
+        return routes
+
+
+_NOT_YET: _Way = (0.0, 0, 0, ())

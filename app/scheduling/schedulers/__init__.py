@@ -1,0 +1,35 @@
+"""One module for each scheduler."""
+
+from dataclasses import dataclass
+
+from app.scheduling.schedulers import (
+    fixed_worker,
+    heft,
+    heft_reserved,
+    least_slack,
+    round_robin,
+    shortest_expected_latency,
+)
+from app.scheduling.terms import Schedule
+from benchd.scenario import Scheduler
+
+
+@dataclass(frozen=True)
+class Policy:
+    schedule: Schedule
+    splits: bool = True
+    """Otherwise its models run whole, whatever `subgraph_preparation_type` says."""
+    windowed: bool = True
+    fixed: bool = False
+    """Its requests run only on their model's `worker_id`."""
+
+
+POLICIES = {
+    Scheduler.FIXED_WORKER: Policy(fixed_worker.schedule, splits=False, windowed=False, fixed=True),
+    Scheduler.FIXED_WORKER_GLOBAL_QUEUE: Policy(fixed_worker.schedule_when_idle, splits=False, fixed=True),
+    Scheduler.ROUND_ROBIN: Policy(round_robin.schedule, splits=False, windowed=False),
+    Scheduler.SHORTEST_EXPECTED_LATENCY: Policy(shortest_expected_latency.schedule),
+    Scheduler.LEAST_SLACK_TIME_FIRST: Policy(least_slack.schedule),
+    Scheduler.HEFT: Policy(heft.schedule),
+    Scheduler.HEFT_RESERVED: Policy(heft_reserved.schedule),
+}

@@ -1,0 +1,34 @@
+"""Finds the request whose best plan finishes last, planning once for all that are at one stage."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from app.scheduling.terms import Plan, Request
+
+
+class Contenders:
+    def __init__(self, window: Iterable[Request], plan: Callable[[Request, Sequence[float]], Plan]) -> None:
+        self._plan = plan
+        self._stages: dict[Hashable, deque[tuple[int, Request]]] = {}
+        for position, request in enumerate(window):
+            if (stage := request.stage) not in self._stages:
+                self._stages[stage] = deque()
+            self._stages[stage].append((position, request))
+
+    def __bool__(self) -> bool:
+        return bool(self._stages)
+
+    def take_latest(self, waits_us: Sequence[float]) -> tuple[Request, Plan]:
+        """Ties go to the earliest in the queue."""
+        heads = (waiting[0] for waiting in self._stages.values())
+        plans = [(self._plan(request, waits_us), position, request) for position, request in heads]
+        plan, _, request = max(plans, key=lambda entry: (entry[0].finish_us, -entry[1]))
+        waiting = self._stages[request.stage]
+        waiting.popleft()
+        if not waiting:
+            del self._stages[request.stage]
+        return request, plan
+
+    def pass_over(self, request: Request) -> None:
+        """Leaves out every other request at its stage."""
+        self._stages.pop(request.stage, None)

@@ -1,0 +1,32 @@
+"""Heterogeneous earliest finish time, as Band has it: the request whose best plan finishes last goes first.
+
+If its first worker is busy it is set aside, and the others are planned as if it were queued there.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from app.scheduling.schedulers.contenders import Contenders
+from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation
+
+
+def choose(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[tuple[Request, Plan]]:
+    idle, waits_us, pending = set(situation.idle), list(situation.waits_us), list(window)
+    while pending and idle:
+        contenders, assumed_us = Contenders(pending, costs.plan), list(waits_us)
+        while contenders:
+            request, plan = contenders.take_latest(assumed_us)
+            first = plan.steps[0]
+            if first.worker in idle:
+                break
+            assumed_us[first.worker] += costs.expected_us(first)
+        else:
+            return
+        pending.remove(request)
+        idle.remove(first.worker)
+        waits_us[first.worker] += costs.expected_us(first)
+        yield request, plan
+
+
+def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:
+    for request, plan in choose(window, situation, costs):
+        yield Dispatch(request, plan.steps[0])

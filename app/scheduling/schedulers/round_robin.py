@@ -1,0 +1,17 @@
+"""Each idle worker, in ascending order, takes the oldest request that it can run."""
+
+from collections.abc import Iterable, Iterator
+
+from app.scheduling.terms import Costs, Dispatch, Request, Situation
+
+
+def schedule(queue: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:
+    idle = list(situation.idle)
+    for request in queue:
+        if not idle:
+            return
+        for worker in idle:
+            if subgraph := costs.whole(request.model, worker):
+                idle.remove(worker)
+                yield Dispatch(request, subgraph)
+                break

@@ -1,0 +1,116 @@
+"""The result of a scenario. docs/scenarios.md defines each figure."""
+
+from pydantic import BaseModel, Field
+
+from benchd.fields import Choice
+from benchd.jobs import Device
+from benchd.latency import RuntimeInfo
+from benchd.scenario import Cluster, Preparation, Scheduler
+
+
+class Distribution(BaseModel):
+    """Every figure is null where there were no samples."""
+
+    p50_ms: float | None = None
+    p95_ms: float | None = None
+    p99_ms: float | None = None
+    mean_ms: float | None = None
+    min_ms: float | None = None
+    max_ms: float | None = None
+
+
+class ProfileSource(Choice):
+    MEASURED = "measured"
+    FILE = "file"
+    STORED = "stored"
+    ESTIMATED = "estimated"
+
+
+class SubgraphResult(BaseModel):
+    id: int
+    worker: int
+    emulated: bool
+    units: list[int]
+    operators: int
+    scheduled: bool = Field(description="False for a whole model that was only profiled, as a yardstick.")
+    profiled_us: float
+    profile_source: ProfileSource
+    expected_us: float = Field(description="The smoothed estimate at the end of the run.")
+    runs: int
+
+
+class ModelResult(BaseModel):
+    graph: str
+    sha256: str
+    scheduler: Scheduler
+    subgraph_preparation_type: Preparation = Field(description="The one in force for this model.")
+    slo_us: float | None
+    requests: int
+    completed: int
+    dropped: int
+    failed: int
+    slo_satisfaction: float | None
+    latency: Distribution
+    queue_wait: Distribution
+    subgraphs: list[SubgraphResult]
+    outputs_verified: bool | None
+    outputs_max_difference: float | None = Field(description="0 means that they are bit-identical.")
+
+
+class WorkerResult(BaseModel):
+    id: int
+    device: Device
+    emulated: bool
+    num_threads: int
+    cpu_masks: Cluster | list[int]
+    cpus: list[int]
+    busy_fraction: float
+    subgraphs_run: int
+    failures: int
+
+
+class PlannerResult(BaseModel):
+    cpus: list[int]
+    passes: int
+    pass_mean_us: float
+    release_lateness: Distribution
+
+
+class ScenarioResult(BaseModel):
+    models: list[ModelResult]
+    workers: list[WorkerResult]
+    planner: PlannerResult
+    frames: int
+    duration_ms: float
+    throughput_requests_per_s: float
+    slo_satisfaction: float | None
+    simulated: bool
+    runtime: RuntimeInfo
+
+
+class RequestStatus(Choice):
+    COMPLETED = "completed"
+    DROPPED = "dropped"
+    FAILED = "failed"
+
+
+class RequestRecord(BaseModel):
+    """One request. Points in time count from the start of the run."""
+
+    id: int
+    model: int = Field(description="A position in `models`.")
+    graph: str
+    frame: int
+    status: RequestStatus
+    cause: str | None = Field(description="`slo` or `backlog` if dropped; `worker` or `no_worker` if failed.")
+    worker: int | None = Field(description="The last one that ran a part of it.")
+    emulated: bool = Field(description="An emulated worker ran a part of it.")
+    subgraphs: int
+    scheduled_ms: float
+    released_ms: float
+    started_ms: float | None
+    ended_ms: float
+    latency_ms: float | None
+    queue_wait_ms: float
+    inference_ms: float
+    slo_met: bool | None
