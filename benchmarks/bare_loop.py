@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 
@@ -36,7 +37,11 @@ def main(figure: str, path: str, amount: str, *cpus: str) -> None:
     interpreter = Interpreter(model_path=path, num_threads=1)
     interpreter.allocate_tensors()
     for tensor in interpreter.get_input_details():
-        interpreter.tensor(tensor["index"])().fill(tensor["quantization"][1])
+        values = interpreter.tensor(tensor["index"])
+        values().fill(tensor["quantization"][1])
+        if figure == "rate":  # A scenario's inputs are random, and a latency job's are zeros.
+            low, high = (-128, 128) if tensor["dtype"] == np.int8 else (-1, 1)
+            values()[...] = np.random.default_rng(0).uniform(low, high, tensor["shape"])
     for _ in range(5):
         interpreter.invoke()
     print({"p50": p50, "rate": rate}[figure](interpreter.invoke, float(amount)))

@@ -10,7 +10,7 @@ from app.graph.networks import conv_chain
 from benchd import Client
 from benchmarks.harness import model, print_ratio, scenario, server
 
-ROUNDS, SECONDS = 15, 1.5
+ROUNDS, SECONDS = 31, 1.0
 SCHEDULERS = "round_robin", "heterogeneous_earliest_finish_time"
 CPUS = sorted(os.sched_getaffinity(0))[-2:]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -35,7 +36,12 @@ def server() -> Iterator[Client]:
         ) as process:
             assert process.stderr
             try:
-                with Client(process.stderr.readline().split()[2]) as client:
+                address = re.match(
+                    r"Serving on (http://127\.0\.0\.1:\d+) ", said := process.stderr.readline()
+                )
+                if not address:
+                    sys.exit(f"the server did not start: {said}")
+                with Client(address[1]) as client:
                     yield client
             finally:
                 process.terminate()

@@ -110,7 +110,15 @@ class Course:
         task = self._planner.finish(worker, timing.inference_us, now_us)
         self._account(task, timing, failed=False)
         if task.request.done == self._ends[task.request.model]:
-            self._end(task.request, Fate.COMPLETED, now_us)
+            self._end(task.request, Fate.COMPLETED, now_us, timing.ended_us)
+
+    def foregone(self, most: int) -> list[Request]:
+        """See `Planner.foregone`."""
+        return self._planner.foregone(most)
+
+    def took(self, worker: int, request: Request, now_us: float) -> None:
+        """A worker that had finished began a foregone request by itself."""
+        self._planner.hand_over(worker, request, now_us)
 
     def failed(self, worker: int, sent_us: float, now_us: float) -> None:
         """The worker is set aside. The request that it was running fails, and is not run a second time."""
@@ -138,10 +146,10 @@ class Course:
         request.emulated |= task.subgraph.worker in self._emulated
         self.ledger.add_step(task, timing, failed)
 
-    def _end(self, request: Request, fate: Fate, now_us: float) -> None:
+    def _end(self, request: Request, fate: Fate, now_us: float, ended_us: float | None = None) -> None:
         if fate != Fate.COMPLETED:
             request.waited_us += now_us - request.ready_us
-        self.ledger.add_request(request, fate, now_us)
+        self.ledger.add_request(request, fate, ended_us or now_us)
         self._on_end(request)
         self._backlog[request.model] -= 1
         self._unended[request.batch] -= 1

@@ -4,7 +4,7 @@ import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from app.scheduling.estimator import Estimator
@@ -160,6 +160,44 @@ class Planner:
         if subgraph:
             self._reservations[subgraph] += 1
         request.reserved = subgraph
+
+    def foregone(self, most: int) -> list[Request]:
+        """Requests that would go, in this order, to whichever worker finishes next.
+
+        It holds only while no request arrives and every model runs whole.
+        """
+        waiting = [
+            (policy, queue)
+            for policy, queue in zip(self._arrangement.policies, self._queues, strict=True)
+            if queue
+        ]
+        workers, window = self._arrangement.workers, self._arrangement.window
+        if len(waiting) != 1 or not all(
+            self._workers[at].running and not self._workers[at].queued for at in workers
+        ):
+            return []
+        policy, queue = waiting[0]
+        if policy.foresee is None:
+            return []
+
+        def is_free_to_go(request: Request) -> bool:
+            """A deadline is checked at the moment of dispatch."""
+            return request.deadline_us == math.inf and all(
+                self._costs.whole(request.model, at) for at in workers
+            )
+
+        upcoming = islice(queue, window and most + window)
+        return list(
+            islice(takewhile(is_free_to_go, policy.foresee(upcoming, window, workers, self._costs)), most)
+        )
+
+    def hand_over(self, worker_id: int, request: Request, now_us: float) -> None:
+        """An idle worker has begun a foregone request."""
+        del self._queues[self._arrangement.queue_of[request.model]][request]
+        subgraph, worker = self._costs.whole(request.model, worker_id), self._workers[worker_id]
+        assert subgraph
+        worker.running = Task(request, subgraph, self._estimator.expected_us[subgraph.id])
+        worker.due_us = now_us + worker.running.expected_us
 
     def finish(self, worker_id: int, inference_us: float, now_us: float) -> Task:
         """The worker's task has run. What is left of its request is queued again."""

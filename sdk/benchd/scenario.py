@@ -147,7 +147,7 @@ _Workload = Annotated[
 _OWN_KEYS = {
     *BaseJob.model_fields,
     *("kind", "default_workers", "verify_outputs", "allow_missing_devices", "closed_loop", "max_backlog"),
-    *("fill", "seed", "queue", "emulate"),
+    *("plan_ahead", "fill", "seed", "queue", "emulate"),
 }
 _SPELLINGS = {"model_profile": "profile_data_path"}
 
@@ -188,6 +188,7 @@ class ScenarioJob(BaseJob):
         Annotated[Scheduler, BeforeValidator(lambda value: Scheduler._missing_(value) or value)]
     ] = Field(min_length=1, max_length=MAX_MODELS)
     schedule_window_size: Annotated[Integer, Field(ge=1, lt=2**31)] | None = None
+    plan_ahead: bool = True
     subgraph_preparation_type: Preparation = Preparation.MERGE_UNIT_SUBGRAPH
     minimum_subgraph_size: Integer = Field(7, ge=1, lt=2**31)
     verify_outputs: bool = False

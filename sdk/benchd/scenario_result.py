@@ -73,6 +73,7 @@ class PlannerResult(BaseModel):
     cpus: list[int]
     passes: int
     pass_mean_us: float
+    taken_ahead: int = Field(description="Requests that workers took without waking the planner.")
     release_lateness: Distribution
 
 

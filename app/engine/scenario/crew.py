@@ -16,6 +16,7 @@ from app.engine.processes import Parent, Worker
 from app.engine.scenario.blueprint import Blueprint
 from app.engine.scenario.seats import Seat
 from app.engine.scenario.tensors import Arena, new_memory
+from app.engine.scenario.tickets import TicketOffice
 from app.engine.scenario.worker import COMMAND, PING, REPLY, Brief, serve
 from app.errors import RunError
 from app.scheduling.routes import Transfer
@@ -49,6 +50,7 @@ class Crew:
             )
             for seat in seats
         }
+        self.tickets = TicketOffice([seat.id for seat in seats])
         self._workers: dict[int, Worker[None]] = {}
         self.channels: dict[int, int] = {}
         """The worker behind each descriptor to wait on."""
@@ -56,7 +58,9 @@ class Crew:
     def start(self, worker: int) -> None:
         """Its first reply says that it is ready."""
         self._workers[worker] = process = Worker(
-            self._parent, partial(serve, brief=self._briefs[worker]), [self._memory]
+            self._parent,
+            partial(serve, brief=self._briefs[worker]),
+            [*self.tickets.descriptors, self._memory],
         )
         process.stage = "loading or running a subgraph"
         self.channels[process.channel.fileno()] = worker
@@ -64,6 +68,7 @@ class Crew:
     def stop(self, worker: int) -> None:
         self.channels = {channel: each for channel, each in self.channels.items() if each != worker}
         self._workers.pop(worker).stop()
+        self.tickets.forget(worker)
 
     def close(self) -> None:
         for worker in list(self._workers):

@@ -6,28 +6,33 @@ import select
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from app.engine.cpus import wake_promptly
 from app.engine.scenario.crew import Crew
+from app.engine.scenario.tickets import CAPACITY
 from app.errors import ServiceError
 from app.scheduling.course import Course
 from app.scheduling.ledger import Timing
 from app.scheduling.terms import Request
 from benchd import Notice
 
-_PROGRESS_INTERVAL_US = 500_000
+_PROGRESS_INTERVAL_US = 1_000_000
 _MAX_STRIKES = 3
 """With no end to the running time, requests stop waiting for a worker after it fails this often in a row."""
 
 
 class Loop:
-    def __init__(self, crew: Crew, retry_after_us: float, end_us: float) -> None:
+    def __init__(self, crew: Crew, retry_after_us: float, end_us: float, plans_ahead: bool) -> None:
+        self._plans_ahead = plans_ahead
+        self._offered: list[Request] = []
+        self._origin_ns = 0
         self._crew = crew
         self._retry_after_us = retry_after_us
         self._end_us = end_us
         self._slots: dict[Request, int] = {}
-        self._sent_us: dict[int, float] = {}
+        self._sent: dict[int, tuple[Request, float]] = {}
+        """By worker, its latest request and when that began."""
         self._retry_at_us: dict[int, float] = {}
         """The workers that are set aside. Infinite for one that is loading again."""
         self._strikes: dict[int, int] = {}
@@ -35,6 +40,7 @@ class Loop:
         self.warnings: list[Notice] = []
         self.passes = 0
         self.planning_us = 0.0
+        self.taken_ahead = 0
 
     def release_slot(self, request: Request) -> None:
         if (slot := self._slots.pop(request, None)) is not None:
@@ -44,41 +50,64 @@ class Loop:
         wake_promptly()
         gc.collect()
         gc.disable()
-        crew, slots, clock = self._crew, self._slots, time.monotonic_ns
-        origin_ns, report_at_us = clock(), float(_PROGRESS_INTERVAL_US)
+        crew, slots, clock = self._crew, self._slots, self._now_us
+        self._origin_ns, report_at_us = time.monotonic_ns(), float(_PROGRESS_INTERVAL_US)
         while True:
-            now_us = (clock() - origin_ns) / 1000
-            starts = course.advance(now_us)
+            starts = course.advance(now_us := clock())
             self.passes += 1
-            self.planning_us += (clock() - origin_ns) / 1000 - now_us
+            self.planning_us += clock() - now_us
             for request, subgraph, _ in starts:
                 if request not in slots:
                     slots[request] = crew.free_slots.pop()
                 crew.send(subgraph.worker, subgraph.id, slots[request])
-                self._sent_us[subgraph.worker] = now_us
+                self._sent[subgraph.worker] = request, now_us
+            if self._plans_ahead and (offered := course.foregone(CAPACITY)):
+                crew.tickets.offer([request.model for request in offered])
+                self._offered = offered
             wake_us = self._attend_to_failed(course, now_us) if self._retry_at_us else math.inf
             if course.over:
                 return
             if now_us >= report_at_us:
                 on_progress(min(course.traffic.done(now_us), 1))
                 report_at_us = now_us + _PROGRESS_INTERVAL_US
-            wait_us = min(wake_us, report_at_us, course.next_release_us) - (clock() - origin_ns) / 1000
+            wait_us = min(wake_us, report_at_us, course.next_release_us) - clock()
             # Not epoll or poll, which round a timeout up to whole milliseconds.
-            for channel in select.select(crew.channels, (), (), max(wait_us, 0) / 1e6)[0]:
-                self._hear(course, crew.channels[channel], origin_ns)
+            channels = select.select(crew.channels, (), (), max(wait_us, 0) / 1e6)[0]
+            if self._offered:
+                self._catch_up(course)
+            for worker in [crew.channels[channel] for channel in channels]:
+                self._hear(course, worker)
 
-    def _hear(self, course: Course, worker: int, origin_ns: int) -> None:
+    def _now_us(self) -> float:
+        return (time.monotonic_ns() - self._origin_ns) / 1000
+
+    def _timing(self, reply: Sequence[int]) -> Timing:
+        return Timing(
+            (reply[0] - self._origin_ns) / 1000, (reply[1] - self._origin_ns) / 1000, reply[2] / 1000
+        )
+
+    def _catch_up(self, course: Course) -> None:
+        """Tells the course what the workers did by themselves."""
+        offered, self._offered = self._offered, []
+        for worker, reply, position in self._crew.tickets.withdraw():
+            timing, request = self._timing(reply), offered[position]
+            self._slots[request] = self._slots.pop(self._sent[worker][0])  # The worker stays in its slot.
+            self._sent[worker] = request, timing.ended_us
+            course.finished(worker, timing, timing.ended_us)
+            course.took(worker, request, timing.ended_us)
+            self.taken_ahead += 1
+
+    def _hear(self, course: Course, worker: int) -> None:
         try:
-            began_ns, ended_ns, inference_ns = self._crew.reply(worker)
+            reply = self._crew.reply(worker)
         except ServiceError as error:
-            self._set_aside(course, worker, error, (time.monotonic_ns() - origin_ns) / 1000)
+            self._set_aside(course, worker, error, self._now_us())
             return
         if worker in self._retry_at_us:
             del self._retry_at_us[worker]
             course.restored(worker)
         else:
-            timing = Timing((began_ns - origin_ns) / 1000, (ended_ns - origin_ns) / 1000, inference_ns / 1000)
-            course.finished(worker, timing, (time.monotonic_ns() - origin_ns) / 1000)
+            course.finished(worker, self._timing(reply), self._now_us())
             self._strikes[worker] = 0
 
     def _set_aside(self, course: Course, worker: int, error: ServiceError, now_us: float) -> None:
@@ -89,7 +118,7 @@ class Loop:
         self.failures[worker] += 1
         self._strikes[worker] = self._strikes.get(worker, 0) + 1
         if worker not in self._retry_at_us:
-            course.failed(worker, self._sent_us.get(worker, now_us), now_us)
+            course.failed(worker, self._sent[worker][1] if worker in self._sent else now_us, now_us)
         self._retry_at_us[worker] = now_us + self._retry_after_us
         self._crew.stop(worker)
 

@@ -64,8 +64,10 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         demands = [
             _demand(model, profile, seats, backlog) for model, backlog in zip(models, backlogs, strict=True)
         ]
-        loop = Loop(crew, job.availability_check_interval_ms * 1000, demand.end_us(job))
         streaming = job.execution_mode == ExecutionMode.STREAM
+        # Only in a stream does no request arrive, and none depend on another, until the frame has ended.
+        plans_ahead = job.plan_ahead and streaming and not any(model.is_split for model in models)
+        loop = Loop(crew, job.availability_check_interval_ms * 1000, demand.end_us(job), plans_ahead)
         course = Course(
             demand.traffic_of(job, frames),
             demands,

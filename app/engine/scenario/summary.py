@@ -48,6 +48,7 @@ class Run:
                 cpus=sorted(self.seating.planner_cpus),
                 passes=self.loop.passes,
                 pass_mean_us=self.loop.planning_us / self.loop.passes,
+                taken_ahead=self.loop.taken_ahead,
                 release_lateness=distribution(
                     (self.requests["released_us"] - self.requests["scheduled_us"]) / 1000
                 ),

@@ -15,6 +15,7 @@ from app.engine.scenario.blueprint import Piece
 from app.engine.scenario.seats import Seat
 from app.engine.scenario.survey import ModelSource, Values
 from app.engine.scenario.tensors import Arena, Port
+from app.engine.scenario.tickets import TicketTaker
 from app.errors import RunError
 from app.graph.slicing import Slicer
 from app.runtimes.protocol import Load, Session, one_line
@@ -91,22 +92,27 @@ def _load(brief: Brief, arena: Arena) -> dict[int, _Loaded]:
 
 
 def serve(parent: Parent, brief: Brief) -> None:
-    channel = parent.channel.fileno()
+    channel, (*_, pipe, journals, tensors) = parent.channel.fileno(), parent.inherited
     try:
         confine(brief.seat.cpus)
-        _obey(channel, _load(brief, Arena(parent.inherited[-1], brief.slot_bytes)))
+        loaded = _load(brief, Arena(tensors, brief.slot_bytes))
+        wholes = {piece.subgraph.model: loaded[piece.subgraph.id] for piece in brief.pieces if piece.whole}
+        _obey(channel, TicketTaker(pipe, journals, brief.seat.id), loaded, wholes)
+    except (RuntimeError, ValueError) as error:
+        raise RunError("invoke_failed", f"inference failed: {one_line(error)}") from None
     finally:
         os.write(channel, REPLY.pack(-1, -1, -1))
 
 
-def _obey(channel: int, loaded: Mapping[int, _Loaded]) -> None:
+def _obey(
+    channel: int, tickets: TicketTaker, loaded: Mapping[int, _Loaded], wholes: Mapping[int, _Loaded]
+) -> None:
     gc.collect()
     gc.disable()
     os.write(channel, REPLY.pack(0, 0, 0))  # Ready.
     while command := os.read(channel, COMMAND.size):
         subgraph, slot = COMMAND.unpack(command)
-        try:
-            reply = REPLY.pack(0, 0, 0) if subgraph == PING else loaded[subgraph].run(slot)
-        except (RuntimeError, ValueError) as error:
-            raise RunError("invoke_failed", f"inference failed: {one_line(error)}") from None
+        reply = REPLY.pack(0, 0, 0) if subgraph == PING else loaded[subgraph].run(slot)
+        while (model := tickets.take(reply)) is not None:
+            reply = wholes[model].run(slot)
         os.write(channel, reply)

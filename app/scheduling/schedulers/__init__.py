@@ -10,7 +10,7 @@ from app.scheduling.schedulers import (
     round_robin,
     shortest_expected_latency,
 )
-from app.scheduling.terms import Schedule
+from app.scheduling.terms import Foresee, Schedule
 from benchd.scenario import Scheduler
 
 
@@ -22,14 +22,17 @@ class Policy:
     windowed: bool = True
     fixed: bool = False
     """Its requests run only on their model's `worker_id`."""
+    foresee: Foresee | None = None
 
 
 POLICIES = {
     Scheduler.FIXED_WORKER: Policy(fixed_worker.schedule, splits=False, windowed=False, fixed=True),
     Scheduler.FIXED_WORKER_GLOBAL_QUEUE: Policy(fixed_worker.schedule_when_idle, splits=False, fixed=True),
-    Scheduler.ROUND_ROBIN: Policy(round_robin.schedule, splits=False, windowed=False),
+    Scheduler.ROUND_ROBIN: Policy(
+        round_robin.schedule, splits=False, windowed=False, foresee=round_robin.foresee
+    ),
     Scheduler.SHORTEST_EXPECTED_LATENCY: Policy(shortest_expected_latency.schedule),
     Scheduler.LEAST_SLACK_TIME_FIRST: Policy(least_slack.schedule),
-    Scheduler.HEFT: Policy(heft.schedule),
-    Scheduler.HEFT_RESERVED: Policy(heft_reserved.schedule),
+    Scheduler.HEFT: Policy(heft.schedule, foresee=heft.foresee),
+    Scheduler.HEFT_RESERVED: Policy(heft_reserved.schedule, foresee=heft.foresee),
 }

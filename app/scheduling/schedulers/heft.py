@@ -3,7 +3,7 @@
 If its first worker is busy it is set aside, and the others are planned as if it were queued there.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from app.scheduling.schedulers.contenders import Contenders
 from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation
@@ -30,3 +30,19 @@ def choose(window: Iterable[Request], situation: Situation, costs: Costs) -> Ite
 def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:
     for request, plan in choose(window, situation, costs):
         yield Dispatch(request, plan.steps[0])
+
+
+def foresee(
+    queue: Iterable[Request], window: int | None, workers: Sequence[int], costs: Costs
+) -> list[Request]:
+    """Among requests of one model an idle worker always gets one, unless faster workers can take all that are
+    left in less than its own time."""
+    alike: list[Request] = []
+    for request in queue:
+        if alike and request.model != alike[0].model:
+            return []
+        alike.append(request)
+    wholes = filter(None, (costs.whole(alike[0].model, worker) for worker in workers))
+    *others_us, slowest_us = sorted(map(costs.expected_us, wholes))
+    set_aside = sum(int(slowest_us / other_us) for other_us in others_us)
+    return [] if window and window <= set_aside else alike[: max(len(alike) - set_aside, 0)]

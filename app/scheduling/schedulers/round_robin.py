@@ -1,6 +1,6 @@
 """Each idle worker, in ascending order, takes the oldest request that it can run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from app.scheduling.terms import Costs, Dispatch, Request, Situation
 
@@ -15,3 +15,9 @@ def schedule(queue: Iterable[Request], situation: Situation, costs: Costs) -> It
                 idle.remove(worker)
                 yield Dispatch(request, subgraph)
                 break
+
+
+def foresee(
+    queue: Iterable[Request], window: int | None, workers: Sequence[int], costs: Costs
+) -> Iterable[Request]:
+    return queue
