@@ -10,7 +10,7 @@ from app.graph.networks import conv_chain
 from benchd import Client
 from benchmarks.harness import model, print_ratio, scenario, server
 
-ROUNDS, SECONDS = 31, 1.0
+ROUNDS, SECONDS = 25, 2.0
 SCHEDULERS = "round_robin", "heterogeneous_earliest_finish_time"
 CPUS = sorted(os.sched_getaffinity(0))[-2:]
 
@@ -43,12 +43,12 @@ def two_workers(client: Client, path: Path, scheduler: str) -> float:
     ).throughput_requests_per_s
 
 
-def compare(client: Client, path: Path, target: str) -> list[float]:
+def compare(client: Client, path: Path, rounds: int, target: str) -> list[float]:
     """In each round the bare loops run between the two schedulers, which swap places."""
     client.upload_model(path)
     ours: dict[str, list[float]] = {scheduler: [] for scheduler in SCHEDULERS}
     theirs = []
-    for turn in range(ROUNDS):
+    for turn in range(rounds):
         first, second = SCHEDULERS[:: 1 if turn % 2 else -1]
         ours[first].append(two_workers(client, path, first))
         theirs.append(two_bare_loops(path))
@@ -60,9 +60,9 @@ def compare(client: Client, path: Path, target: str) -> list[float]:
 
 def main() -> None:
     with server() as client, tempfile.TemporaryDirectory() as folder:
-        ratios = compare(client, model("retinaface_mbv2_quant_160.tflite"), "at least 0.90")
+        ratios = compare(client, model("retinaface_mbv2_quant_160.tflite"), ROUNDS, "at least 0.90")
         (small := Path(folder) / "two_convolutions.tflite").write_bytes(conv_chain(2))
-        compare(client, small, "none")
+        compare(client, small, 5, "none")
     sys.exit(min(ratios) < 0.9)
 
 

@@ -24,13 +24,13 @@ def model(name: str) -> Path:
 
 
 @contextlib.contextmanager
-def server() -> Iterator[Client]:
+def server(**settings: str) -> Iterator[Client]:
     """`benchd serve` on SQLite, in a process and a data directory of its own."""
     with tempfile.TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("BENCHD_")}
         with subprocess.Popen(
             [PROGRAMS / "benchd", "serve", "--port", "0"],
-            env={**environment, "BENCHD_DATA_DIR": folder},
+            env={**environment, "BENCHD_DATA_DIR": folder, **settings},
             stderr=subprocess.PIPE,
             text=True,
         ) as process:

@@ -170,14 +170,17 @@ class Queue:
 
     async def expire(self) -> None:
         """Ends jobs that have waited too long, or whose private server has gone."""
-        late = "it did not start within `queue_timeout_s`; raise that or its `priority`, or submit it later"
-        await self._end(_QUEUED & (jobs.c.start_by <= now()), Status.FAILED, _ended("queue_timeout", late))
-        unfinished = _QUEUED | _RUNNING
-        owners = sa.select(jobs.c.owner).where(unfinished, jobs.c.owner.is_not(None)).distinct()
-        for (owner,) in await self._database.rows(owners):
-            if not self._files.is_alive(owner):
+        unfinished, late = _QUEUED | _RUNNING, _QUEUED & (jobs.c.start_by <= now())
+        # One query while all is well, since this also runs beside measurements.
+        suspects = sa.select(jobs.c.owner).where(late | (unfinished & jobs.c.owner.is_not(None))).distinct()
+        for (owner,) in await self._database.rows(suspects):
+            if owner and not self._files.is_alive(owner):
                 outcome = _ended("abandoned", "the `benchd run` that submitted it has ended")
                 await self._end(unfinished & (jobs.c.owner == owner), Status.CANCELLED, outcome)
+            message = (
+                "it did not start within `queue_timeout_s`; raise that or its `priority`, or submit it later"
+            )
+            await self._end(late, Status.FAILED, _ended("queue_timeout", message))
 
     async def _end(self, which: sa.ColumnElement[bool], to: Status, outcome: Outcome) -> None:
         if await self._database.row(sa.select(jobs.c.seq).where(which).limit(1)):

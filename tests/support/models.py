@@ -77,8 +77,72 @@ def standard():
     return {
         "add.tflite": add(),
         "endless.tflite": endless(),
+        "residual.tflite": residual(),
         "lookup.tflite": lookup(),
         "counting.tflite": counting(),
         "signatures.tflite": two_signatures(),
         **{name: build() for name, build in networks.SAMPLES.items()},
     }
+
+
+def residual(blocks=3, length=3, dtype="float32"):
+    """Runs of `length` MULs, each followed by an ADD of its own input: an ADD-less device splits it up."""
+    model = ModelBuilder()
+    graph = model.graph()
+    x = graph.input("x", [1, 64])
+    for block in range(blocks):
+        y = x
+        for step in range(length):
+            weights = graph.constant(f"w{block}{step}", np.linspace(0.5, 1.5, 64).astype(dtype))
+            if dtype == "float16":
+                stored, weights = weights, graph.tensor(f"unpacked{block}{step}", [64])
+                graph.operator("DEQUANTIZE", [stored], [weights])
+            graph.operator("MUL", [y, weights], [y := graph.tensor(f"y{block}{step}", [1, 64])], "MulOptions")
+        graph.operator("ADD", [x, y], [x := graph.tensor(f"x{block}", [1, 64])], "AddOptions")
+    graph.finish([x])
+    return model.build()
+
+
+def wears_out(runs):
+    """It counts its runs in a variable and looks the count up in a table, so inference fails after `runs`."""
+    model = ModelBuilder()
+    main, setup = model.graph(), model.graph()
+
+    def variable(graph):
+        graph.operator(
+            "VAR_HANDLE",
+            [],
+            [handle := graph.tensor("handle", [], "resource")],
+            "VarHandleOptions",
+            sharedName="n",
+            container="",
+        )
+        return handle
+
+    setup.operator("ASSIGN_VARIABLE", [variable(setup), setup.constant("zero", np.zeros(1, np.int32))], [])
+    setup.finish([])
+    main.input("x", [1])
+    main.operator("CALL_ONCE", [], [], "CallOnceOptions", initSubgraphIndex=1)
+    handle, count, more = (
+        variable(main),
+        main.tensor("count", [1], "int32"),
+        main.tensor("more", [1], "int32"),
+    )
+    main.operator("READ_VARIABLE", [handle], [count])
+    main.operator("ADD", [count, main.constant("one", np.ones(1, np.int32))], [more], "AddOptions")
+    main.operator("ASSIGN_VARIABLE", [handle, more], [])
+    table = main.constant("table", np.ones(runs, np.float32))
+    main.operator("GATHER", [table, count], [y := main.tensor("y", [1])], "GatherOptions")
+    main.finish([y])
+    return model.build()
+
+
+def noise():
+    """Its output is different in every run."""
+    model = ModelBuilder()
+    graph = model.graph()
+    graph.input("x", [1])
+    shape, y = graph.constant("shape", np.array([16], np.int32)), graph.tensor("y", [16])
+    graph.operator("RANDOM_UNIFORM", [shape], [y], "RandomOptions")
+    graph.finish([y])
+    return model.build()

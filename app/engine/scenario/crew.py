@@ -28,7 +28,12 @@ class Crew:
     on real values. The slots in `free_slots` are for requests."""
 
     def __init__(
-        self, parent: Parent, seats: Sequence[Seat], models: Sequence[Blueprint], in_flight: int
+        self,
+        parent: Parent,
+        seats: Sequence[Seat],
+        models: Sequence[Blueprint],
+        in_flight: int,
+        stays_awake: bool,
     ) -> None:
         self._parent = parent
         extents = [port.offset + port.size_bytes for model in models for port in model.ports.values()]
@@ -47,6 +52,7 @@ class Crew:
                 [model.ports for model in models],
                 [piece for model in models for piece in model.pieces if piece.subgraph.worker == seat.id],
                 slot_bytes,
+                stays_awake,
             )
             for seat in seats
         }

@@ -54,6 +54,10 @@ class Loop:
         self._origin_ns, report_at_us = time.monotonic_ns(), float(_PROGRESS_INTERVAL_US)
         while True:
             starts = course.advance(now_us := clock())
+            # Before the workers start, or a quick one would find no ticket.
+            if self._plans_ahead and (offered := course.foregone(CAPACITY)):
+                crew.tickets.offer([request.model for request in offered])
+                self._offered = offered
             self.passes += 1
             self.planning_us += clock() - now_us
             for request, subgraph, _ in starts:
@@ -61,9 +65,6 @@ class Loop:
                     slots[request] = crew.free_slots.pop()
                 crew.send(subgraph.worker, subgraph.id, slots[request])
                 self._sent[subgraph.worker] = request, now_us
-            if self._plans_ahead and (offered := course.foregone(CAPACITY)):
-                crew.tickets.offer([request.model for request in offered])
-                self._offered = offered
             wake_us = self._attend_to_failed(course, now_us) if self._retry_at_us else math.inf
             if course.over:
                 return

@@ -48,8 +48,12 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     in_flight = len(seats) + sum(
         backlog for backlog, model in zip(backlogs, models, strict=True) if model.is_split
     )
+    streaming = job.execution_mode == ExecutionMode.STREAM
+    # Only in a stream does no request arrive, and none depend on another, until the frame has ended.
+    plans_ahead = job.plan_ahead and streaming and not any(model.is_split for model in models)
+    stays_awake = streaming and seating.has_a_cpu_for_each_thread
 
-    with contextlib.closing(Crew(parent, seats, models, in_flight)) as crew:
+    with contextlib.closing(Crew(parent, seats, models, in_flight, stays_awake)) as crew:
         parent.send(Progress(0, "loading subgraphs", "raise `minimum_subgraph_size` or `timeout_s`"))
         for seat in seats:
             crew.start(seat.id)
@@ -64,9 +68,6 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         demands = [
             _demand(model, profile, seats, backlog) for model, backlog in zip(models, backlogs, strict=True)
         ]
-        streaming = job.execution_mode == ExecutionMode.STREAM
-        # Only in a stream does no request arrive, and none depend on another, until the frame has ended.
-        plans_ahead = job.plan_ahead and streaming and not any(model.is_split for model in models)
         loop = Loop(crew, job.availability_check_interval_ms * 1000, demand.end_us(job), plans_ahead)
         course = Course(
             demand.traffic_of(job, frames),

@@ -42,6 +42,14 @@ class Seating:
     planner_cpus: frozenset[int] = frozenset()
     warnings: list[Notice] = field(default_factory=list)
 
+    @property
+    def has_a_cpu_for_each_thread(self) -> bool:
+        """Judged cautiously: each worker's CPUs must hold the threads of all that may use any of them."""
+        return all(
+            sum(other.threads for other in self.seats if other.cpus & seat.cpus) <= len(seat.cpus)
+            for seat in self.seats
+        )
+
 
 def seat_workers(
     job: ScenarioJob, devices: Set[Device], allowed: frozenset[int], sysfs: Path = SYSFS

@@ -3,6 +3,7 @@
 import functools
 import gc
 import os
+import select
 import struct
 import time
 from collections.abc import Mapping, Sequence
@@ -27,6 +28,7 @@ COMMAND = struct.Struct("=ii")
 REPLY = struct.Struct("=qqq")
 """Nanoseconds: when it began, when it ended, and how long inference took. If negative, an error follows."""
 PING = -1
+_SPIN_S = 0.005
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Brief:
     """By model."""
     pieces: Sequence[Piece]
     slot_bytes: int
+    stays_awake: bool
+    """It has a CPU to itself and a stream keeps it busy, so it spins through the short gaps."""
 
 
 class _Loaded:
@@ -48,23 +52,29 @@ class _Loaded:
         self._fed = [(at, feed[tensor]) for at, tensor in enumerate(piece.inputs) if tensor in feed]
         self._taken = [(at, ports[tensor]) for at, tensor in enumerate(piece.inputs) if tensor not in feed]
         self._given = [(at, ports.get(tensor)) for at, tensor in enumerate(piece.outputs)]
+        self._bind(0)
+
+    def _bind(self, slot: int) -> None:
+        view = self._arena.view
+        self._slot = slot
+        self._sources = self._fed + [(at, view(slot, port)) for at, port in self._taken]
+        self._targets = [(at, view(slot, port) if port else None) for at, port in self._given]
 
     def run(self, slot: int) -> bytes:
-        session, view, clock = self._session, self._arena.view, time.monotonic_ns
+        session, invoke, clock = self._session, self._session.invoke, time.monotonic_ns
         began = clock()
-        for position, values in self._fed:
+        if slot != self._slot:
+            self._bind(slot)
+        for position, values in self._sources:
             session.write(position, values)
-        for position, port in self._taken:
-            session.write(position, view(slot, port))
-        invoke = session.invoke
         start = clock()
         invoke()
         inference = clock() - start
-        for position, home in self._given:
-            if home:
-                session.read_into(position, view(slot, home))
-            else:
+        for position, target in self._targets:
+            if target is None:
                 session.read(position)
+            else:
+                session.read_into(position, target)
         return REPLY.pack(began, clock(), inference)
 
 
@@ -97,7 +107,7 @@ def serve(parent: Parent, brief: Brief) -> None:
         confine(brief.seat.cpus)
         loaded = _load(brief, Arena(tensors, brief.slot_bytes))
         wholes = {piece.subgraph.model: loaded[piece.subgraph.id] for piece in brief.pieces if piece.whole}
-        _obey(channel, TicketTaker(pipe, journals, brief.seat.id), loaded, wholes)
+        _obey(channel, TicketTaker(pipe, journals, brief.seat.id), loaded, wholes, brief.stays_awake)
     except (RuntimeError, ValueError) as error:
         raise RunError("invoke_failed", f"inference failed: {one_line(error)}") from None
     finally:
@@ -105,7 +115,11 @@ def serve(parent: Parent, brief: Brief) -> None:
 
 
 def _obey(
-    channel: int, tickets: TicketTaker, loaded: Mapping[int, _Loaded], wholes: Mapping[int, _Loaded]
+    channel: int,
+    tickets: TicketTaker,
+    loaded: Mapping[int, _Loaded],
+    wholes: Mapping[int, _Loaded],
+    stays_awake: bool,
 ) -> None:
     gc.collect()
     gc.disable()
@@ -116,3 +130,12 @@ def _obey(
         while (model := tickets.take(reply)) is not None:
             reply = wholes[model].run(slot)
         os.write(channel, reply)
+        if stays_awake:
+            _spin(channel)
+
+
+def _spin(channel: int) -> None:
+    """A CPU that sleeps between two frames is slow to wake, and starts the next one cold."""
+    until = time.monotonic() + _SPIN_S
+    while not select.select([channel], (), (), 0)[0] and time.monotonic() < until:
+        os.sched_yield()

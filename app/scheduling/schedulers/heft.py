@@ -8,6 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from app.scheduling.schedulers.contenders import Contenders
 from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation
 
+EQUAL_WITHIN = 0.1
+"""In planning ahead, estimates this close count as equal: asking the planner would cost more than it gains."""
+
 
 def choose(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[tuple[Request, Plan]]:
     idle, waits_us, pending = set(situation.idle), list(situation.waits_us), list(window)
@@ -44,5 +47,5 @@ def foresee(
         alike.append(request)
     wholes = filter(None, (costs.whole(alike[0].model, worker) for worker in workers))
     *others_us, slowest_us = sorted(map(costs.expected_us, wholes))
-    set_aside = sum(int(slowest_us / other_us) for other_us in others_us)
+    set_aside = sum(int(slowest_us / other_us - EQUAL_WITHIN) for other_us in others_us)
     return [] if window and window <= set_aside else alike[: max(len(alike) - set_aside, 0)]
