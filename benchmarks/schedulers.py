@@ -3,8 +3,9 @@
 import statistics
 from typing import Any
 
+from app.scheduling.schedulers import POLICIES
 from benchd import LatencyResult, ScenarioResult
-from benchd.scenario import Scheduler
+from benchd.scenario import Preparation, Scheduler
 from benchmarks.harness import model, scenario, server
 
 ROUNDS, SECONDS, LOAD = 5, 3, 0.8
@@ -13,12 +14,16 @@ ROUNDS, SECONDS, LOAD = 5, 3, 0.8
 MIX = {
     "mobilenet_v2_224_uint8.tflite": (0.4, 1, 4, 0),
     "retinaface_mbv2_quant_160.tflite": (0.4, 3, 6, 1),
-    "tiny_vww_96_int8.tflite": (0.2, 4, 25, 0),
+    "deeplabv3_mnv2_dm05_uint8.tflite": (0.2, 1, 3, 0),
 }
 SIX = [scheduler for scheduler in Scheduler if scheduler != Scheduler.FIXED_WORKER_GLOBAL_QUEUE]
+Entrant = tuple[Scheduler, Preparation]
+ENTRANTS = [(scheduler, Preparation.NO_FALLBACK_SUBGRAPH) for scheduler in SIX] + [
+    (scheduler, Preparation.MERGE_UNIT_SUBGRAPH) for scheduler in SIX if POLICIES[scheduler].splits
+]
 
 
-def config(latencies_ms: dict[str, float], scheduler: Scheduler) -> dict[str, Any]:
+def config(latencies_ms: dict[str, float], scheduler: Scheduler, preparation: Preparation) -> dict[str, Any]:
     models = [
         {
             "graph": name,
@@ -32,6 +37,7 @@ def config(latencies_ms: dict[str, float], scheduler: Scheduler) -> dict[str, An
     return {
         "models": models,
         "schedulers": [scheduler],
+        "subgraph_preparation_type": preparation,
         "execution_mode": "periodic",
         "running_time_ms": 1000 * SECONDS,
         "workers": [{"device": "CPU"}, {"device": "NPU", "emulate": {"unsupported_ops": ["ADD"]}}],
@@ -41,13 +47,14 @@ def config(latencies_ms: dict[str, float], scheduler: Scheduler) -> dict[str, An
     }
 
 
-def row(scheduler: Scheduler, results: list[ScenarioResult]) -> str:
+def row(scheduler: Scheduler, preparation: Preparation, results: list[ScenarioResult]) -> str:
     overall = sorted(result.slo_satisfaction or 0 for result in results)
     each = (statistics.median(r.models[at].slo_satisfaction or 0 for r in results) for at in range(len(MIX)))
     dropped = statistics.median(
         sum(m.dropped for m in r.models) / sum(m.requests for m in r.models) for r in results
     )
     cells = [
+        "Split" if preparation == Preparation.MERGE_UNIT_SUBGRAPH else "Whole",
         f"{statistics.median(overall):.0%} ({overall[0]:.0%} to {overall[-1]:.0%})",
         *(f"{x:.0%}" for x in each),
     ]
@@ -56,7 +63,7 @@ def row(scheduler: Scheduler, results: list[ScenarioResult]) -> str:
 
 
 def main() -> None:
-    results: dict[Scheduler, list[ScenarioResult]] = {scheduler: [] for scheduler in SIX}
+    results: dict[Entrant, list[ScenarioResult]] = {entrant: [] for entrant in ENTRANTS}
     with server() as client:
         latencies_ms = {}
         for name in MIX:
@@ -64,15 +71,15 @@ def main() -> None:
             assert isinstance(latency, LatencyResult)
             latencies_ms[name] = latency.mean_ms
         for turn in range(ROUNDS):
-            for scheduler in SIX[turn:] + SIX[:turn]:
-                results[scheduler].append(scenario(client, **config(latencies_ms, scheduler)))
+            for entrant in ENTRANTS[2 * turn :] + ENTRANTS[: 2 * turn]:
+                results[entrant].append(scenario(client, **config(latencies_ms, *entrant)))
     print(", ".join(f"{name}: {latency:.2f} ms" for name, latency in latencies_ms.items()))
     print(
-        "| Scheduler | SLOs met (range) | MobileNetV2 | RetinaFace | Wake words | Dropped | A planning pass |"
+        "| Scheduler | Models | SLOs met (range) | MobileNetV2 | RetinaFace | DeepLab | Dropped | A planning pass |"
     )
-    print("|---|---|---|---|---|---|---|")
-    for scheduler in SIX:
-        print(row(scheduler, results[scheduler]))
+    print("|---|---|---|---|---|---|---|---|")
+    for entrant in ENTRANTS:
+        print(row(*entrant, results[entrant]))
 
 
 if __name__ == "__main__":

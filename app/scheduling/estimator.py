@@ -25,11 +25,13 @@ class Estimator:
         self.expected_us[subgraph] += self._smoothing * (measured_us - self.expected_us[subgraph])
         self._observed_at_us[subgraph] = now_us
 
-    def doubt(self, subgraph: int, since_us: float) -> None:
-        """Takes back an estimate that has risen and has not been checked since then.
+    def doubt(self, subgraph: int, since_us: float) -> bool:
+        """Takes back an estimate that has risen and has not been checked since then. Returns whether it did.
 
         One stall can lift an estimate past an SLO. Every request would then be dropped, so nothing would
         ever run to bring it down again.
         """
-        if self._observed_at_us[subgraph] <= since_us:
-            self.expected_us[subgraph] = min(self.expected_us[subgraph], self.profiled_us[subgraph])
+        has_risen = self.expected_us[subgraph] > self.profiled_us[subgraph]
+        if is_stale := has_risen and self._observed_at_us[subgraph] <= since_us:
+            self.expected_us[subgraph] = self.profiled_us[subgraph]
+        return is_stale

@@ -64,6 +64,8 @@ class Planner:
         """Requests that only a worker which is set aside can run. In a queue they would fill its window."""
         self._set_aside = 0
         self._reservations: Counter[Subgraph] = Counter()
+        self._plans: dict[tuple[float, ...], Plan] = {}
+        """Those of this pass, while no estimate has changed."""
         wholes = {
             (subgraph.model, subgraph.worker): subgraph
             for routes in arrangement.routes
@@ -72,12 +74,19 @@ class Planner:
         }
         expected_us = estimator.expected_us
         self._costs = Costs(
-            self._plan, lambda subgraph: expected_us[subgraph.id], lambda *key: wholes.get(key)
+            self._plan_once, lambda subgraph: expected_us[subgraph.id], lambda *key: wholes.get(key)
         )
 
     def _plan(self, request: Request, waits_us: Sequence[float]) -> Plan:
         routes = self._arrangement.routes[request.model]
         return routes.plan(request, waits_us, self._estimator.expected_us, self._arrangement.transfer_us)
+
+    def _plan_once(self, request: Request, waits_us: Sequence[float]) -> Plan:
+        """Under overload a scheduler is asked again after each drop, and would repeat its searches."""
+        key = request.model, request.done, request.last_worker, *waits_us
+        if key not in self._plans:
+            self._plans[key] = self._plan(request, waits_us)
+        return self._plans[key]
 
     def submit(self, request: Request) -> None:
         """A new request, or the rest of one, goes to the back of its queue."""
@@ -93,6 +102,7 @@ class Planner:
 
     def schedule(self, now_us: float) -> list[Task]:
         """One pass. Returns the tasks to start now."""
+        self._plans.clear()
         for policy, queue in zip(self._arrangement.policies, self._queues, strict=True):
             # A drop leaves free the worker that it was meant for, so the scheduler is asked again.
             while queue and self._consult(policy, queue, now_us):
@@ -147,8 +157,9 @@ class Planner:
         for subgraph in steps:
             worker = self._workers[subgraph.worker]
             upcoming = worker.running or (worker.queued[0] if worker.queued else None)
-            if not (upcoming and upcoming.subgraph is subgraph):
-                self._estimator.doubt(subgraph.id, request.released_us)
+            about_to_be_checked = upcoming and upcoming.subgraph is subgraph
+            if not about_to_be_checked and self._estimator.doubt(subgraph.id, request.released_us):
+                self._plans.clear()
         self._reserve(request, None)
         self._on_drop(request, now_us)
 

@@ -45,33 +45,36 @@ class Routes:
                 self.moves[state] = onward
         self._states = sorted(self.moves)
         self._live_bytes = {state: live_bytes(state) for state in self._states}
+        self._moves_by_worker: dict[int, dict[int, list[Subgraph]]] = {state: {} for state in self._states}
+        for state, onward in self.moves.items():
+            for subgraph in onward:
+                self._moves_by_worker[state].setdefault(subgraph.worker, []).append(subgraph)
 
     def plan(
         self, request: Request, waits_us: Sequence[float], expected_us: Sequence[float], transfer_us: Transfer
     ) -> Plan:
         """Ties go as in Band: to the shortest last step, or out of order to the lowest first step's units;
         then to the last worker."""
-        best: dict[int, dict[int, _Way]] = {request.done: {request.last_worker: (0.0, 0, 0, ())}}
+        best: dict[int, dict[int, _Way]] = {state: {} for state in (*self._states, self.end)}
+        best[request.done][request.last_worker] = 0.0, 0, 0, ()
         for state in self._states:
-            if (arrivals := best.get(state)) is None:
+            if not (arrivals := best[state]):
                 continue
-            ready: dict[int, _Way] = {}
-            for subgraph in self.moves[state]:
-                worker = subgraph.worker
-                if not state:
-                    way = arrivals[request.last_worker]
-                elif (way := ready.get(worker, _NOT_YET)) is _NOT_YET:
-                    size = self._live_bytes[state]
-                    way = ready[worker] = min(
-                        (finish + transfer_us(source, worker, size), first, second, steps)
-                        for source, (finish, first, second, steps) in arrivals.items()
-                    )
-                steps = (*way[3], subgraph)
-                finish = max(way[0], waits_us[worker]) + expected_us[subgraph.id]
-                way = finish, -state if self._in_order else steps[0].units, -subgraph.id, steps
-                rivals = best.setdefault(state | subgraph.units, {})
-                if worker not in rivals or way < rivals[worker]:
-                    rivals[worker] = way
+            size = self._live_bytes[state]
+            for worker, subgraphs in self._moves_by_worker[state].items():
+                ready_us, _, _, before = min(
+                    (finish + (transfer_us(source, worker, size) if state else 0), first, second, steps)
+                    for source, (finish, first, second, steps) in arrivals.items()
+                )
+                start_us = max(ready_us, waits_us[worker])
+                for subgraph in subgraphs:
+                    finish, rivals = start_us + expected_us[subgraph.id], best[state | subgraph.units]
+                    # Most ways lose on time alone, and are never built.
+                    if (rival := rivals.get(worker)) is None or finish <= rival[0]:
+                        steps = (*before, subgraph)
+                        way = finish, -state if self._in_order else steps[0].units, -subgraph.id, steps
+                        if rival is None or way < rival:
+                            rivals[worker] = way
         finish, _, _, steps = min(best[self.end].values())
         return Plan(finish, steps, steps[1] if self._in_order and len(steps) > 1 else None)
 
@@ -91,6 +94,3 @@ class Routes:
                     routes.append(route)
                     covered.update(route)
         return routes
-
-
-_NOT_YET: _Way = (0.0, 0, 0, ())

@@ -227,3 +227,12 @@ def test_a_run_that_cannot_go_on_ends_early_with_the_reason(bench, new_server):
 def test_public_networks_split_without_changing_a_bit(bench, name, kind):
     bench.put(name, (CORPUS / "models" / name).read_bytes())
     assert_split_and_identical(bench, name, kind, schedulers=[HEFT])
+
+
+def test_a_planner_that_takes_much_of_the_run_is_named(bench):
+    flood = config(
+        {"graph": "residual.tflite", "batch_size": 64}, workers=[CPU, NPU], minimum_subgraph_size=1
+    )
+    assert "planner_busy" in codes(bench.run(**flood))
+    idle = config({"graph": "add.tflite", "period_ms": 100}, execution_mode="periodic", running_time_ms=300)
+    assert "planner_busy" not in codes(bench.run(**idle))

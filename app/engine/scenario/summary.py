@@ -21,6 +21,8 @@ from app.scheduling.partition import members
 from benchd import Notice, Runtime, ScenarioResult
 from benchd.scenario_result import ModelResult, PlannerResult, SubgraphResult, WorkerResult
 
+_BUSY_PLANNER = 0.2
+
 
 @dataclass(frozen=True)
 class Run:
@@ -149,6 +151,13 @@ def doubts(result: ScenarioResult) -> list[Notice]:
                 "outputs_differ",
                 f"{model.graph}: split, its outputs differ by {model.outputs_max_difference:.3g}",
             )
+    planning = result.planner.passes * result.planner.pass_mean_us / 1000 / result.duration_ms
+    if planning > _BUSY_PLANNER:
+        add(
+            "planner_busy",
+            f"planning took {planning:.0%} of the run, and counts in the latencies; set `schedule_window_size`,"
+            " raise `minimum_subgraph_size`, or use a scheduler that plans less",
+        )
     threads = sum(worker.num_threads for worker in result.workers if worker.subgraphs_run)
     if threads > len(
         cpus := {cpu for worker in result.workers if worker.subgraphs_run for cpu in worker.cpus}
