@@ -1,28 +1,58 @@
 """Holds a result against its job's budgets."""
 
+from typing import NamedTuple
+
 from benchd import Budgets, LatencyResult, ScenarioResult
 from benchd.reports import BudgetCheck, Result
+from benchd.scenario_result import ModelResult
 
 LOWER_LIMITS = {"throughput_items_per_s", "throughput_requests_per_s", "slo_satisfaction", "delegated_share"}
+
+
+class _Figure(NamedTuple):
+    value: float | None
+    subject: str | None = None
+    objection: str | None = None
 
 
 def check_budgets(budgets: Budgets, result: Result | None) -> list[BudgetCheck]:
     """A budget whose figure is absent, as in a job that failed, is not met."""
     return [
-        BudgetCheck(name=name, limit=limit, value=value, met=_is_met(name, limit, value), subject=subject)
+        BudgetCheck(
+            name=name,
+            limit=limit,
+            value=value,
+            met=_is_met(name, limit, value) and not objection,
+            subject=subject,
+            cause=objection if _is_met(name, limit, value) else None,
+        )
         for name, limit in budgets.limits().items()
-        for subject, value in _figures(result, name)
+        for value, subject, objection in _figures(result, name, budgets)
     ]
 
 
-def _figures(result: Result | None, name: str) -> list[tuple[str | None, float | None]]:
+def _figures(result: Result | None, name: str, budgets: Budgets) -> list[_Figure]:
     if isinstance(result, ScenarioResult) and name != "throughput_requests_per_s":
+        if name == "slo_satisfaction":
+            with_slo = [model for model in result.models if model.slo_us]
+            return [_Figure(model.slo_satisfaction, model.graph) for model in with_slo or result.models]
         return [
-            (model.graph, getattr(model.latency, name, getattr(model, name, None))) for model in result.models
+            _Figure(getattr(model.latency, name, None), model.graph, _losses(model, budgets))
+            for model in result.models
         ]
     if isinstance(result, LatencyResult) and name == "delegated_share":
-        return [(None, result.delegation.share if result.delegation else None)]
-    return [(None, getattr(result, name, None))]
+        return [_Figure(result.delegation.share if result.delegation else None)]
+    return [_Figure(getattr(result, name, None))]
+
+
+def _losses(model: ModelResult, budgets: Budgets) -> str | None:
+    """Dropping the slow requests improves every latency, so that alone must not open a gate."""
+    lost = model.requests - model.completed
+    if not lost or (model.slo_us and budgets.slo_satisfaction is not None):
+        return None
+    return (
+        f"it leaves out {lost:,} lost requests; to allow some, add an SLO and a budget on `slo_satisfaction`"
+    )
 
 
 def _is_met(name: str, limit: float, value: float | None) -> bool:

@@ -39,6 +39,6 @@ def _write_profile(profile: dict[str, Any], path: Path) -> None:
         profile["hash"],
         profile["benchd"]["emulated_workers"],
     ):
-        profile["benchd"]["sha256"] = origin.get("sha256", {}) | profile["benchd"]["sha256"]
+        profile["benchd"]["fingerprints"] = origin.get("fingerprints", {}) | profile["benchd"]["fingerprints"]
         profile = old | profile
     path.write_text(json.dumps(profile) + "\n")

@@ -76,7 +76,10 @@ def _as_fields(flags: Mapping[str, Any], kind: Kind) -> Mapping[str, Any]:
 def _jobs(document: dict[str, Any], given: Sequence[Path], folder: Path) -> list[LocalJob]:
     if kind_of(document) != Kind.LATENCY or "model" in document or not given:
         job = parse_job(document)
-        return [LocalJob(job, _find_all(job.refs(), given, folder))]
+        found = _find_all(job.refs(), given, folder)
+        if isinstance(job, ScenarioJob):
+            job.check_distinct(found)
+        return [LocalJob(job, found)]
     inputs = _find_all(parse_job({**document, "model": "?"}).refs()[1:], given, folder)
     jobs = {
         model: parse_job({**document, "model": model.name}) for model in given if model not in inputs.values()
@@ -90,15 +93,20 @@ def _find_all(refs: Sequence[Ref], given: Sequence[Path], folder: Path) -> dict[
     return {ref: path for ref in refs if ref.sha256 is None and (path := _find(ref, given, folder))}
 
 
+def _shared_tail(one: Sequence[str], other: Sequence[str]) -> int:
+    return sum(one[-length:] == other[-length:] for length in range(1, len(other) + 1))
+
+
 def _find(ref: Ref, given: Sequence[Path], folder: Path) -> Path | None:
     """Among the arguments; else at its path from the job file; else beside it; else from here."""
     written = Path(ref.text.replace("\\", "/"))
     named = [path for path in dict.fromkeys(given) if path.name == ref.name]
     if len(named) > 1:
-        named = [path for path in named if path.resolve().parts[-len(written.parts) :] == written.parts]
+        shared = {path: _shared_tail(path.absolute().parts, written.parts) for path in named}
+        named = [path for path in named if shared[path] == max(shared.values())]
         if len(named) != 1:
             raise InvalidJobError(
-                f"{ref.field}: several arguments are named {quote(ref.name)}; give only one"
+                f"{ref.field}: several arguments are named {quote(ref.name)}; write the path of one in the job"
             )
     found = next(
         (path for path in (*named, folder / written, folder / ref.name, written) if path.is_file()), None

@@ -2,12 +2,12 @@
 
     {"hash": 3, "models/a.tflite": {"0": [5200, 1900], "0,1": [5900, null]}}
 
-Band knows a model only by its path, so benchd adds a key `benchd` with the models' hashes and the
-workers that were emulated.
+Band knows a model only by its path and a subgraph by its units' numbers, and two equal workers cancel out
+in its hash. So benchd adds a key `benchd` with each entry's fingerprint and the workers that were emulated.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -36,7 +36,7 @@ class Setup(NamedTuple):
 
 
 class _Origin(BaseModel):
-    sha256: dict[str, str] = {}
+    fingerprints: dict[str, list[str]] = {}
     emulated_workers: list[int] = []
 
 
@@ -68,8 +68,9 @@ class BandProfile:
         alike = [path for path in self.models if base_name(path) == base_name(label)]
         return alike[0] if len(alike) == 1 else label
 
-    def is_about(self, label: str, sha256: str) -> bool:
-        return self.header.benchd.sha256.get(self._path(label), sha256) == sha256
+    def is_about(self, label: str, fingerprints: Set[str]) -> bool:
+        """Band's own files have no fingerprints, and are taken on trust."""
+        return fingerprints <= set(self.header.benchd.fingerprints.get(self._path(label), fingerprints))
 
     def entries(self, label: str) -> dict[tuple[int, int], float]:
         """Microseconds by (worker, units)."""
@@ -115,16 +116,12 @@ def write_profile(result: ScenarioResult) -> dict[str, Any]:
     """Estimates are left out: the file has no way to tell them from measurements."""
     setups = [Setup(w.id, w.device, w.num_threads, w.cpu_masks, w.emulated) for w in result.workers]
     document: dict[str, Any] = {}
-    for model in result.models:
+    origin = _Origin(emulated_workers=[setup.worker for setup in setups if setup.emulated])
+    for model in reversed(result.models):  # The file has room for one entry of a path, so the first stays.
+        measured = [each for each in model.subgraphs if each.profile_source != ProfileSource.ESTIMATED]
+        origin.fingerprints[model.graph] = [subgraph.fingerprint for subgraph in measured]
         subgraphs = document[model.graph] = dict[str, list[int | None]]()
-        for subgraph in model.subgraphs:
-            if subgraph.profile_source != ProfileSource.ESTIMATED:
-                times = subgraphs.setdefault(
-                    ",".join(map(str, subgraph.units)), [None] * (setups[-1].worker + 1)
-                )
-                times[subgraph.worker] = max(round(subgraph.profiled_us), 1)
-    origin = _Origin(
-        sha256={model.graph: model.sha256 for model in result.models},
-        emulated_workers=[setup.worker for setup in setups if setup.emulated],
-    )
+        for subgraph in measured:
+            times = subgraphs.setdefault(",".join(map(str, subgraph.units)), [None] * (setups[-1].worker + 1))
+            times[subgraph.worker] = max(round(subgraph.profiled_us), 1)
     return document | _Header(hash=setup_hash(setups), benchd=origin).model_dump()

@@ -21,6 +21,7 @@ def band_text(report: Report) -> str:
     options: _Lines = [
         ("Execution mode", job.execution_mode),
         ("Running time (ms)", f"{job.running_time_ms:.10g}"),
+        ("Measured duration (ms)", result.duration_ms),
     ]
     options += [("Scheduler", scheduler) for scheduler in job.schedulers]
     options += [
@@ -38,12 +39,20 @@ def band_text(report: Report) -> str:
         blocks.append((model.graph, lines))
     if job.execution_mode != ExecutionMode.PERIODIC:
         blocks.append(
-            ("Result - Global", _figures(result.models, result.duration_ms, result.slo_satisfaction))
+            (
+                "Result - Global",
+                _figures(result.models, result.throughput_requests_per_s, result.slo_satisfaction),
+            )
         )
     blocks += [
-        (f"Result - {model.graph}", _figures([model], result.duration_ms, model.slo_satisfaction))
+        (
+            f"Result - {model.graph}",
+            _figures([model], model.throughput_requests_per_s, model.slo_satisfaction),
+        )
         for model in result.models
     ]
+    if report.warnings:
+        blocks.append(("Warnings", [(warning.code, warning.message) for warning in report.warnings]))
     return "".join(
         f"<{heading}>\n" + "".join(f"  [{label}] : {_text(value)}\n" for label, value in lines)
         for heading, lines in blocks
@@ -54,13 +63,13 @@ def _text(value: object) -> str:
     return f"{value:.6f}" if isinstance(value, float) else str(value)
 
 
-def _figures(models: Sequence[ModelResult], duration_ms: float, slo_satisfaction: float | None) -> _Lines:
+def _figures(models: Sequence[ModelResult], per_s: float, slo_satisfaction: float | None) -> _Lines:
     completed = sum(model.completed for model in models)
     total_ms = sum((model.latency.mean_ms or 0) * model.completed for model in models)
     lines: _Lines = [
         ("# Processed requests", completed),
         ("Avg. Latency (ms)", total_ms / completed if completed else "n/a"),
-        ("Avg. FPS", 1000 * completed / duration_ms),
+        ("Avg. FPS", per_s),
         ("Total # requests", sum(model.requests for model in models)),
         ("Total # canceled requests", sum(model.dropped for model in models)),
         ("Total # failed requests", sum(model.failed for model in models)),

@@ -20,6 +20,7 @@ _LEVELS: dict[str, type[Spec]] = {"models": ScenarioModel, "workers": WorkerSpec
 
 
 async def prepare(job: ScenarioJob, context: Context) -> tuple[ScenarioJob, list[Notice]]:
+    job.check_distinct({ref: file.path for ref, file in context.files.items()})
     models = [
         model.model_copy(
             update={"name": model.name or (context.files[ref].name if ref.sha256 else model.graph)}

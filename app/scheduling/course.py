@@ -29,7 +29,7 @@ class Limits:
     max_records: int
     """Of requests, and of subgraphs run."""
     max_empty_frames: float = math.inf
-    """Frames in a row in which nothing runs. A stream would otherwise count drops as fast as it could."""
+    """Of a stream: the frames after which it gives up if nothing has run yet."""
 
 
 class EarlyEnd(Enum):
@@ -64,6 +64,7 @@ class Course:
         self._unended: dict[int, int] = {}
         """By batch."""
         self._last_started_frame = 0
+        self._last_deadline_us = 0.0
         self.frames = 0
         """Those of which a request has been released."""
 
@@ -82,7 +83,7 @@ class Course:
         starts = self._planner.schedule(now_us)
         if starts:
             self._last_started_frame = self.traffic.frames
-        elif self.traffic.frames - self._last_started_frame > self._limits.max_empty_frames:
+        elif not self._last_started_frame and self.traffic.frames > self._limits.max_empty_frames:
             self.early_end = EarlyEnd.NOTHING_RUNS
         return starts
 
@@ -92,6 +93,7 @@ class Course:
             return
         demand, due_us = self._demands[batch.model], batch.scheduled_us
         deadline_us = due_us + (demand.slo_us or math.inf)
+        self._last_deadline_us = max(self._last_deadline_us, due_us + (demand.slo_us or 0))
         self._unended[batch.id] = batch.size
         for number in range(self._released, self._released + batch.size):
             request = Request(
@@ -155,4 +157,10 @@ class Course:
         self._unended[request.batch] -= 1
         if not self._unended[request.batch]:
             del self._unended[request.batch]
-            self.traffic.ended(request.batch, now_us)
+            self.traffic.ended(request.batch, self._resume_us(now_us))
+
+    def _resume_us(self, now_us: float) -> float:
+        """A stream waits out a frame in which nothing ran, or it would count drops as fast as it could."""
+        is_stream = self._limits.max_empty_frames < math.inf
+        is_empty = self._last_started_frame < self.traffic.frames
+        return max(now_us, self._last_deadline_us) if is_stream and is_empty else now_us

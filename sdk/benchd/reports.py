@@ -60,6 +60,7 @@ class BudgetCheck(BaseModel):
     value: float | None
     met: bool
     subject: str | None = Field(None, description="The model of a scenario that it was held against.")
+    cause: str | None = Field(None, description="Why it is not met, where the two numbers do not show that.")
 
     @property
     def label(self) -> str:
@@ -103,7 +104,7 @@ class Report(JobState):
             return f"the job is still {self.status}"
         missed = [
             f"{check.label} is {'absent' if check.value is None else f'{check.value:.6g}'}"
-            f" against a budget of {check.limit:.6g}"
+            f" against a budget of {check.limit:.6g}" + (f", but {check.cause}" if check.cause else "")
             for check in self.budgets
             if not check.met
         ]

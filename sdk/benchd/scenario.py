@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WrapValidator, model_validator
 
+from benchd.errors import InvalidJobError
 from benchd.fields import (
     FROM_SERVER,
     Choice,
@@ -131,7 +132,7 @@ class ScenarioModel(Spec):
 
 
 class WorkloadRequest(Spec):
-    model: RefText = Field(description="The base name of one model's `graph`.")
+    model: RefText = Field(description="One model's `name`, or else the base name of its `graph`.")
     count: Integer = Field(ge=0, le=MAX_FRAME_REQUESTS)
     dependency: list[Integer] = Field(description="Ids in the same frame that must end first.")
 
@@ -247,6 +248,19 @@ class ScenarioJob(BaseJob):
 
     def model_refs(self) -> list[Ref]:
         return [Ref("model", f"models[{at}].graph", model.graph) for at, model in enumerate(self.models)]
+
+    def check_distinct(self, found: Mapping[Ref, object]) -> None:
+        """Two paths with one base name mean two models, and must not both come to the same file."""
+        first: dict[tuple[str, object], Ref] = {}
+        for ref in filter(found.__contains__, self.model_refs()):
+            if (
+                ref.sha256 is None
+                and (other := first.setdefault((ref.name, found[ref]), ref)).text != ref.text
+            ):
+                raise InvalidJobError(
+                    f"{ref.field}: {quote(ref.text)} and {quote(other.text)} both come to one file, as a path"
+                    " counts as its base name; give each its own file and name, or write them alike"
+                )
 
     def workload_ref(self) -> Ref | None:
         if self.execution_mode == ExecutionMode.WORKLOAD and isinstance(self.workload, str):

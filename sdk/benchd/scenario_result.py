@@ -35,6 +35,7 @@ class SubgraphResult(BaseModel):
     scheduled: bool = Field(description="False for a whole model that was only profiled, as a yardstick.")
     profiled_us: float
     profile_source: ProfileSource
+    fingerprint: str = Field(description="Of the model's bytes, the operators and the worker's settings.")
     expected_us: float = Field(description="The smoothed estimate at the end of the run.")
     runs: int
 
@@ -50,6 +51,7 @@ class ModelResult(BaseModel):
     dropped: int
     failed: int
     slo_satisfaction: float | None
+    throughput_requests_per_s: float
     latency: Distribution
     queue_wait: Distribution
     subgraphs: list[SubgraphResult]

@@ -77,7 +77,7 @@ def test_bands_other_spellings_are_understood():
 
 def test_an_unknown_key_is_a_warning_with_the_nearest_known_one(bench):
     report = bench.run(**config({"graph": "add.tflite", "batchsize": 2}, allow_work_steal=True))
-    assert [warning["message"] for warning in report["warnings"]] == [
+    assert [warning["message"] for warning in report["warnings"] if warning["code"] == "unknown_key"] == [
         "the key 'allow_work_steal' has no effect",
         "the key 'models[0].batchsize' has no effect; did you mean 'batch_size'?",
     ]

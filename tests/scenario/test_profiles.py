@@ -85,10 +85,11 @@ def test_bands_profile_file_goes_out_and_in_but_only_where_it_fits(bench):
     profile["/data/residual.tflite"]["2"] = [123_456, 654_321]
     loaded = by_source(with_file(bench, profile))["file"]
     assert (len(loaded), loaded[0, 2], loaded[1, 2]) == (9, 123_456, 654_321)
-    other_model = {**profile, "benchd": {**profile["benchd"], "sha256": {"/data/residual.tflite": "0"}}}
+    bench.put("other.tflite", models.residual(length=4))
     for misfit in (
         with_file(bench, {**profile, "hash": 99}),
-        with_file(bench, other_model),
+        with_file(bench, profile, models=[{"graph": "other.tflite", "name": "/data/residual.tflite"}]),
+        with_file(bench, profile, num_threads=2),  # Band's hash is the same.
         with_file(bench, profile, schedulers=["round_robin"]),
     ):
         assert "profile_ignored" in codes(misfit)

@@ -236,3 +236,38 @@ def test_a_planner_that_takes_much_of_the_run_is_named(bench):
     assert "planner_busy" in codes(bench.run(**flood))
     idle = config({"graph": "add.tflite", "period_ms": 100}, execution_mode="periodic", running_time_ms=300)
     assert "planner_busy" not in codes(bench.run(**idle))
+
+
+def test_dropping_the_slow_requests_does_not_meet_a_latency_budget(bench):
+    report = bench.run(**OVERLOAD, budgets={"p99_ms": 1e5})
+    assert [check["met"] for check in report["budgets"]] == [False, True]
+    assert "lost requests" in problem(bench.http.get(f"/reports/{report['id']}/gate"), 409)
+    assert bench.run(**OVERLOAD, budgets={"p99_ms": 1e5, "slo_satisfaction": 0})["passed"]
+
+
+def test_one_models_backlog_does_not_dilute_anothers_rate(bench):
+    entries = [
+        {"graph": "mobilenet_float.tflite", "period_ms": 100, "batch_size": 1024, "worker_id": 0},
+        {"graph": "add.tflite", "period_ms": 100, "worker_id": 1},
+    ]
+    keys = {"execution_mode": "periodic", "running_time_ms": 100, "schedulers": ["fixed_worker"]}
+    report = bench.run(**config(*entries, **keys, workers=[CPU, CPU]))
+    (ended_ms,) = (row["ended_ms"] for row in records(bench, report) if row["model"] == 1)
+    assert report["result"]["duration_ms"] > max(ended_ms, 100)
+    assert report["result"]["models"][1]["throughput_requests_per_s"] == pytest.approx(
+        1000 / max(ended_ms, 100)
+    )
+
+
+def test_two_paths_with_one_base_name_do_not_become_one_model(bench):
+    job = config("/data/int8/add.tflite", "/data/fp32/add.tflite")
+    assert "both come to one file" in problem(bench.http.post("/jobs", json=job), 422)
+    (bench.folder / "two.json").write_text(json.dumps(job))
+    for folder, kind in (("int8", "ADD"), ("fp32", "MUL")):
+        (bench.folder / folder).mkdir()
+        (bench.folder / folder / "add.tflite").write_bytes(models.add(kind=kind))
+    run = "run", "--server", bench.url, "--json", "two.json", "int8/add.tflite"
+    assert "both come to one file" in bench.command(*run).stderr
+    report = json.loads(bench.command(*run, "fp32/add.tflite").stdout)
+    bench.put("add.tflite", models.add())
+    assert len({model["sha256"] for model in report["result"]["models"]}) == 2

@@ -215,3 +215,11 @@ def test_a_run_ends_early_at_its_limits():
         Frames([frame(1)], 1e9), [LARGE], [RR], demands=[Demand(50)], limits=Limits(10**6, 5)
     ).run()
     assert (hopeless.course.early_end, len(hopeless.steps)) == (EarlyEnd.NOTHING_RUNS, 0)
+
+
+def test_a_stream_waits_out_a_frame_in_which_nothing_ran():
+    stream = Frames([{0: Step(0, 1)}], repeat_for_us=500)
+    world = World(
+        stream, [chain("A")], ["round_robin"], demands=[Demand(slo_us=99)], limits=Limits(1000, 100)
+    )
+    assert world.run().requests["scheduled_us"].tolist() == [0, 99, 198, 297, 396, 495]

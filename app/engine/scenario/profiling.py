@@ -1,5 +1,6 @@
 """Gives every subgraph its first estimate: measured now, known from before, or scaled from the whole."""
 
+import hashlib
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ class Profile:
 
     times_us: dict[int, float] = field(default_factory=dict)
     sources: dict[int, ProfileSource] = field(default_factory=dict)
+    fingerprints: dict[int, str] = field(default_factory=dict)
     measured: dict[ProfileKey, float] = field(default_factory=dict)
     """For the pool to keep."""
     warnings: list[Notice] = field(default_factory=list)
@@ -46,8 +48,13 @@ class Profiler:
         if file and not file.fits(setups):
             self._warn("the profile file was made with other workers, and is ignored")
             file = None
+        elif not file and self._job.profile_ref():
+            self._warn("the file in `profile_data_path` was not uploaded, so the pool's own profile is used")
         total = sum(len(model.pieces) for model in models)
         for model in models:
+            self._profile.fingerprints |= {
+                piece.subgraph.id: self._fingerprint(model, piece) for piece in model.pieces
+            }
             from_file = self._file_entries(model, file) if file else {}
             for piece in sorted(model.pieces, key=lambda piece: not piece.whole):
                 subgraph = piece.subgraph
@@ -56,14 +63,28 @@ class Profiler:
                 on_progress(len(self._profile.times_us) / total)
         return self._profile
 
+    def _key(self, model: Blueprint, piece: Piece) -> ProfileKey:
+        return ProfileKey(model.sha256, self._seats[piece.subgraph.worker].profile_key, piece.profile_key)
+
+    def _fingerprint(self, model: Blueprint, piece: Piece) -> str:
+        """It goes into users' files, so its form must stay."""
+        about = *self._key(model, piece), piece.subgraph.worker, piece.subgraph.units
+        return hashlib.sha256(" ".join(map(str, about)).encode()).hexdigest()[:16]
+
     def _warn(self, message: str) -> None:
         self._profile.warnings.append(Notice(code="profile_ignored", message=message))
 
     def _file_entries(self, model: Blueprint, file: BandProfile) -> Mapping[tuple[int, int], float]:
         entries = file.entries(model.spec.label)
-        if not file.is_about(model.spec.label, model.sha256):
+        wanted = {
+            self._profile.fingerprints[subgraph.id]
+            for subgraph in (piece.subgraph for piece in model.pieces)
+            if (subgraph.worker, subgraph.units) in entries
+        }
+        if not file.is_about(model.spec.label, wanted):
             self._warn(
-                f"the profile file is about another version of {model.spec.label}, and is ignored for it"
+                f"the profile file measured {model.spec.label} in another version, in other parts or on other"
+                " workers, and is ignored for it"
             )
         elif entries and max(units for _, units in entries).bit_length() != len(model.partition.units):
             # The file knows subgraphs only by their units' numbers, which would mean other operators here.
@@ -76,7 +97,7 @@ class Profiler:
         self, model: Blueprint, piece: Piece, from_file_us: float | None
     ) -> tuple[float, ProfileSource]:
         seat = self._seats[piece.subgraph.worker]
-        key = ProfileKey(model.sha256, seat.profile_key, piece.profile_key)
+        key = self._key(model, piece)
         if not self._job.profile_online:
             if from_file_us:
                 return from_file_us, ProfileSource.FILE

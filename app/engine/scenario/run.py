@@ -85,9 +85,9 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         background_load = None if loop.failures else meter.read(crew.cpu_s() - cpu_s)
 
     requests, steps = course.ledger.requests(), course.ledger.steps()
-    duration_us = float(requests["ended_us"].max())
-    if job.execution_mode == ExecutionMode.PERIODIC and not course.early_end:
-        duration_us = max(duration_us, demand.end_us(job))  # The last period counts in full.
+    keeps_timetable = job.execution_mode == ExecutionMode.PERIODIC and not course.early_end
+    timetable_us = demand.end_us(job) if keeps_timetable else None  # The last period counts in full.
+    duration_us = float(requests["ended_us"].max(initial=timetable_us or 0))
     result = Run(
         seating,
         models,
@@ -100,6 +100,7 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         steps,
         course.frames,
         duration_us,
+        timetable_us,
     ).result()
     warnings = [
         *seating.warnings,

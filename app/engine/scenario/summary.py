@@ -37,6 +37,8 @@ class Run:
     steps: NDArray[Any]
     frames: int
     duration_us: float
+    timetable_us: float | None
+    """In periodic mode, where one model's backlog does not hold up another's last request."""
 
     def result(self) -> ScenarioResult:
         models = [self._model(at) for at in range(len(self.models))]
@@ -73,6 +75,7 @@ class Run:
         runs = np.bincount(
             self.steps["subgraph"][~self.steps["failed"]], minlength=len(self.profile.times_us)
         )
+        span_us = self.timetable_us and float(requests["ended_us"].max(initial=self.timetable_us))
         emulated = {seat.id for seat in self.seating.seats if seat.emulated}
         return ModelResult(
             graph=model.spec.label,
@@ -87,6 +90,7 @@ class Run:
             slo_satisfaction=int((latencies_us <= slo_us).sum()) / len(requests)
             if slo_us and len(requests)
             else None,
+            throughput_requests_per_s=len(completed) / ((span_us or self.duration_us) / 1e6),
             latency=distribution(latencies_us / 1000),
             queue_wait=distribution(completed["waited_us"] / 1000),
             subgraphs=[
@@ -99,6 +103,7 @@ class Run:
                     scheduled=piece.scheduled,
                     profiled_us=self.profile.times_us[subgraph.id],
                     profile_source=self.profile.sources[subgraph.id],
+                    fingerprint=self.profile.fingerprints[subgraph.id],
                     expected_us=self.estimator.expected_us[subgraph.id],
                     runs=int(runs[subgraph.id]),
                 )
