@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints/numpy2.txt
+SPECS := pyproject.toml $(wildcard constraints/*.txt)
 
-.PHONY: demo test install format
+.PHONY: demo test install numpy1 format
 
 # At a terminal it goes on serving until Ctrl-C.
 demo: $(VENV)/.installed
@@ -19,6 +20,14 @@ test: $(VENV)/.installed-dev
 
 install: $(VENV)/.installed
 
+# A second environment, for tflite-runtime. It needs Python 3.11 exactly.
+numpy1: .venv-numpy1/.installed
+
+.venv-numpy1/.installed: $(SPECS)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints/numpy1.txt --editable '.[onnx,tflite-runtime]'
+	touch $@
+
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix --exit-zero --quiet .
 	$(BIN)/ruff format .
@@ -27,10 +36,10 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "benchd needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable '.[postgres]'
+$(VENV)/.installed: $(SPECS) | $(BIN)/python
+	$(PIP) --editable '.[onnx,postgres]'
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed-dev: $(SPECS) | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	touch $@ $(VENV)/.installed

@@ -8,6 +8,7 @@ from app.errors import SetupError
 from app.executor.children import Children
 from app.executor.dispatcher import Dispatcher
 from app.executor.inspector import Inspector
+from app.executor.prober import Prober
 from app.intake.jobs import Intake
 from app.intake.uploads import Uploads
 from app.settings import Settings
@@ -21,6 +22,7 @@ class Service:
     uploads: Uploads
     intake: Intake
     dispatcher: Dispatcher
+    prober: Prober
 
 
 @contextlib.asynccontextmanager
@@ -34,10 +36,11 @@ async def open_service(settings: Settings, *, private: bool = False) -> AsyncIte
             await store.queue.expire()
             inspector = Inspector(children, settings.inspection_timeout_s)
             uploads = Uploads(store, inspector)
-            intake = Intake(settings, store, uploads, inspector, children.cpus)
-            dispatcher = Dispatcher(settings, store, children)
+            prober = Prober(settings, children, store.pools, eager=not private)
+            intake = Intake(settings, store, uploads, inspector, prober, children.cpus)
+            dispatcher = Dispatcher(settings, store, children, prober)
             try:
-                yield Service(settings, store, uploads, intake, dispatcher)
+                yield Service(settings, store, uploads, intake, dispatcher, prober)
             finally:
                 await dispatcher.stop(drain_s=0)
 

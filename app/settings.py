@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     lock_file: Path = Path("/tmp/benchd.lock")
     machine_name: str = Field(default_factory=socket.gethostname)
     run_jobs: bool = True
+    devices: Path | None = None
     admin_token: SecretStr | None = None
     cors_origins: Annotated[list[str], NoDecode] = []
 
@@ -40,10 +41,10 @@ class Settings(BaseSettings):
     max_attempts: int = Field(3, gt=0)
     drain_s: float = Field(20, ge=0)
 
-    @field_validator("data_dir", "lock_file")
+    @field_validator("data_dir", "lock_file", "devices")
     @classmethod
-    def _absolute(cls, path: Path) -> Path:
-        return path.expanduser().absolute()
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
 
     @field_validator("cors_origins", mode="before")
     @classmethod

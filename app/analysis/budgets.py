@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from benchd import Budgets, LatencyResult, ScenarioResult
+from benchd import Budgets, LatencyResult, ScenarioResult, SweepResult
 from benchd.reports import BudgetCheck, Result
 from benchd.scenario_result import ModelResult
 
@@ -40,6 +40,8 @@ def _figures(result: Result | None, name: str, budgets: Budgets) -> list[_Figure
             _Figure(getattr(model.latency, name, None), model.graph, _losses(model, budgets))
             for model in result.models
         ]
+    if isinstance(result, SweepResult):
+        return [_figures(run.result, name, budgets)[0]._replace(subject=run.label) for run in result.runs]
     if isinstance(result, LatencyResult) and name == "delegated_share":
         return [_Figure(result.delegation.share if result.delegation else None)]
     return [_Figure(getattr(result, name, None))]

@@ -37,6 +37,13 @@ EXAMPLES: dict[str, dict[str, Any]] = {
             "budgets": {"p95_ms": 100},
         },
     },
+    "sweep": {
+        "summary": "Two models on one and on two threads",
+        "value": {
+            "iterations": 20,
+            "sweep": {"model": ["mobilenet_float.tflite", "mobilenet_int8.tflite"], "threads": [1, 2]},
+        },
+    },
     "scenario": {
         "summary": "Two models on one timetable",
         "value": {

@@ -8,10 +8,10 @@ from app.api.parameters import TheService, Wait, WithSamples
 from app.api.problems import documented
 from app.errors import ConflictError
 from app.formats import EXPORTS
-from app.formats.records import ITERATIONS
+from app.formats.records import ITERATIONS, with_samples
 from app.service import Service
 from app.store.reports import Snapshot
-from benchd import LatencyResult, Report
+from benchd import LatencyResult, Report, SweepResult
 from benchd.reports import ReportFormat
 
 router = APIRouter(prefix="/reports", tags=["reports"], responses=documented(404))
@@ -23,12 +23,10 @@ class Gate(BaseModel):
     reason: str
 
 
-async def as_json(service: Service, report: Report, with_samples: bool) -> Response:
-    if with_samples and isinstance(report.result, LatencyResult):
+async def as_json(service: Service, report: Report, iterations: bool) -> Response:
+    if iterations and isinstance(report.result, LatencyResult | SweepResult):
         samples = await service.store.reports.samples(report.id, ITERATIONS)
-        report = report.model_copy(
-            update={"result": report.result.model_copy(update={ITERATIONS: samples.tolist()})}
-        )
+        report = report.model_copy(update={"result": with_samples(report.result, samples)})
     # Only what was stored: a field that a later release adds must not change a finished report.
     body = await asyncio.to_thread(report.model_dump_json, exclude_unset=True)
     return Response(body + "\n", media_type="application/json")

@@ -59,7 +59,7 @@ async def _converted(
 
 @router.get(
     "/{id}/iterations",
-    response_model=Page[float] | Page[RequestRecord],
+    response_model=Page[float] | Page[RequestRecord] | Page[dict[str, Any]],
     responses={200: {"content": {"text/csv": {}}}},
 )
 async def get_iterations(
@@ -78,7 +78,7 @@ async def get_iterations(
 
     def page() -> str:
         next_cursor = str(stop) if stop < records.length else None
-        return Page[Any](items=records.items(samples), next_cursor=next_cursor).model_dump_json()
+        return Page[Any](items=records.items(samples, start), next_cursor=next_cursor).model_dump_json()
 
     return Response(await asyncio.to_thread(page), media_type="application/json")
 

@@ -1,17 +1,27 @@
 """The server that a command talks to: the one named, or a private one on the data directory."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
+from app.errors import SetupError
 from benchd import Client
 
 Server = Annotated[
     str | None, typer.Option(envvar="BENCHD_URL", help="The server's address. Default: start a private one.")
 ]
 Token = Annotated[str | None, typer.Option(envvar="BENCHD_TOKEN", help="A token for that server.")]
+
+
+def check_platform() -> None:
+    if sys.platform == "win32":
+        raise SetupError(
+            "platform",
+            "the service needs Linux or macOS; run benchd in WSL, or name a server with --server or BENCHD_URL",
+        )
 
 
 @contextlib.contextmanager
@@ -21,6 +31,7 @@ def connect(server: str | None, token: str | None, *, runs_jobs: bool = True) ->
             yield client
         return
 
+    check_platform()
     from app.server import listen, serve_in_background
     from app.settings import load_settings
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
+from app.cli.connection import check_platform
+
 if TYPE_CHECKING:
     from app.store import Store
 
@@ -14,6 +16,7 @@ cli = typer.Typer(no_args_is_help=True, help="Look after the database.")
 
 
 def with_store(work: Callable[["Store"], Awaitable[Value]]) -> Value:
+    check_platform()
     from app.settings import load_settings
     from app.store import open_store
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app.cli.connection import check_platform
 from app.cli.outcome import exit_code
 from app.cli.report import show
 from app.cli.run import run_jobs
@@ -37,6 +38,7 @@ def demo(
     exit: Annotated[bool, typer.Option("--exit", help="Stop serving once the reports are printed.")] = False,
 ) -> None:
     """Serve, benchmark the built-in networks, and print their reports."""
+    check_platform()
     from app.graph.networks import write_samples
     from app.server import listen, serve_in_background
     from app.settings import load_settings

@@ -9,8 +9,8 @@ from app.cli.outcome import complain
 from benchd import Client, InvalidJobError, Job, Kind, ScenarioJob, parse_job
 from benchd.documents import read_json
 from benchd.fields import quote
-from benchd.jobs import Ref
-from benchd.parsing import kind_of, overridden
+from benchd.jobs import HASH_PREFIX, Ref
+from benchd.parsing import kind_of, lacks_a_model, overridden
 
 JOB_SUFFIXES = {".json", ".jsonc"}
 
@@ -23,16 +23,41 @@ class LocalJob:
 
     def uploaded(self, client: Client) -> Job:
         """The job by hash, so that someone else's upload under the same name cannot take its place."""
-        uploads = {"model": client.upload_model, "file": client.upload_file}
-        hashes = {ref: uploads[ref.kind](path, ref.name).sha256 for ref, path in self.files.items()}
-        for ref in self.job.refs():
+        models = {
+            ref: client.upload_model(path, ref.name)
+            for ref, path in self.files.items()
+            if ref.kind == "model"
+        }
+        job = self.job.with_external_data(
+            {ref: _weights(client, self.files[ref], model.external_files) for ref, model in models.items()}
+        )
+        hashes = {ref: model.sha256 for ref, model in models.items()}
+        hashes |= {
+            ref: client.upload_file(path, ref.name).sha256
+            for ref, path in self.files.items()
+            if ref.kind == "file"
+        }
+        for ref in job.refs():
             if ref not in hashes and ref.sha256 is None and not ref.optional:
                 complain(
                     f"{ref.field}: {quote(ref.text)} is not here, so the server's upload of that name is used"
                 )
-        main = self.job.refs()[0]
-        name = self.job.name or (main.name if main in hashes and self.job.kind == Kind.LATENCY else None)
-        return self.job.pinned(hashes).model_copy(update={"name": name})
+        main = job.refs()[0]
+        name = job.name or (main.name if main in hashes and job.kind == Kind.LATENCY else None)
+        return job.pinned(hashes).model_copy(update={"name": name})
+
+
+def _weights(client: Client, model: Path, names: Sequence[str]) -> dict[str, str]:
+    """Uploads the files in which an ONNX model keeps its weights. One that is not beside it is left to the job."""
+    paths = {name: model.parent / name for name in names}
+    for name in names:
+        # The server has checked these names, but must not be able to ask for any file of this machine.
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise InvalidJobError(f"{model}: it keeps weights at {quote(name)}, outside its own folder")
+    return {
+        name: HASH_PREFIX + client.upload_file(path).sha256 if path.is_file() else name
+        for name, path in paths.items()
+    }
 
 
 def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJob]:
@@ -40,9 +65,7 @@ def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJo
     flags = overridden({}, flags)  # Without those that were not given.
     documents = {path: document for path in arguments if (document := _job_document(path)) is not None}
     others = [path for path in arguments if path not in documents]
-    if not documents:
-        return _jobs(dict(flags), others, Path())
-    jobs = []
+    jobs = [] if documents else _jobs(dict(flags), others, Path())
     for path, document in documents.items():
         try:
             jobs += _jobs(overridden(document, _as_fields(flags, kind_of(document))), others, path.parent)
@@ -74,18 +97,18 @@ def _as_fields(flags: Mapping[str, Any], kind: Kind) -> Mapping[str, Any]:
 
 
 def _jobs(document: dict[str, Any], given: Sequence[Path], folder: Path) -> list[LocalJob]:
-    if kind_of(document) != Kind.LATENCY or "model" in document or not given:
+    if not (lacks_a_model(document) and given):
         job = parse_job(document)
         found = _find_all(job.refs(), given, folder)
         if isinstance(job, ScenarioJob):
             job.check_distinct(found)
         return [LocalJob(job, found)]
     inputs = _find_all(parse_job({**document, "model": "?"}).refs()[1:], given, folder)
-    jobs = {
-        model: parse_job({**document, "model": model.name}) for model in given if model not in inputs.values()
-    }
-    if not jobs:
+    if not (models := [path for path in given if path not in inputs.values()]):
         raise InvalidJobError("model: is required; name it in the job, or give it as an argument")
+    if kind_of(document) == Kind.SWEEP and len(models) > 1:  # One table for them all.
+        return _jobs(overridden(document, {"sweep": {"model": list(map(str, models))}}), given, folder)
+    jobs = {model: parse_job({**document, "model": model.name}) for model in models}
     return [LocalJob(job, {job.refs()[0]: model, **inputs}) for model, job in jobs.items()]
 
 

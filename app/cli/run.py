@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app.cli import flags
 from app.cli.artifacts import save_artifacts
 from app.cli.connection import Server, Token, connect
 from app.cli.jobfiles import collect
@@ -22,8 +23,9 @@ def _job_field(help: str, metavar: str | None = None) -> Any:
 
 def run(
     files: Annotated[
-        list[Path], typer.Argument(exists=True, dir_okay=False, help="Models, or a .json job with its files.")
-    ],
+        list[Path] | None,
+        typer.Argument(exists=True, dir_okay=False, help="Models, or a .json job with its files."),
+    ] = None,
     threads: Annotated[int | None, _job_field("CPU threads. Default: 1.")] = None,
     iterations: Annotated[int | None, _job_field("Measured runs. Default: at least 50 and 1 s.")] = None,
     warmup: Annotated[int | None, _job_field("Runs before those. Default: 5.")] = None,
@@ -34,6 +36,20 @@ def run(
     seed: Annotated[int | None, _job_field("For random values.")] = None,
     shape: Annotated[
         list[str] | None, _job_field("An input's shape. Repeatable.", "INPUT=1,224,224,3")
+    ] = None,
+    dim: Annotated[list[str] | None, _job_field("An ONNX dimension. Repeatable.", "NAME=128")] = None,
+    value: Annotated[list[str] | None, _job_field("One value throughout. Repeatable.", "INPUT=16000")] = None,
+    range: Annotated[list[str] | None, _job_field("Random values. Repeatable.", "INPUT=0,999")] = None,
+    input: Annotated[
+        list[str] | None, _job_field("A .npy, image or raw file. Repeatable.", "INPUT=FILE")
+    ] = None,
+    input_file: Annotated[str | None, _job_field("A .npz with arrays named as inputs.", "FILE")] = None,
+    xnnpack: Annotated[bool | None, _job_field("Default: use it, unless it refuses the model.")] = None,
+    delay_ms: Annotated[float | None, _job_field("A pause before each run.")] = None,
+    rate_per_s: Annotated[float | None, _job_field("Runs to start each second.")] = None,
+    reset_state: Annotated[bool | None, _job_field("Clear variable tensors before each run.")] = None,
+    sweep: Annotated[
+        list[str] | None, _job_field("Such as threads=1,2 or shape=1x64,1x128. Repeatable.", "FIELD=A,B")
     ] = None,
     batch_axis: Annotated[int | None, _job_field("The first input's axis of items.")] = None,
     budget: Annotated[list[str] | None, _job_field("Such as p95_ms=12. Repeatable.", "NAME=LIMIT")] = None,
@@ -48,8 +64,9 @@ def run(
     token: Token = None,
 ) -> None:
     """Benchmark models, or run a job file, and print the report."""
-    shapes = read_pairs("--shape", shape or [])
-    flags = {
+    if not (files or sweep):
+        raise typer.BadParameter("name a model or a job file", param_hint="FILES")
+    fields = {
         "threads": threads,
         "iterations": iterations,
         "warmup": warmup,
@@ -58,9 +75,14 @@ def run(
         "signature": signature,
         "fill": fill,
         "seed": seed,
-        "inputs": {
-            key: {"shape": text.strip("[]").replace("x", ",").split(",")} for key, text in shapes.items()
-        },
+        "inputs": flags.inputs({"shape": shape, "value": value, "range": range, "input": input}),
+        "dimensions": read_pairs("--dim", dim or []),
+        "input_file": input_file and flags.local_file("--input-file", input_file),
+        "xnnpack": xnnpack,
+        "delay_ms": delay_ms,
+        "rate_per_s": rate_per_s,
+        "reset_state": reset_state,
+        "sweep": flags.sweep(sweep),
         "batch_axis": batch_axis,
         "budgets": read_pairs("--budget", budget or []),
         "name": name,
@@ -69,7 +91,7 @@ def run(
         "timeout_s": timeout_s,
     }
     pools: Sequence[str | None] = pool or [None]
-    local = [job for each in pools for job in collect(files, {**flags, "pool": each})]
+    local = [job for each in pools for job in collect(files or [], {**fields, "pool": each})]
     with connect(server, token) as client:
         reports = run_jobs(client, [job.uploaded(client) for job in local])
         for job, report in zip(local, reports, strict=True):

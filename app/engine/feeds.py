@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import InvalidError
+from app.graph.dataflow import PLAIN_TYPES
 from benchd import Fill, InputSpec
 from benchd.catalog import TensorInfo
+from benchd.fields import quote
 
 _CHUNK = 65_536
 """Random values are made this many at a time, so that their temporaries stay out of peak memory."""
@@ -18,14 +19,13 @@ _WHOLE_RANGES = {"b": (0, 1), "S": (0, 99_999_999)}  # A string gets a number's 
 
 
 def element_type(tensor: TensorInfo) -> np.dtype[Any]:
-    try:
-        return np.dtype("S8" if tensor.dtype == "string" else tensor.dtype)
-    except TypeError:
+    if tensor.dtype not in {*PLAIN_TYPES, "string"}:
         raise InvalidError(
             "unsupported_input",
             f"input {tensor.name!r} has the type {tensor.dtype}, which benchd cannot feed; export the model"
             " with a float or integer input",
-        ) from None
+        )
+    return np.dtype("S8" if tensor.dtype == "string" else tensor.dtype)
 
 
 def _scales(tensor: TensorInfo, rank: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -61,25 +61,59 @@ def check_value(value: float, tensor: TensorInfo) -> None:
         raise InvalidError("invalid_input", f"{tensor.name!r} is {tensor.dtype}, which holds {wanted}")
 
 
+def check_spec(spec: InputSpec, tensor: TensorInfo) -> None:
+    for number in (
+        *(spec.range or ()),
+        *(spec.pixel_range or ()),
+        *([] if spec.value is None else [spec.value]),
+    ):
+        check_value(number, tensor)
+    if spec.text is not None and tensor.dtype != "string":
+        raise InvalidError(
+            "invalid_input", f"`text` is for strings, but {tensor.name!r} is {tensor.dtype}; use `value`"
+        )
+
+
 def constant(tensor: TensorInfo, shape: Sequence[int], value: float) -> NDArray[Any]:
     if tensor.quantization:
         return np.broadcast_to(quantise(np.array(float(value)), tensor, len(shape)), shape)
     return np.broadcast_to(np.array(value).astype(element_type(tensor)), shape)
 
 
-def default_range(tensor: TensorInfo) -> tuple[float, float]:
+def _held(tensor: TensorInfo) -> tuple[float, float]:
+    """The real values that the tensor can hold. For a float, those among which every integer is exact."""
+    dtype = element_type(tensor)
+    if dtype.kind in "fc":
+        return -(exact := 2 ** (np.finfo(dtype).nmant + 1)), exact
+    if dtype.kind in _WHOLE_RANGES:
+        return _WHOLE_RANGES[dtype.kind]
+    limits = np.iinfo(dtype)
+    if not tensor.quantization:
+        return limits.min, limits.max
+    scales, zero_points = _scales(tensor, len(tensor.shape))
+    return float(((limits.min - zero_points) * scales).max()), float(
+        ((limits.max - zero_points) * scales).min()
+    )
+
+
+def _usual_range(tensor: TensorInfo) -> tuple[float, float]:
     dtype = element_type(tensor)
     if dtype.kind in "fc":
         return -1, 1
-    if tensor.quantization:
-        scales, zero_points = _scales(tensor, len(tensor.shape))
-        limits = np.iinfo(dtype)
-        return float(((limits.min - zero_points) * scales).max()), float(
-            ((limits.max - zero_points) * scales).min()
-        )
-    if dtype.kind in "iu" and dtype.itemsize == 1:
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return 0, 1  # Wider integers are mostly indices, for which little else is safe.
+    # Wider integers are often counts and sizes, for which little else is safe.
+    return _held(tensor) if tensor.quantization or dtype.itemsize == 1 or dtype.kind == "S" else (0, 1)
+
+
+def fill_range(tensor: TensorInfo, fill: Fill) -> tuple[float, float]:
+    """What a fill means for this tensor, kept within what the graph accepts."""
+    low, high = {Fill.ZEROS: (0, 0), Fill.ONES: (1, 1)}.get(fill) or _usual_range(tensor)
+    if not (valid := tensor.valid_range):
+        return low, high
+    least, most = _held(tensor)
+    if fill == Fill.RANDOM and valid.high is not None:
+        low, high = least, most
+    least, most = max(least, valid.low), min(most, math.inf if valid.high is None else valid.high)
+    return min(max(low, least), most), min(max(high, least), most)
 
 
 def uniform(
@@ -100,16 +134,6 @@ def uniform(
             drawn = np.uint64 if dtype.kind == "u" else np.int64
             piece[...] = random.integers(int(bounds[0]), int(bounds[1]), piece.shape, drawn, endpoint=True)
     return values
-
-
-def open_array(path: Path) -> NDArray[Any]:
-    """Maps a .npy file. It reads only the header, and never unpickles."""
-    try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except Exception:  # numpy's header parser lets tokeniser and syntax errors through
-        raise InvalidError(
-            "invalid_input", "the file is not a whole .npy file of plain values; write it with numpy.save"
-        ) from None
 
 
 def check_array(values: NDArray[Any], tensor: TensorInfo) -> None:
@@ -137,11 +161,33 @@ def from_array(values: NDArray[Any], tensor: TensorInfo) -> NDArray[Any]:
     return values.astype(dtype)
 
 
+def _bounds(tensor: TensorInfo, spec: InputSpec, fill: Fill) -> tuple[float, float]:
+    return (spec.value, spec.value) if spec.value is not None else spec.range or fill_range(tensor, fill)
+
+
 def synthesise(
     tensor: TensorInfo, shape: Sequence[int], spec: InputSpec, fill: Fill, random: np.random.Generator
 ) -> NDArray[Any]:
-    if spec.value is not None:
-        return constant(tensor, shape, spec.value)
-    if spec.range or fill == Fill.RANDOM:
-        return uniform(tensor, shape, spec.range or default_range(tensor), random)
-    return constant(tensor, shape, 1 if fill == Fill.ONES else 0)
+    if spec.text is not None:
+        return np.broadcast_to(np.array(spec.text.encode(errors="replace")), shape)
+    low, high = _bounds(tensor, spec, fill)
+    return constant(tensor, shape, low) if low == high else uniform(tensor, shape, (low, high), random)
+
+
+def describe(tensor: TensorInfo, spec: InputSpec, fill: Fill) -> str:
+    """What `synthesise` makes, and why."""
+    if spec.text is not None:
+        return f"all {quote(spec.text)}"
+    low, high = (
+        f"{bound:.6g}" if isinstance(bound, float) else str(bound) for bound in _bounds(tensor, spec, fill)
+    )
+    words = f"all {low}" if low == high else f"random from {low} to {high}"
+    if tensor.dtype == "string":
+        words += ", as digits"
+    if tensor.quantization:
+        words += (
+            f", stored as {constant(tensor, [], float(low)).item()}"
+            if low == high and len(tensor.quantization.scales) == 1
+            else ", quantised"
+        )
+    return f"{words}, as {tensor.valid_range.reason}" if tensor.valid_range and not spec.sources else words

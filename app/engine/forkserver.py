@@ -25,7 +25,13 @@ from app.engine.channel import Channel
 from app.engine.processes import Parent, perform
 from app.engine.spawning import EXITED, MAX_DESCRIPTORS, REQUEST, STARTED
 
-PRELOADED = ("app.engine.runner", "app.engine.inspection", "app.runtimes.litert", "numpy.random")
+PRELOADED = (
+    "app.engine.runner",
+    "app.engine.inspection",
+    "app.engine.probing",
+    "app.runtimes.litert",
+    "numpy.random",
+)
 MEMORY_CHECK_INTERVAL_S = 0.1
 _PR_SET_PDEATHSIG = 1
 

@@ -1,14 +1,15 @@
 """Looks inside uploads. It runs in a child process, since a damaged file can crash a reader."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from app import runtimes
 from app.engine.processes import Parent
-from app.errors import InvalidError
+from app.engine.subject import Subject
+from app.errors import InvalidError, RunError
 from app.graph import tflite
 from app.runtimes.protocol import Load
-from benchd import Runtime
 from benchd.catalog import ModelFacts
 
 _MISTAKES = {
@@ -20,21 +21,31 @@ _MISTAKES = {
     b"{": "JSON; a job goes in the part `job`",
     b"--": "a multipart form; send the bare file, as `curl -T` does",
 }
+_ONNX_VERSION_FIELD = b"\x08"
+"""ONNX has no mark of its own, but every writer begins with this."""
 
 
 def inspect_model(parent: Parent, path: Path) -> ModelFacts:
     with path.open("rb") as file:
         head = file.read(64)
-    if not tflite.recognises(head):
+    if not (tflite.recognises(head) or head.startswith(_ONNX_VERSION_FIELD)):
         what = next((f": it is {cause}" for start, cause in _MISTAKES.items() if head.startswith(start)), "")
-        raise InvalidError("invalid_model", f"the file is not a TFLite model{what}; send a .tflite file")
-    facts = tflite.facts(path)
-    runtimes.adapter(runtimes.DEFAULT_FOR_FORMAT[facts.format]).verify(path)
-    return facts
+        raise InvalidError(
+            "invalid_model", f"the file is not a TFLite or ONNX model{what}; send a .tflite or .onnx file"
+        )
+    try:
+        adapter = runtimes.adapter(runtimes.runtime_for("tflite" if tflite.recognises(head) else "onnx"))
+    except RunError as error:
+        raise InvalidError(error.code, error.message) from None
+    return adapter.inspect(path)
 
 
-def object_to_shapes(parent: Parent, runtime: Runtime, request: Load) -> str | None:
+def read_input_files(parent: Parent, subjects: Sequence[Subject]) -> list[Subject]:
+    return [subject.read_files() for subject in subjects]
+
+
+def object_to_shapes(parent: Parent, format: str, request: Load) -> str | None:
     """Why the model rejects these input shapes. None too if it cannot be loaded with its own."""
-    adapter = runtimes.adapter(runtime)
+    adapter = runtimes.adapter(runtimes.runtime_for(format))
     objection = adapter.objection(request)
     return objection if objection and not adapter.objection(replace(request, shapes={})) else None

@@ -1,8 +1,7 @@
 """The latency job: the runner's part, and the worker's."""
 
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,68 +9,103 @@ import psutil
 from numpy.typing import NDArray
 
 from app import runtimes
+from app.analysis import trust
 from app.analysis.statistics import summarise
-from app.engine import feeds
+from app.engine import loading
 from app.engine.cpus import allowed_cpus, confine, measured_cpus
 from app.engine.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
-from app.engine.messages import Assignment, KeepTo, LocalFile, Outcome, Progress
+from app.engine.messages import Assignment, KeepTo, Outcome, Progress
+from app.engine.pacing import Pacer
 from app.engine.processes import Parent, Worker
+from app.engine.subject import Subject
 from app.engine.timing import DEFAULT_EXTENT, Extent, time_runs
-from app.errors import RunError
 from app.formats.records import ITERATIONS
-from app.graph.binding import bind_inputs, select_signature
-from app.runtimes.protocol import Load, Session, one_line
-from benchd import InputSpec, LatencyJob, LatencyResult
-from benchd.catalog import Signature
+from app.runtimes.protocol import Load, Session
+from benchd import Device, LatencyJob, LatencyResult, Notice
+from benchd.catalog import State
 
 _LOADED, _WARM = 0.02, 0.05
 """The progress that loading and warming up stand for."""
+_CARRIED = {
+    State.VARIABLE_TENSORS: "set `reset_state` to start each run afresh",
+    State.RESOURCE_VARIABLES: "`first_call_ms` is the one run that starts afresh",
+}
 
 
 def run(parent: Parent, assignment: Assignment) -> Outcome:
     job = assignment.job
     assert isinstance(job, LatencyJob)
+    return measure(parent, assignment, job, parent.send)
+
+
+def measure(
+    parent: Parent,
+    assignment: Assignment,
+    job: LatencyJob,
+    on_progress: Callable[[Progress], None],
+    limit_s: float | None = None,
+) -> Outcome:
+    subject = Subject.of(job, assignment.files).read_files()
+    job = job.model_copy(update={"runtime": runtimes.runtime_for(subject.facts.format, job.runtime)})
     cpus = measured_cpus(assignment.cpus, job.threads)
     spare = assignment.cpus - cpus or cpus
     confine(spare)
     parent.send(KeepTo(spare))
-    with Worker(parent, partial(measure, job=job, files=assignment.files, cpus=cpus)) as worker:
-        return worker.result()
+
+    def attempt(request: Load) -> Outcome:
+        with Worker(parent, partial(_work, job=job, subject=subject, request=request, cpus=cpus)) as worker:
+            return worker.result(on_progress, limit_s)
+
+    request = replace(
+        assignment.on(job.device, subject.request()), threads=job.threads, xnnpack=job.xnnpack is not False
+    )
+    outcome, fallback = loading.with_fallback(subject, request, attempt, allowed=job.xnnpack is None)
+    assert isinstance(outcome.result, LatencyResult)
+    warnings = [
+        *fallback,
+        *subject.warnings(),
+        *_about_state(subject, job),
+        *trust.about_result(outcome.result, job.rate_per_s),
+        *trust.about_samples(outcome.samples[ITERATIONS]),
+        *trust.about_machine(outcome.background_load),
+    ]
+    return replace(outcome, warnings=warnings)
 
 
-def measure(parent: Parent, job: LatencyJob, files: Mapping[str, LocalFile], cpus: frozenset[int]) -> Outcome:
+def _about_state(subject: Subject, job: LatencyJob) -> list[Notice]:
+    if not (state := subject.facts.state) or job.reset_state:
+        return []
+    message = f"the model's {state.replace('_', ' ')} carry state from run to run; {_CARRIED[state]}"
+    return [Notice(code="state_carried", message=message)]
+
+
+def _work(parent: Parent, job: LatencyJob, subject: Subject, request: Load, cpus: frozenset[int]) -> Outcome:
     assert job.runtime
     confine(cpus)
-    model = files[job.model]
-    signature = select_signature(model.model_facts, job.signature)
-    specs = {position: spec for position, (_, spec) in bind_inputs(signature, job.inputs).items()}
-    shapes = {position: spec.shape for position, spec in specs.items() if spec.shape is not None}
-    adapter = runtimes.adapter(job.runtime)
-    loops = any(operator.type == "WHILE" for operator in model.model_facts.operators)
-
-    parent.send(Progress(0, "loading the model"))
+    adapter, phases = runtimes.adapter(job.runtime), loading.Phases()
+    parent.send(Progress(0, "loading the model" + f" on the {job.device}" * (job.device != Device.CPU)))
     meter, baseline_rss_bytes = LoadMeter(), psutil.Process().memory_info().rss
-    start = time.perf_counter_ns()
-    session = adapter.load(Load(model.path, signature.subgraph, job.device, job.threads, shapes))
-    load_ms = (time.perf_counter_ns() - start) / 1e6
+    session = adapter.load(request, phases)
     loading_peak = peak_rss_bytes()
-    _feed(session, signature, specs, job, files)
+    loading.feed(session, subject)
     forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
-    runs = _time(parent, session, job, loops)
+    with loading.running():
+        runs = _time(parent, session, job, subject)
     peak, background_load = max(loading_peak, peak_rss_bytes()), meter.read()
 
-    summary, fed = summarise(runs.measured_ms), session.inputs()
+    summary, fed, outputs = summarise(runs.measured_ms), session.inputs(), session.outputs()
+    coverage = loading.used(session, job.device)
     items = fed[0].shape[job.batch_axis] if job.batch_axis >= 0 else 1
     result = LatencyResult(
         shapes=fed,
-        outputs=session.outputs(),
+        outputs=outputs,
         device=job.device,
         fill=job.fill,
         warmup=job.warmup,
         iterations=len(runs.measured_ms),
         threads=job.threads,
         outputs_reused=runs.outputs_reused,
-        outputs_on_device=False,
+        outputs_on_device=session.hardware.holds_outputs,
         first_call_ms=runs.first_call_ms,
         **summary,
         batch_axis=job.batch_axis,
@@ -80,32 +114,18 @@ def measure(parent: Parent, job: LatencyJob, files: Mapping[str, LocalFile], cpu
         peak_rss_bytes=peak,
         device_memory=None,
         device_memory_valid=False,
-        load_ms=load_ms,
+        load_ms=sum(phases.times_ms.values()),
         baseline_rss_bytes=baseline_rss_bytes,
         runtime=adapter.INFO,
-        delegation=session.delegation(),
-        signature=signature.name,
+        delegation=coverage.summary() if coverage else None,
+        signature=subject.signature.name,
         cpus=sorted(allowed_cpus()),
+        feeds=subject.feeds(),
+        device_name=session.hardware.name,
+        software=session.hardware.software,
+        achieved_rate_per_s=runs.achieved_rate_per_s,
     )
     return Outcome(result, samples={ITERATIONS: runs.measured_ms}, background_load=background_load)
-
-
-def _feed(
-    session: Session,
-    signature: Signature,
-    specs: dict[int, InputSpec],
-    job: LatencyJob,
-    files: Mapping[str, LocalFile],
-) -> None:
-    for position, (tensor, allocated) in enumerate(zip(signature.inputs, session.inputs(), strict=True)):
-        spec = specs.get(position, InputSpec())
-        if spec.file:
-            values = feeds.from_array(feeds.open_array(files[spec.file].path), tensor)
-        else:
-            # A stream for each input, so that changing one input leaves the others as they were.
-            random = np.random.default_rng([job.seed, position])
-            values = feeds.synthesise(tensor, allocated.shape, spec, job.fill, random)
-        session.write(position, values)
 
 
 @dataclass(frozen=True)
@@ -113,32 +133,35 @@ class _Runs:
     first_call_ms: float
     measured_ms: NDArray[np.float64]
     outputs_reused: bool
+    achieved_rate_per_s: float | None
 
 
-def _time(parent: Parent, session: Session, job: LatencyJob, loops: bool) -> _Runs:
-    other_inputs = 'try another `fill`, such as "ones" or "random", or set values under `inputs`'
-    fewer = "ask for fewer runs, or raise `timeout_s`"
-    endless = f"the model has a WHILE loop, which may never end on these inputs ({job.fill}); {other_inputs}"
-    extent = Extent.exactly(job.iterations) if job.iterations else DEFAULT_EXTENT
-    try:
-        parent.send(Progress(_LOADED, "making its first runs", endless if loops else "raise `timeout_s`"))
-        warmup_ms = time_runs(
-            session.invoke,
-            Extent.exactly(job.warmup),
-            lambda done: parent.send(Progress(_LOADED + (_WARM - _LOADED) * done, "warming up", fewer)),
+def _time(parent: Parent, session: Session, job: LatencyJob, subject: Subject) -> _Runs:
+    fewer, first = "ask for fewer runs, or raise `timeout_s`", "raise `timeout_s`"
+    if loop := next((each.type for each in subject.facts.operators if each.type in ("WHILE", "Loop")), None):
+        first = (
+            f"the model has a {loop} loop, which may never end on these inputs ({job.fill}); try another `fill`,"
+            ' such as "ones" or "random", or set values under `inputs`'
         )
-        addresses = session.output_addresses()
-        measured_ms = time_runs(
-            session.invoke,
-            extent,
-            lambda done: parent.send(Progress(_WARM + (1 - _WARM) * done, "measuring", fewer)),
-        )
-    except RuntimeError as error:
-        raise RunError(
-            "invoke_failed", f"the model failed to run: {one_line(error)}; {other_inputs}"
-        ) from None
+    resets = [session.reset_state] if job.reset_state else []
+    parent.send(Progress(_LOADED, "making its first runs", first))
+    warmup_ms = time_runs(
+        session.invoke,
+        Extent.exactly(job.warmup),
+        lambda done: parent.send(Progress(_LOADED + (_WARM - _LOADED) * done, "warming up", fewer)),
+        before_each=resets,
+    )
+    addresses = session.output_addresses()
+    pacer = Pacer(job.delay_ms, job.rate_per_s) if job.delay_ms or job.rate_per_s else None
+    measured_ms = time_runs(
+        session.invoke,
+        Extent.exactly(job.iterations) if job.iterations else DEFAULT_EXTENT,
+        lambda done: parent.send(Progress(_WARM + (1 - _WARM) * done, "measuring", fewer)),
+        before_each=[*resets, pacer.wait] if pacer else resets,
+    )
     return _Runs(
         first_call_ms=float(warmup_ms[0] if job.warmup else measured_ms[0]),
         measured_ms=measured_ms,
         outputs_reused=None not in addresses and addresses == session.output_addresses(),
+        achieved_rate_per_s=pacer.achieved_rate_per_s if pacer else None,
     )

@@ -13,9 +13,9 @@ import psutil
 
 import benchd
 from app.engine.cpus import cpufreq
+from app.engine.throttling import ThrottleWatch
 from benchd.reports import BackgroundLoad, Machine
 
-DEVICES = frozenset({benchd.Device.CPU})
 # The kernel counts CPU time in ticks of 10 ms, so shorter spans would be mostly rounding.
 MIN_LOAD_WINDOW_S = 0.25
 
@@ -67,6 +67,7 @@ class LoadMeter:
     """Measures what other processes take from the machine, from its creation until `read`."""
 
     def __init__(self) -> None:
+        self._throttling = ThrottleWatch()
         self._load_average = os.getloadavg()[0]
         self._start = psutil.cpu_times()
         self._start_s = time.monotonic()
@@ -75,18 +76,21 @@ class LoadMeter:
     def read(self, workers_cpu_s: float = 0) -> BackgroundLoad:
         """`workers_cpu_s` is the CPU time of the job's other processes in the same span."""
         elapsed_s = time.monotonic() - self._start_s
+        now, own_s = psutil.cpu_times(), time.process_time() - self._own_start_s + workers_cpu_s
+        throttled = self._throttling.causes()
         if elapsed_s < MIN_LOAD_WINDOW_S:
-            return BackgroundLoad(load_average_1m=self._load_average, cpu_pct=None, steal_pct=None)
-        now = psutil.cpu_times()
+            return BackgroundLoad(
+                load_average_1m=self._load_average, cpu_pct=None, steal_pct=None, throttled=throttled
+            )
         idle_s, waiting_s, stolen_s = (
             getattr(now, state, 0) - getattr(self._start, state, 0) for state in ("idle", "iowait", "steal")
         )
         capacity_s = elapsed_s * (psutil.cpu_count() or 1)
-        own_s = time.process_time() - self._own_start_s + workers_cpu_s
         # Idle time is measured exactly where busy time is only sampled, so count down from the whole.
         others_s = capacity_s - idle_s - waiting_s - stolen_s - own_s
         return BackgroundLoad(
             load_average_1m=self._load_average,
             cpu_pct=round(100 * max(others_s, 0) / capacity_s, 1),
             steal_pct=round(100 * stolen_s / capacity_s, 1),
+            throttled=throttled,
         )

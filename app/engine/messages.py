@@ -1,15 +1,18 @@
 """What the executor and its child processes say to each other."""
 
 import pkgutil
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from benchd import Job, Notice
+from app.runtimes.devices import Devices
+from app.runtimes.protocol import Load
+from benchd import Device, Job, Notice
 from benchd.catalog import ModelFacts
+from benchd.machines import DeviceStatus
 from benchd.reports import BackgroundLoad, Result
 
 
@@ -56,6 +59,12 @@ class Assignment:
     max_records: int
     profiles: Mapping[ProfileKey, float]
     """The microseconds that the pool has measured for parts of the job's models."""
+    devices: Devices
+    probed: Sequence[DeviceStatus]
+    """Filled in for a scenario. Other jobs just try their device."""
+
+    def on(self, device: Device, request: Load) -> Load:
+        return replace(request, device=device, setup=self.devices.get(device, request.setup))
 
 
 @dataclass(frozen=True)

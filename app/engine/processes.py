@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import select
 import socket
 import sys
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -82,13 +84,20 @@ class Worker(Generic[Value]):
             raise message
         return message
 
-    def result(self) -> Value:
+    def result(
+        self, on_progress: Callable[[Progress], None] | None = None, limit_s: float | None = None
+    ) -> Value:
         """Waits for the call's value, and passes the worker's progress up meanwhile."""
-        while not isinstance(message := self.receive(), Returned):
-            if isinstance(message, Progress):
-                self.stage = message.stage
-            self._parent.send(message)
-        return cast(Value, message.value)
+        deadline, advice = limit_s and time.monotonic() + limit_s, ""
+        while not deadline or select.select([self.channel], (), (), max(deadline - time.monotonic(), 0))[0]:
+            if isinstance(message := self.receive(), Returned):
+                return cast(Value, message.value)
+            self.stage, advice = message.stage, message.advice
+            (on_progress or self._parent.send)(message)
+        raise RunError(
+            "timeout",
+            f"it reached its time limit of {limit_s:g} s while {self.stage}" + f": {advice}" * bool(advice),
+        )
 
     def stop(self) -> Exit:
         if self._exit is None:

@@ -3,7 +3,7 @@
 import gc
 import time
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -48,8 +48,9 @@ def time_runs(
     extent: Extent,
     on_progress: Callable[[float], None] = lambda fraction: None,
     clock: Callable[[], int] = time.perf_counter_ns,
+    before_each: Sequence[Callable[[], None]] = (),
 ) -> NDArray[np.float64]:
-    """The time of each run in milliseconds."""
+    """The time of each run in milliseconds. The calls in `before_each` are outside it."""
     samples = array("q", [0]) * extent.max_runs
     runs, block = 0, min(1, extent.max_runs)
     collecting = gc.isenabled()
@@ -58,6 +59,8 @@ def time_runs(
         began = reported = clock()
         while block:
             for index in range(runs, runs + block):
+                for prepare in before_each:
+                    prepare()
                 start = clock()
                 invoke()
                 samples[index] = clock() - start

@@ -10,22 +10,25 @@ from app.engine.messages import Assignment, LocalFile
 from app.errors import UnavailableError
 from app.executor.children import Children
 from app.executor.lock import MachineLock
+from app.executor.prober import Prober
 from app.executor.supervisor import Supervisor
 from app.settings import Settings
 from app.store import Store
 from app.store.attempts import StoredAttempt
 from app.store.changes import POLL_S, QUEUE
 from app.store.profiles import read_profiles
+from benchd import Kind
 from benchd.jobs import HASH_PREFIX, LOCAL_POOL
 
 logger = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, settings: Settings, store: Store, children: Children) -> None:
+    def __init__(self, settings: Settings, store: Store, children: Children, prober: Prober) -> None:
         self._settings = settings
         self._store = store
         self._children = children
+        self._prober = prober
         self._lock = MachineLock(settings.lock_file)
         self._stopping = asyncio.Event()
         self._abort = asyncio.Event()
@@ -68,6 +71,7 @@ class Dispatcher:
 
     async def _dispatch(self) -> None:
         queue = self._store.queue
+        await self._prober.settle()
         with self._store.changes.watch(QUEUE) as watch:
             if await queue.has_work(LOCAL_POOL):
                 async with self._lock.hold(give_up=self._stopping) as lock:
@@ -89,7 +93,14 @@ class Dispatcher:
         profiles = await read_profiles(
             self._store.database, LOCAL_POOL, [file.sha256 for file in attempt.files]
         )
+        probed = (await self._prober.machine(retry=True)).devices if attempt.job.kind == Kind.SCENARIO else []
         assignment = Assignment(
-            attempt.job, files, self._children.cpus, self._settings.max_iterations, profiles
+            attempt.job,
+            files,
+            self._children.cpus,
+            self._settings.max_iterations,
+            profiles,
+            self._prober.devices,
+            probed,
         )
         await Supervisor(self._children, attempt, assignment, lock).run(self._abort)

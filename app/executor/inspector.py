@@ -1,14 +1,15 @@
 """Questions about a model file, each answered by a child process under a time and a memory limit."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
 from app.engine.messages import Entry
+from app.engine.subject import Subject
 from app.errors import InvalidError, RunError
 from app.executor.children import ChildDiedError, Children
 from app.runtimes.protocol import Load
-from benchd import Runtime
 from benchd.catalog import ModelFacts
 
 _AT_ONCE = 2
@@ -26,9 +27,15 @@ class Inspector:
         except RunError as error:
             raise InvalidError("invalid_model", f"the file cannot be read as a model: {error}") from None
 
-    async def objection_to_shapes(self, runtime: Runtime, request: Load) -> str | None:
+    async def read_input_files(self, subjects: Sequence[Subject]) -> list[Subject]:
         try:
-            return cast(str | None, await self._ask("object_to_shapes", runtime, request))
+            return cast(list[Subject], await self._ask("read_input_files", subjects))
+        except RunError as error:
+            raise InvalidError("invalid_input", f"inputs: a file cannot be read: {error}") from None
+
+    async def objection_to_shapes(self, format: str, request: Load) -> str | None:
+        try:
+            return cast(str | None, await self._ask("object_to_shapes", format, request))
         except RunError:
             return None  # The shapes may be innocent. The job will fail with its cause and a log.
 

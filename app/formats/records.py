@@ -1,5 +1,7 @@
 """A report's raw samples, from their packed form to what `/iterations` serves."""
 
+import bisect
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +9,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from app.scheduling.ledger import DROPPED, REQUESTS, Fate
-from benchd import LatencyResult, ScenarioResult
+from benchd import LatencyResult, ScenarioResult, SweepResult
 from benchd.reports import Result
 from benchd.scenario_result import RequestRecord, RequestStatus
 
@@ -23,10 +25,10 @@ _CAUSES = {
 class Records(NamedTuple):
     series: str
     length: int
-    items: Callable[[NDArray[Any]], list[Any]]
+    items: Callable[[NDArray[Any], int], list[Any]]
     columns: Sequence[str]
     rows: Callable[[NDArray[Any], int], Iterable[Sequence[object]]]
-    """From samples and the position of the first."""
+    """Like `items`, from samples and the position of the first."""
 
 
 def records_of(result: Result) -> Records:
@@ -34,17 +36,48 @@ def records_of(result: Result) -> Records:
         return Records(
             ITERATIONS,
             result.iterations,
-            lambda samples: samples.tolist(),
+            lambda samples, start: samples.tolist(),
             ("iteration", ITERATIONS),
             lambda samples, start: enumerate(samples.tolist(), start),
         )
+    if isinstance(result, SweepResult):
+        return _sweep_records(result)
     return Records(
         REQUESTS,
         sum(model.requests for model in result.models),
-        lambda samples: request_records(result, samples),
+        lambda samples, start: request_records(result, samples),
         list(RequestRecord.model_fields),
         lambda samples, start: (list(dict(record).values()) for record in request_records(result, samples)),
     )
+
+
+def _sweep_records(result: SweepResult) -> Records:
+    """The runs' samples lie one after the other."""
+    starts = [0, *itertools.accumulate(run.result.iterations if run.result else 0 for run in result.runs)]
+
+    def rows(samples: NDArray[Any], start: int) -> Iterable[Sequence[object]]:
+        for position, time_ms in enumerate(samples.tolist(), start):
+            run = bisect.bisect_right(starts, position) - 1
+            yield run, result.runs[run].label, position - starts[run], time_ms
+
+    columns = "run", "label", "iteration", ITERATIONS
+    return Records(
+        ITERATIONS,
+        starts[-1],
+        lambda samples, start: [dict(zip(columns, row, strict=True)) for row in rows(samples, start)],
+        columns,
+        rows,
+    )
+
+
+def with_samples(result: LatencyResult | SweepResult, samples: NDArray[Any]) -> LatencyResult | SweepResult:
+    if isinstance(result, LatencyResult):
+        return result.model_copy(update={ITERATIONS: samples[: result.iterations].tolist()})
+    runs = []
+    for run in result.runs:
+        runs.append(run.model_copy(update={"result": run.result and with_samples(run.result, samples)}))
+        samples = samples[run.result.iterations if run.result else 0 :]
+    return result.model_copy(update={"runs": runs})
 
 
 def unpacked(rows: NDArray[Any]) -> Iterable[dict[str, Any]]:

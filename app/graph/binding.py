@@ -1,10 +1,10 @@
 """Matches the names in a job to a model's signature and inputs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from app.errors import InvalidError
-from benchd import InputSpec, Notice
-from benchd.catalog import ModelFacts, Signature, TensorInfo
+from benchd import InputSpec
+from benchd.catalog import ModelFacts, Signature
 from benchd.fields import quote, suggest
 
 
@@ -47,16 +47,3 @@ def bind_inputs(signature: Signature, specs: Mapping[str, InputSpec]) -> dict[in
             )
         bound[position] = key, spec
     return bound
-
-
-def unsized_inputs(tensors: Iterable[TensorInfo]) -> list[Notice]:
-    """A dynamic batch of one is what most users mean; a dynamic height of one is not."""
-    return [
-        Notice(
-            code="dynamic_shape",
-            message=f"input {tensor.name!r} has the dynamic shape {tensor.shape_signature} and runs as"
-            f" {tensor.shape}; set its shape under `inputs` to measure the size that you ship",
-        )
-        for tensor in tensors
-        if -1 in tensor.shape_signature[1:]
-    ]

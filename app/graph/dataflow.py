@@ -2,6 +2,14 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
+from typing import Self
+
+from benchd.catalog import ModelFacts
+
+PLAIN_TYPES = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+"""Those of a fixed size that numpy knows."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,18 @@ class Dataflow:
     obstacle: str | None = None
     """Why the graph cannot be cut, if so."""
     stateful: bool = False
+
+    @classmethod
+    def opaque(cls, facts: ModelFacts) -> Self:
+        """For a format that is not cut: its operators without their links."""
+        kinds = [each.type for each in facts.operators for _ in range(each.count)]
+        ends = range(len(facts.inputs) + len(facts.outputs))
+        return cls(
+            tuple(Operator(index, kind, (), ()) for index, kind in enumerate(kinds)),
+            tuple(ends[: len(facts.inputs)]),
+            tuple(ends[len(facts.inputs) :]),
+            f"benchd does not cut {facts.format} models",
+        )
 
     def boundary(self, inside: Set[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The tensors that these operators take from the rest of the model, and those that they give it."""

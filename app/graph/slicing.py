@@ -6,18 +6,14 @@ from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from app.graph import tflite
 from app.graph.builder import filled
-from app.graph.dataflow import Dataflow, Operator
+from app.graph.dataflow import PLAIN_TYPES, Dataflow, Operator
 from app.graph.tflite import DTYPE_NAMES, integers
 
 _UNPACKS_WEIGHTS = {"DEQUANTIZE", "DENSIFY"}
-_PLAIN_TYPES = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | {
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
 
 
 def _present(indices: Any) -> list[int]:
@@ -27,7 +23,6 @@ def _present(indices: Any) -> list[int]:
 
 class Slicer:
     def __init__(self, path: Path) -> None:
-        self._path = path
         self._model = tflite.read(path)
         self._graph = self._model.subgraphs[0]
         self._unpackers: dict[int, int] = {}
@@ -49,7 +44,7 @@ class Slicer:
                 computed.update(made)
         tensors = [tensor for each in self._model.subgraphs for tensor in each.tensors or []]
         stateful = any(tensor.isVariable or DTYPE_NAMES[tensor.type] == "resource" for tensor in tensors)
-        odd_types = sorted({DTYPE_NAMES[graph.tensors[tensor].type] for tensor in computed} - _PLAIN_TYPES)
+        odd_types = sorted({DTYPE_NAMES[graph.tensors[tensor].type] for tensor in computed} - PLAIN_TYPES)
         obstacle = None
         if stateful:
             obstacle = "it keeps state between runs"
@@ -112,7 +107,7 @@ class Slicer:
         graphs = [main, *self._model.subgraphs[1:]]
         needed = {tensor.buffer for graph in graphs for tensor in graph.tensors or []}
         buffers = [
-            self._inlined(buffer) if index in needed else schema.BufferT()
+            buffer if index in needed else schema.BufferT()
             for index, buffer in enumerate(self._model.buffers or [])
         ]
         codes = self._model.operatorCodes
@@ -134,11 +129,3 @@ class Slicer:
                     chosen.add(unpacker)
                     pending.append(unpacker)
         return chosen
-
-    def _inlined(self, buffer: Any) -> Any:
-        """Large models keep their weights behind the flatbuffer, at offsets that a slice does not have."""
-        if buffer.offset <= 1:
-            return buffer
-        return filled(
-            schema.BufferT(), data=np.fromfile(self._path, np.uint8, buffer.size, offset=buffer.offset)
-        )

@@ -3,19 +3,19 @@
 import math
 import mmap
 import struct
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import flatbuffers
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from app.errors import InvalidError
-from app.graph.binding import unsized_inputs
-from benchd.catalog import ModelFacts, OperatorCount, Quantization, Signature, TensorInfo
+from benchd.catalog import Quantization, TensorInfo
 
-FORMAT = "tflite"
 IDENTIFIER = b"TFL3"
+_SUBGRAPHS_SLOT = 8
 
 
 def _names(enum: type) -> dict[int, str]:
@@ -36,9 +36,9 @@ def recognises(head: bytes) -> bool:
     return head[4:8] == IDENTIFIER
 
 
-def _mapped(path: Path) -> mmap.mmap:
+def _mapped(path: Path, access: int = mmap.ACCESS_READ) -> mmap.mmap:
     with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return mmap.mmap(file.fileno(), 0, access=access)
 
 
 def read(path: Path) -> Any:
@@ -50,18 +50,55 @@ def read(path: Path) -> Any:
         raise damaged("a table points outside the file") from None
     if not model.subgraphs:
         raise damaged("it holds no graph")
-    if any(buffer.offset + buffer.size > len(content) for buffer in model.buffers or []):
-        raise damaged("weights lie past its end")
+    for buffer in model.buffers or []:
+        if buffer.offset + buffer.size > len(content):
+            raise damaged("weights lie past its end")
+        if buffer.offset > 1:  # Large models keep their weights behind the flatbuffer.
+            buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
     return model
 
 
-def graph_ends(path: Path, subgraph: int) -> tuple[list[int], list[int]]:
+def graph_ends(model: Path | bytes, subgraph: int) -> tuple[list[int], list[int]]:
     """One graph's input and output tensors, without the cost of unpacking the model."""
-    graph = schema.Model.GetRootAs(_mapped(path)).Subgraphs(subgraph)
+    graph = root(model).Subgraphs(subgraph)
     return (
         [graph.Inputs(position) for position in range(graph.InputsLength())],
         [graph.Outputs(position) for position in range(graph.OutputsLength())],
     )
+
+
+def root(model: Path | bytes | mmap.mmap | bytearray) -> Any:
+    return schema.Model.GetRootAs(_mapped(model) if isinstance(model, Path) else model)
+
+
+def editable(model: Path | bytes) -> mmap.mmap | bytearray:
+    """A private copy. Of a file, only the pages that change take memory."""
+    return _mapped(model, mmap.ACCESS_COPY) if isinstance(model, Path) else bytearray(model)
+
+
+def with_graph_first(model: Path | bytes, subgraph: int) -> bytes:
+    """The model with two graphs swapped, for an interface that shows only the first. Signatures go stale."""
+    content = editable(model)
+    table = root(content)._tab
+    vector = table.Vector(table.Offset(_SUBGRAPHS_SLOT))
+    offsets = np.frombuffer(content, "<u4", subgraph + 1, vector)  # Each counts from its own place.
+    offsets[0], offsets[subgraph] = offsets[subgraph] + 4 * subgraph, offsets[0] - 4 * subgraph
+    return bytes(content)
+
+
+def with_shapes(
+    model: Path | bytes, subgraph: int, shapes: Mapping[int, Sequence[int]]
+) -> mmap.mmap | bytearray:
+    """The model with other shapes stored for some inputs, for a device that cannot resize once compiled."""
+    content = editable(model)
+    graph = root(content).Subgraphs(subgraph)
+    for position, shape in shapes.items():
+        tensor = graph.Tensors(graph.Inputs(position))
+        if tensor.ShapeLength() != len(shape):
+            raise ValueError(f"the input {text(tensor.Name())!r} stores no shape of {len(shape)} dimensions")
+        tensor.ShapeAsNumpy()[:] = shape
+    return content
 
 
 def serialise(model: Any) -> bytes:
@@ -109,42 +146,3 @@ def _quantization(tensor: Any) -> Quantization | None:
         return None
     zero_points = integers(stored.zeroPoint) or [0] * len(scales)
     return Quantization(scales=scales, zero_points=zero_points, axis=stored.quantizedDimension)
-
-
-def _signature(model: Any, definition: Any) -> Signature:
-    graph = model.subgraphs[definition.subgraphIndex]
-
-    def tensors(indices: Any, entries: Any) -> list[TensorInfo]:
-        names = {entry.tensorIndex: text(entry.name) for entry in entries or []}
-        return [tensor_info(graph.tensors[index], names.get(index)) for index in integers(indices)]
-
-    return Signature(
-        name=text(definition.signatureKey) or None,
-        subgraph=definition.subgraphIndex,
-        inputs=tensors(graph.inputs, definition.inputs),
-        outputs=tensors(graph.outputs, definition.outputs),
-    )
-
-
-def facts(path: Path) -> ModelFacts:
-    model = read(path)
-    try:
-        signatures = [_signature(model, definition) for definition in model.signatureDefs or []]
-        main = next((s for s in signatures if s.subgraph == 0), None) or _signature(
-            model, schema.SignatureDefT()
-        )
-        counts = Counter(
-            operator_type(model, op) for graph in model.subgraphs for op in graph.operators or []
-        )
-    except (IndexError, KeyError, TypeError):
-        raise damaged("it names a tensor, type or operator that it lacks") from None
-    return ModelFacts(
-        format=FORMAT,
-        signatures=signatures,
-        inputs=main.inputs,
-        outputs=main.outputs,
-        operators=[
-            OperatorCount(type=name, count=n, custom=custom) for (name, custom), n in counts.most_common()
-        ],
-        warnings=unsized_inputs(main.inputs),
-    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from app.engine.messages import LocalFile
 from app.executor.inspector import Inspector
+from app.executor.prober import Prober
 from app.settings import Settings
 from benchd.jobs import Ref
 
@@ -14,5 +15,11 @@ class Context:
     files: Mapping[Ref, LocalFile]
     settings: Settings
     inspector: Inspector
+    prober: Prober
     cpus: frozenset[int]
     """Those of the pool's machine."""
+
+    @property
+    def by_text(self) -> dict[str, LocalFile]:
+        """As a runner knows them."""
+        return {ref.text: self.files[ref] for ref in sorted(self.files, key=lambda ref: ref.kind == "model")}

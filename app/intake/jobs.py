@@ -8,6 +8,7 @@ from typing import Any
 from app.engine.messages import LocalFile
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
+from app.executor.prober import Prober
 from app.intake import latency, scenario
 from app.intake.context import Context
 from app.intake.parts import Part, account_for, match_part, sole_model
@@ -18,11 +19,12 @@ from app.store.queue import Idempotency
 from benchd import Job, Kind, Notice, parse_job
 from benchd.fields import quote, suggest
 from benchd.jobs import Ref
-from benchd.parsing import kind_of, overridden
+from benchd.parsing import lacks_a_model, overridden
 
 PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[tuple[Job, list[Notice]]]]] = {
     Kind.LATENCY: latency.prepare,
     Kind.SCENARIO: scenario.prepare,
+    Kind.SWEEP: latency.prepare_sweep,
 }
 
 
@@ -32,12 +34,19 @@ def _fingerprint(value: object) -> str:
 
 class Intake:
     def __init__(
-        self, settings: Settings, store: Store, uploads: Uploads, inspector: Inspector, cpus: frozenset[int]
+        self,
+        settings: Settings,
+        store: Store,
+        uploads: Uploads,
+        inspector: Inspector,
+        prober: Prober,
+        cpus: frozenset[int],
     ) -> None:
         self._settings = settings
         self._store = store
         self._uploads = uploads
         self._inspector = inspector
+        self._prober = prober
         self._cpus = cpus
 
     async def submit(
@@ -50,7 +59,7 @@ class Intake:
     ) -> str:
         """Returns the job's id. Each caller has idempotency keys of its own."""
         document = overridden(written, overrides)
-        if kind_of(document) == Kind.LATENCY and "model" not in document and (model := sole_model(parts)):
+        if lacks_a_model(document) and (model := sole_model(parts)):
             document = {**document, "model": model}
         job = parse_job(document)
         idempotency = None
@@ -61,7 +70,15 @@ class Intake:
                 return earlier
 
         await self._check_pool(job)
-        sources = {ref: source for ref in job.refs() if (source := await self._resolve(ref, parts))}
+        sources = await self._resolve_all(job.refs(), parts)
+        job = job.with_external_data(
+            {
+                ref: {name: name for name in facts.external_files}
+                for ref, source in sources.items()
+                if ref.kind == "model" and (facts := source.blob.facts)
+            }
+        )
+        sources |= await self._resolve_all([ref for ref in job.refs() if ref not in sources], parts)
         used = {source.blob.sha256 for source in sources.values()}
         warnings = account_for(
             [part for part in parts if part.upload.sha256 not in used],
@@ -75,7 +92,7 @@ class Intake:
             for ref, source in sources.items()
         }
         job, doubts = await PREPARATIONS[job.kind](
-            job, Context(local, self._settings, self._inspector, self._cpus)
+            job, Context(local, self._settings, self._inspector, self._prober, self._cpus)
         )
         job = job.pinned({ref: source.blob.sha256 for ref, source in sources.items()})
         # Parsed again, since what is stored must be a job that can be read back.
@@ -96,6 +113,9 @@ class Intake:
             raise InvalidError(
                 "unknown_pool", f"pool: there is no pool {quote(job.pool)}; {suggest(job.pool, known)}"
             )
+
+    async def _resolve_all(self, refs: Sequence[Ref], parts: Sequence[Part]) -> dict[Ref, Source]:
+        return {ref: source for ref in refs if (source := await self._resolve(ref, parts))}
 
     async def _resolve(self, ref: Ref, parts: Sequence[Part]) -> Source | None:
         if part := match_part(ref, parts):

@@ -1,109 +1,88 @@
-"""Holds a latency job against its model, and fills in the defaults that depend on it."""
+"""Holds a latency job or a sweep against its models, and fills in the defaults that depend on them."""
 
 import asyncio
 import math
-from collections.abc import Mapping
 
 from app import runtimes
-from app.engine import feeds
-from app.engine.messages import LocalFile
+from app.engine import sweep
+from app.engine.subject import Subject
 from app.errors import InvalidError
-from app.graph.binding import bind_inputs, select_signature, unsized_inputs
+from app.intake import subjects
 from app.intake.context import Context
-from app.runtimes.protocol import Load
-from benchd import InputSpec, LatencyJob, Notice
-from benchd.catalog import Signature, TensorInfo
+from benchd import LatencyJob, Notice, SweepJob
+from benchd.catalog import State
+from benchd.latency import LatencySettings
+
+_STARTING_S = 60
 
 
 async def prepare(job: LatencyJob, context: Context) -> tuple[LatencyJob, list[Notice]]:
-    settings = context.settings
+    _check_runs(job, context, "timeout_s", job.timeout_s)
+    (subject,) = await subjects.completed([Subject.of(job, context.by_text)], context)
+    runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
+    _check_fit(job, subject)
+    if job.xnnpack and subject.facts.format != "tflite":
+        raise InvalidError("invalid_job", "xnnpack: it is for TFLite models; leave it out")
+    await subjects.check_shapes(subject, context)
+    defaults = {
+        "name": job.name or subject.model.name,
+        "runtime": runtime,
+        "signature": subject.signature.name,
+    }
+    return job.model_copy(update=defaults), []
+
+
+async def prepare_sweep(job: SweepJob, context: Context) -> tuple[SweepJob, list[Notice]]:
+    """A shape or a runtime that only some of the models reject costs just those runs."""
+    files = context.by_text
+
+    def expand() -> list[tuple[LatencyJob, Subject]]:
+        singles = (sweep.job_for(job, settings, files) for settings in job.sweep.combinations())
+        return [(single, Subject.of(single, files)) for single in singles]
+
+    runs = await asyncio.to_thread(expand)
+    distinct = {
+        repr((each.model, each.signature, each.inputs, each.dimensions)): subject for each, subject in runs
+    }
+    for subject in await subjects.completed(list(distinct.values()), context):
+        _check_fit(job, subject)
+    for single, _ in runs:
+        _check_runs(single, context, "run_timeout_s", job.run_timeout_s)
+    defaults: dict[str, object] = {
+        "name": job.name or " + ".join(dict.fromkeys(each.model.name for _, each in runs))[:255]
+    }
+    if "timeout_s" not in job.model_fields_set:
+        defaults["timeout_s"] = len(runs) * job.run_timeout_s + _STARTING_S
+    return job.model_copy(update=defaults), []
+
+
+def _check_runs(job: LatencyJob, context: Context, limit_field: str, limit_s: float) -> None:
+    most = context.settings.max_iterations
     for field, runs in (("iterations", job.iterations), ("warmup", job.warmup)):
-        if runs and runs > settings.max_iterations:
+        if runs and runs > most:
             raise InvalidError(
                 "too_many_iterations",
-                f"{field}: it is past the limit of {settings.max_iterations:,} runs; ask for fewer,"
-                " or raise BENCHD_MAX_ITERATIONS",
+                f"{field}: it is past the limit of {most:,} runs; ask for fewer, or raise BENCHD_MAX_ITERATIONS",
             )
-    model = context.files[job.refs()[0]]
-    runtime = job.runtime or runtimes.DEFAULT_FOR_FORMAT[model.model_facts.format]
-    signature = select_signature(model.model_facts, job.signature)
-    files = {ref.text: file for ref, file in context.files.items() if ref.kind == "file"}
-
-    inputs, shapes = {}, {}
-    for position, (key, spec) in bind_inputs(signature, job.inputs).items():
-        tensor = signature.inputs[position]
-        try:
-            inputs[key] = spec = await asyncio.to_thread(_complete, spec, tensor, files)
-        except InvalidError as error:
-            raise InvalidError(error.code, f"inputs.{key}: {error}") from None
-        if spec.shape is not None and spec.shape != tensor.shape:
-            shapes[position] = spec.shape
-    fed = [shapes.get(position, tensor.shape) for position, tensor in enumerate(signature.inputs)]
-    _check_size(signature, fed, settings.memory_limit_bytes)
-    _check_batch_axis(job.batch_axis, fed)
-    if shapes and (
-        objection := await context.inspector.objection_to_shapes(
-            runtime, Load(model.path, signature.subgraph, shapes=shapes)
-        )
-    ):
-        declared = ", ".join(
-            f"{signature.inputs[at].name!r} as {signature.inputs[at].shape_signature}" for at in shapes
-        )
+    pause_s = 1 / job.rate_per_s if job.rate_per_s else (job.delay_ms or 0) / 1000
+    if (paused_s := pause_s * (job.iterations or 1)) >= limit_s:
         raise InvalidError(
-            "invalid_shape",
-            f"inputs: the model rejects the shape {', '.join(map(str, shapes.values()))} ({objection});"
-            f" it declares {declared}, where only -1 is meant to change",
-        )
-    sized = {position for position, (_, spec) in bind_inputs(signature, inputs).items() if spec.shape}
-    return (
-        job.model_copy(
-            update={
-                "name": job.name or model.name,
-                "runtime": runtime,
-                "signature": signature.name,
-                "inputs": inputs,
-            }
-        ),
-        unsized_inputs([tensor for position, tensor in enumerate(signature.inputs) if position not in sized]),
-    )
-
-
-def _complete(spec: InputSpec, tensor: TensorInfo, files: Mapping[str, LocalFile]) -> InputSpec:
-    for number in spec.range or ([] if spec.value is None else [spec.value]):
-        feeds.check_value(number, tensor)
-    if spec.file:
-        values = feeds.open_array(files[spec.file].path)
-        feeds.check_array(values, tensor)
-        if spec.shape not in (None, list(values.shape)):
-            raise InvalidError(
-                "invalid_shape",
-                f"`shape` is {spec.shape} but the file's is {list(values.shape)}; leave `shape` out",
-            )
-        spec = spec.model_copy(update={"shape": list(values.shape)})
-    if spec.shape is not None and tensor.shape and len(spec.shape) != len(tensor.shape):
-        raise InvalidError(
-            "invalid_shape",
-            f"the shape {spec.shape} has {len(spec.shape)} dimensions, but the input has {len(tensor.shape)};"
-            f" give one like {tensor.shape}",
-        )
-    return spec
-
-
-def _check_size(signature: Signature, shapes: list[list[int]], limit_bytes: int) -> None:
-    sizes = zip(signature.inputs, shapes, strict=True)
-    total = sum(math.prod(shape) * feeds.element_type(tensor).itemsize for tensor, shape in sizes)
-    if total > limit_bytes:
-        raise InvalidError(
-            "invalid_shape",
-            f"inputs: with these shapes they take {total:,} bytes, past the memory limit of {limit_bytes:,};"
-            " use a smaller shape, or raise BENCHD_MEMORY_LIMIT_BYTES",
+            "invalid_job",
+            f"{limit_field}: the pauses alone take {math.ceil(paused_s):,} s; raise it, or ask for fewer runs",
         )
 
 
-def _check_batch_axis(axis: int, shapes: list[list[int]]) -> None:
-    rank = len(shapes[0]) if shapes else 0
-    if axis >= rank:
+def _check_fit(job: LatencySettings, subject: Subject) -> None:
+    rank = len(subject.shapes[0]) if subject.shapes else 0
+    if job.batch_axis >= rank:
         raise InvalidError(
             "invalid_batch_axis",
             f"batch_axis: the first input has {rank} dimensions; use an axis below that, or -1 for none",
+        )
+    state = subject.facts.state
+    if job.reset_state and state and (state == State.RESOURCE_VARIABLES or subject.signature.subgraph):
+        raise InvalidError(
+            "invalid_job",
+            "reset_state: the runtime clears only the variable tensors of a main graph, which this state is not;"
+            " leave it out, and read `first_call_ms` for a run that starts afresh",
         )

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from app.engine.machine import DEVICES
 from app.engine.scenario import demand
 from app.engine.scenario.seats import seat_workers
+from app.engine.subject import Subject
 from app.errors import InvalidError, TooLargeError
 from app.formats.band_profile import read_profile
-from app.graph.binding import unsized_inputs
+from app.intake import subjects
 from app.intake.context import Context
 from benchd import Notice, ScenarioJob
 from benchd.fields import Spec, nearest, quote
@@ -29,9 +29,15 @@ async def prepare(job: ScenarioJob, context: Context) -> tuple[ScenarioJob, list
     ]
     name = job.name or " + ".join(dict.fromkeys(base_name(model.label) for model in models))[:255]
     job = job.model_copy(update={"models": models, "name": name, "timeout_s": _timeout_s(job)})
-    seat_workers(job, DEVICES, context.cpus)
+    seat_workers(job, await context.prober.possible_devices(), context.cpus)
+    for at, model in enumerate(job.models):
+        try:
+            subject = Subject(context.by_text[model.graph], model, context.by_text, job.fill, job.seed)
+            await subjects.check_shapes((await subjects.completed([subject], context))[0], context)
+        except InvalidError as error:
+            raise InvalidError(error.code, f"models[{at}]: {error}") from None
     await asyncio.to_thread(_check_load, job, context)
-    return job, [*_ignored_keys(job), *_about_models(job, context)]
+    return job, [*_ignored_keys(job), *_unused_operators(job, context)]
 
 
 def _timeout_s(job: ScenarioJob) -> float:
@@ -45,7 +51,7 @@ def _timeout_s(job: ScenarioJob) -> float:
 
 def _check_load(job: ScenarioJob, context: Context) -> None:
     for ref, file in context.files.items():
-        if ref.kind == "file" and file.path.stat().st_size > MAX_FILE_BYTES:
+        if ref in job.own_refs() and file.path.stat().st_size > MAX_FILE_BYTES:
             raise TooLargeError("too_large", f"{ref.field}: it is past the limit of {MAX_FILE_BYTES:,} bytes")
     if (profile := job.profile_ref()) and profile in context.files:
         read_profile(context.files[profile].path.read_bytes())
@@ -74,23 +80,13 @@ def _ignored_keys(job: ScenarioJob) -> list[Notice]:
     return notices
 
 
-def _about_models(job: ScenarioJob, context: Context) -> list[Notice]:
-    facts = {
-        model.label: context.files[ref].model_facts
-        for ref, model in zip(job.model_refs(), job.models, strict=True)
-    }
-    notices = [
-        Notice(code=notice.code, message=f"{label}: {notice.message.partition(';')[0]}")
-        for label, each in facts.items()
-        for notice in unsized_inputs(each.inputs)
-    ]
-    used = {operator.type.upper() for each in facts.values() for operator in each.operators}
+def _unused_operators(job: ScenarioJob, context: Context) -> list[Notice]:
+    facts = (context.files[ref].model_facts for ref in job.model_refs())
+    used = {operator.type.upper() for each in facts for operator in each.operators}
     lacking = {
         op.upper() for worker in job.workers if worker.emulate for op in worker.emulate.unsupported_ops
     }
-    if unused := sorted(lacking - used):
-        message = (
-            f"no model uses {', '.join(unused)}, so lacking it changes nothing; GET /models lists operators"
-        )
-        notices.append(Notice(code="unused_operator", message=message))
-    return notices
+    if not (unused := sorted(lacking - used)):
+        return []
+    message = f"no model uses {', '.join(unused)}, so lacking it changes nothing; GET /models lists operators"
+    return [Notice(code="unused_operator", message=message)]

@@ -1,14 +1,22 @@
 """The contract between the harness, which owns the clock, and a runtime."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from app.runtimes.devices import DeviceSetup
 from benchd import Device
+from benchd.catalog import ModelFacts
 from benchd.latency import Delegation, RuntimeInfo, TensorShape
+
+Phase = Callable[[str], contextlib.AbstractContextManager[object]]
+"""Times a block that is the runtime's own work: `load`, `create` or `allocate`."""
+UNTIMED: Phase = contextlib.nullcontext
+_MOST_CHARACTERS = 600
 
 
 @dataclass(frozen=True)
@@ -16,13 +24,52 @@ class Load:
     model: Path | bytes
     subgraph: int = 0
     device: Device = Device.CPU
+    setup: DeviceSetup = field(default_factory=DeviceSetup)
     threads: int = 1
+    xnnpack: bool = True
     shapes: Mapping[int, list[int]] = field(default_factory=dict)
     """New shapes, by input position."""
+    external_data: Mapping[str, Path] = field(default_factory=dict)
+
+
+class Hardware(NamedTuple):
+    """What stands behind a device."""
+
+    name: str | None = None
+    software: bool = False
+    holds_outputs: bool = False
+
+
+class Coverage(NamedTuple):
+    """What the device took of a graph. On the CPU, what XNNPACK took."""
+
+    delegate: str
+    operators: int
+    taken: frozenset[int]
+    partitions: int
+
+    def summary(self) -> Delegation:
+        return Delegation(
+            delegate=self.delegate,
+            operators=self.operators,
+            delegated_operators=len(self.taken),
+            share=len(self.taken) / self.operators if self.operators else 0,
+            partitions=self.partitions,
+        )
+
+
+class Sample(NamedTuple):
+    """A small model to try a device on."""
+
+    model: bytes
+    shape: tuple[int, ...]
+    """Of its one input, which is float32."""
 
 
 class Session(Protocol):
     """A loaded model with its tensors allocated. Inputs and outputs are known by position."""
+
+    hardware: Hardware
 
     @property
     def invoke(self) -> Callable[[], object]:
@@ -35,6 +82,9 @@ class Session(Protocol):
 
     def read_into(self, position: int, target: NDArray[Any]) -> None: ...
 
+    def reset_state(self) -> None:
+        """Clears variable tensors."""
+
     def inputs(self) -> list[TensorShape]: ...
 
     def outputs(self) -> list[TensorShape]: ...
@@ -42,7 +92,8 @@ class Session(Protocol):
     def output_addresses(self) -> list[int | None]:
         """Where each output's memory is now, or None where it has none yet."""
 
-    def delegation(self) -> Delegation | None: ...
+    def coverage(self) -> Coverage | None:
+        """Ask after the last run: it may load the model again, in this session's place."""
 
 
 class Adapter(Protocol):
@@ -50,16 +101,18 @@ class Adapter(Protocol):
 
     INFO: RuntimeInfo
 
-    def load(self, request: Load) -> Session:
+    def load(self, request: Load, phase: Phase = UNTIMED) -> Session:
         """Raises RunError."""
 
-    def verify(self, path: Path) -> None:
-        """Raises InvalidError if the runtime's own check of the file's structure fails."""
+    def inspect(self, path: Path) -> ModelFacts:
+        """Raises InvalidError."""
 
     def objection(self, request: Load) -> str | None:
         """Why the model cannot be loaded so, found without preparing it for a device."""
 
+    def sample(self) -> Sample: ...
 
-def one_line(error: Exception) -> str:
+
+def one_line(error: Exception | str) -> str:
     """A runtime's complaint, fit to stand inside a message."""
-    return " ".join(str(error).split()).rstrip(".")
+    return " ".join(str(error).split()).rstrip(".")[:_MOST_CHARACTERS]

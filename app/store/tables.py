@@ -66,6 +66,14 @@ pools = sa.Table(
     sa.Column("host", sa.Text),  # the one machine of the pool `local`
 )
 
+machines = sa.Table(
+    "machines",
+    metadata,
+    sa.Column("pool", sa.Text, sa.ForeignKey("pools.name"), primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("facts", Document, nullable=False),
+)
+
 jobs = sa.Table(
     "jobs",
     metadata,

@@ -17,6 +17,7 @@ TRANSITIONS = {
     Status.RUNNING: {Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.CANCELLED},
 }
 """A finished job goes nowhere."""
+_RAW_SAMPLES: Any = {"iteration_ms": True, "runs": {"__all__": {"result": {"iteration_ms"}}}}
 
 
 async def locked(connection: AsyncConnection, *conditions: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
@@ -72,7 +73,7 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
         error=outcome.error and outcome.error.model_dump(),
         budgets=[check.model_dump() for check in checks],
         passed=to == Status.SUCCEEDED and all(check.met for check in checks),
-        result=outcome.result and outcome.result.model_dump(mode="json", exclude={"iteration_ms"}),
+        result=outcome.result and outcome.result.model_dump(mode="json", exclude=_RAW_SAMPLES),
     )
     await write_samples(connection, job.seq, outcome.samples)
     await write_profiles(connection, job.pool, outcome.profiles)

@@ -3,12 +3,15 @@
 from benchd.catalog import FileInfo, ModelInfo, Notice
 from benchd.client import Client
 from benchd.errors import ApiError, BenchdError, InvalidJobError, UnreachableError
+from benchd.inputs import Fill, InputSpec
 from benchd.jobs import Budgets, Device, Kind, Runtime
-from benchd.latency import Fill, InputSpec, LatencyJob, LatencyResult
+from benchd.latency import LatencyJob, LatencyResult
+from benchd.machines import MachineInfo
 from benchd.parsing import Job, parse_job
 from benchd.reports import JobState, Machine, Report, Status
 from benchd.scenario import ScenarioJob
 from benchd.scenario_result import RequestRecord, ScenarioResult
+from benchd.sweep import SweepJob, SweepResult
 from benchd.version import __version__
 
 __all__ = [
@@ -27,6 +30,7 @@ __all__ = [
     "LatencyJob",
     "LatencyResult",
     "Machine",
+    "MachineInfo",
     "ModelInfo",
     "Notice",
     "Report",
@@ -35,6 +39,8 @@ __all__ = [
     "ScenarioJob",
     "ScenarioResult",
     "Status",
+    "SweepJob",
+    "SweepResult",
     "UnreachableError",
     "__version__",
     "parse_job",

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from benchd.fields import Choice
+
 
 class Notice(BaseModel):
     """A warning or an error: a stable code for programs and a message for people."""
@@ -18,6 +20,14 @@ class Quantization(BaseModel):
     axis: int
 
 
+class ValidRange(BaseModel):
+    """The values that the graph accepts in an input."""
+
+    low: int
+    high: int | None
+    reason: str
+
+
 class TensorInfo(BaseModel):
     name: str
     signature_name: str | None = Field(description="The signature's name for this tensor.")
@@ -25,6 +35,8 @@ class TensorInfo(BaseModel):
     shape_signature: list[int] = Field(description="The shape, with -1 for each dynamic dimension.")
     dtype: str
     quantization: Quantization | None
+    dimension_names: list[str | None] = Field([], description="In ONNX, each symbolic dimension's name.")
+    valid_range: ValidRange | None = None
 
 
 class Signature(BaseModel):
@@ -42,6 +54,11 @@ class OperatorCount(BaseModel):
     custom: bool
 
 
+class State(Choice):
+    VARIABLE_TENSORS = "variable_tensors"
+    RESOURCE_VARIABLES = "resource_variables"
+
+
 class ModelFacts(BaseModel):
     """`inputs` and `outputs` are the main graph's; `operators` counts those of every graph."""
 
@@ -51,6 +68,8 @@ class ModelFacts(BaseModel):
     outputs: list[TensorInfo]
     operators: list[OperatorCount]
     warnings: list[Notice]
+    state: State | None = Field(None, description="What it keeps from one run to the next.")
+    external_files: list[str] = Field([], description="The files that hold an ONNX model's weights.")
 
 
 class FileInfo(BaseModel):

@@ -17,6 +17,7 @@ from benchd.catalog import FileInfo, ModelInfo
 from benchd.errors import ApiError, BenchdError, UnreachableError
 from benchd.fields import FROM_SERVER
 from benchd.jobs import BaseJob
+from benchd.machines import MachineInfo
 from benchd.reports import JobState, Page, Report
 from benchd.scenario_result import RequestRecord
 
@@ -76,6 +77,9 @@ class Client:
 
     def models(self) -> Iterator[ModelInfo]:
         return self._pages(Page[ModelInfo], "/models", {})
+
+    def machines(self) -> Iterator[MachineInfo]:
+        return self._pages(Page[MachineInfo], "/machines", {})
 
     def submit(self, job: BaseJob | Mapping[str, Any], *, idempotency_key: str | None = None) -> Report:
         """Queues a job and returns its report so far."""

@@ -19,6 +19,7 @@ _YEAR_S = 365 * 86_400
 class Kind(Choice):
     LATENCY = "latency"
     SCENARIO = "scenario"
+    SWEEP = "sweep"
 
 
 class Device(Choice):
@@ -30,6 +31,8 @@ class Device(Choice):
 
 class Runtime(Choice):
     LITERT = "litert"
+    TFLITE_RUNTIME = "tflite-runtime"
+    ONNXRUNTIME = "onnxruntime"
 
 
 def _limit(description: str = "An upper limit.") -> Any:
@@ -101,6 +104,10 @@ class BaseJob(Spec):
     @abstractmethod
     def refs(self) -> list[Ref]:
         """Every model and file that the job names, its main model first."""
+
+    @abstractmethod
+    def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+        """The same job, with a ref for each file in which these models keep their weights, unless it has one."""
 
     @abstractmethod
     def pinned(self, hashes: Mapping[Ref, str]) -> Self:

@@ -5,73 +5,65 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from benchd.fields import Choice, Integer, Label, Number, RefText, Spec
-from benchd.jobs import HASH_PREFIX, BaseJob, Device, Kind, Ref, Runtime
+from benchd.errors import InvalidJobError
+from benchd.fields import Integer, Label, Number, Positive, RefText, quote
+from benchd.inputs import Feed, Fill, ModelSetup, pins
+from benchd.jobs import BaseJob, Device, Kind, Ref, Runtime
+
+Threads = Annotated[Integer, Field(ge=1, le=256)]
+Delay = Annotated[Number, Field(ge=0, le=3_600_000)]
 
 
-class Fill(Choice):
-    ZEROS = "zeros"
-    ONES = "ones"
-    RANDOM = "random"
+class LatencySettings(ModelSetup, BaseJob):
+    """What a latency job and a sweep share."""
 
-
-class InputSpec(Spec):
-    """How to size and fill one input. Numbers are real values: benchd quantises them."""
-
-    shape: Annotated[list[Annotated[Integer, Field(ge=1, lt=2**31)]], Field(max_length=16)] | None = None
-    value: int | Number | None = Field(None, description="One value for every element.")
-    range: tuple[int | Number, int | Number] | None = Field(
-        None, description="Seeded random values from the first number to the second."
-    )
-    file: RefText | None = Field(None, description="An uploaded .npy file, which also gives the shape.")
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        given = [key for key in ("value", "range", "file") if getattr(self, key) is not None]
-        if len(given) > 1:
-            raise ValueError(f"{' and '.join(given)} exclude each other; keep one")
-        if self.range and self.range[0] > self.range[1]:
-            raise ValueError("range must be [low, high]; swap the two")
-        return self
-
-
-class LatencyJob(BaseJob):
-    """Times one model, one run after another."""
-
-    kind: Literal[Kind.LATENCY] = Kind.LATENCY
-    model: RefText = Field(description="An uploaded model's name, or `sha256:<hex>`.")
     device: Device = Device.CPU
     runtime: Runtime | None = Field(None, description="Default: the one for the model's format.")
-    threads: Integer = Field(1, ge=1, le=256)
+    threads: Threads = 1
+    xnnpack: bool | None = Field(None, description="Default: use it, unless it refuses the TFLite model.")
     warmup: Integer = Field(5, ge=0, description="Runs before the measured ones.")
     iterations: Annotated[Integer, Field(ge=1)] | None = Field(
         None, description="Default: at least 50 runs and 1 s, at most 10,000 runs or 150 s."
     )
+    delay_ms: Delay | None = Field(None, description="A pause between runs.")
+    rate_per_s: Annotated[Positive, Field(ge=1 / 3600)] | None = Field(
+        None, description="Runs to start each second."
+    )
+    reset_state: bool = Field(False, description="Clear variable tensors before each run.")
     fill: Fill = Fill.ZEROS
     seed: Integer = Field(0, ge=0, lt=2**63)
     batch_axis: Integer = Field(-1, ge=-1, description="The first input's axis of items; -1: one per run.")
     signature: Label | None = Field(None, description="Default: the model's main graph.")
-    inputs: dict[RefText, InputSpec] = Field({}, description="By tensor name, or the signature's name.")
 
-    def _file_refs(self) -> dict[str, Ref]:
-        return {
-            key: Ref("file", f"inputs.{key}.file", spec.file)
-            for key, spec in self.inputs.items()
-            if spec.file
-        }
+    @model_validator(mode="after")
+    def _one_pace(self) -> Self:
+        if self.delay_ms and self.rate_per_s:
+            raise ValueError("delay_ms and rate_per_s exclude each other; keep one")
+        return self
+
+    def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+        files: dict[str, str] = {}
+        for each in {ref.text: each for ref, each in locations.items()}.values():
+            if shared := files.keys() & each.keys():
+                raise InvalidJobError(
+                    f"two models keep their weights in {quote(min(shared))}; give each a job of its own"
+                )
+            files |= each
+        return self.naming(files)
+
+
+class LatencyJob(LatencySettings):
+    """Times one model, one run after another."""
+
+    kind: Literal[Kind.LATENCY] = Kind.LATENCY
+    model: RefText = Field(description="An uploaded model's name, or `sha256:<hex>`.")
 
     def refs(self) -> list[Ref]:
-        return [Ref("model", "model", self.model), *self._file_refs().values()]
+        return [Ref("model", "model", self.model), *self.file_refs()]
 
     def pinned(self, hashes: Mapping[Ref, str]) -> Self:
-        inputs = dict(self.inputs)
-        for key, ref in self._file_refs().items():
-            if ref in hashes:
-                inputs[key] = inputs[key].model_copy(update={"file": HASH_PREFIX + hashes[ref]})
-        model = hashes.get(self.refs()[0])
-        return self.model_copy(
-            update={"model": HASH_PREFIX + model if model else self.model, "inputs": inputs}
-        )
+        model = pins(hashes, "model").get(self.model, self.model)
+        return self.with_files_pinned(hashes).model_copy(update={"model": model})
 
 
 class TensorShape(BaseModel):
@@ -128,3 +120,7 @@ class LatencyResult(BaseModel):
     delegation: Delegation | None
     signature: str | None
     cpus: list[int]
+    feeds: list[Feed]
+    device_name: str | None = Field(description="The adapter, delegate or provider. Null on the CPU.")
+    software: bool = Field(description="The CPU did this device's work, so the times are not the device's.")
+    achieved_rate_per_s: float | None = Field(description="Runs started each second, in a paced run.")

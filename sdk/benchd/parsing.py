@@ -12,9 +12,14 @@ from benchd.fields import quote, suggest
 from benchd.jobs import Kind
 from benchd.latency import LatencyJob
 from benchd.scenario import ScenarioJob
+from benchd.sweep import SweepJob
 
-Job: TypeAlias = LatencyJob | ScenarioJob
-JOB_TYPES: dict[Kind, type[Job]] = {Kind.LATENCY: LatencyJob, Kind.SCENARIO: ScenarioJob}
+Job: TypeAlias = LatencyJob | ScenarioJob | SweepJob
+JOB_TYPES: dict[Kind, type[Job]] = {
+    Kind.LATENCY: LatencyJob,
+    Kind.SCENARIO: ScenarioJob,
+    Kind.SWEEP: SweepJob,
+}
 
 
 def read_document(content: bytes) -> dict[str, Any]:
@@ -49,13 +54,18 @@ def overridden(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
 
 
 def kind_of(document: Mapping[str, Any]) -> Kind:
-    written = document.get("kind") or (
-        Kind.SCENARIO if "models" in map(str.lower, document) else Kind.LATENCY
-    )
+    implied = Kind.SWEEP if "sweep" in document else Kind.LATENCY
+    written = document.get("kind") or (Kind.SCENARIO if "models" in map(str.lower, document) else implied)
     try:
         return Kind(written)
     except ValueError:
         raise InvalidJobError(f"kind: unknown kind {quote(written)}; {suggest(str(written), Kind)}") from None
+
+
+def lacks_a_model(document: Mapping[str, Any]) -> bool:
+    """Whether it is a job on one model, and leaves open which."""
+    swept = document["sweep"] if isinstance(document.get("sweep"), dict) else {}
+    return kind_of(document) in (Kind.LATENCY, Kind.SWEEP) and "model" not in {*document, *swept}
 
 
 def parse_job(document: Mapping[str, Any]) -> Job:

@@ -11,8 +11,9 @@ from benchd.jobs import Kind
 from benchd.latency import LatencyResult
 from benchd.parsing import Job
 from benchd.scenario_result import ScenarioResult
+from benchd.sweep import SweepResult
 
-Result: TypeAlias = LatencyResult | ScenarioResult
+Result: TypeAlias = LatencyResult | ScenarioResult | SweepResult
 Item = TypeVar("Item")
 
 
@@ -39,6 +40,7 @@ class BackgroundLoad(BaseModel):
     load_average_1m: float
     cpu_pct: float | None = Field(description="Other processes' share of all cores during the job.")
     steal_pct: float | None = Field(description="The share of all cores that a hypervisor withheld.")
+    throttled: list[str] = Field([], description="Why the CPUs were held back: `heat`, `power` or `quota`.")
 
 
 class Machine(BaseModel):
@@ -59,7 +61,7 @@ class BudgetCheck(BaseModel):
     limit: float
     value: float | None
     met: bool
-    subject: str | None = Field(None, description="The model of a scenario that it was held against.")
+    subject: str | None = Field(None, description="The scenario's model, or the sweep's run.")
     cause: str | None = Field(None, description="Why it is not met, where the two numbers do not show that.")
 
     @property

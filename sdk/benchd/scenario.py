@@ -19,8 +19,8 @@ from benchd.fields import (
     nearest,
     quote,
 )
+from benchd.inputs import Fill, ModelSetup
 from benchd.jobs import HASH_PREFIX, BaseJob, Device, Kind, Ref
-from benchd.latency import Fill
 
 MAX_MODELS = MAX_WORKERS = 32
 MAX_FRAME_REQUESTS = 4096
@@ -116,7 +116,7 @@ class WorkerSpec(Spec):
         return self
 
 
-class ScenarioModel(Spec):
+class ScenarioModel(ModelSetup):
     graph: RefText = Field(description="An uploaded model. A path counts as its base name.")
     name: RefText | None = Field(None, description="What the report calls it. Default: `graph` as written.")
     period_ms: Annotated[Number, Field(ge=0, le=_DAY_MS)] | None = None
@@ -148,6 +148,7 @@ _Workload = Annotated[
 _OWN_KEYS = {
     *BaseJob.model_fields,
     *("kind", "default_workers", "verify_outputs", "allow_missing_devices", "closed_loop", "max_backlog"),
+    *ModelSetup.model_fields,
     *("plan_ahead", "fill", "seed", "queue", "emulate"),
 }
 _SPELLINGS = {"model_profile": "profile_data_path"}
@@ -273,7 +274,17 @@ class ScenarioJob(BaseJob):
         return None
 
     def refs(self) -> list[Ref]:
-        return [*self.model_refs(), *filter(None, (self.workload_ref(), self.profile_ref()))]
+        files = (ref for at, model in enumerate(self.models) for ref in model.file_refs(f"models[{at}]."))
+        return [*self.model_refs(), *files, *self.own_refs()]
+
+    def own_refs(self) -> list[Ref]:
+        return list(filter(None, (self.workload_ref(), self.profile_ref())))
+
+    def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+        pairs = zip(self.model_refs(), self.models, strict=True)
+        return self.model_copy(
+            update={"models": [model.naming(locations.get(ref, {})) for ref, model in pairs]}
+        )
 
     def pinned(self, hashes: Mapping[Ref, str]) -> Self:
         models = [
@@ -282,9 +293,6 @@ class ScenarioJob(BaseJob):
             else model
             for ref, model in zip(self.model_refs(), self.models, strict=True)
         ]
-        files = {
-            ref.field: HASH_PREFIX + hashes[ref]
-            for ref in self.refs()
-            if ref.kind == "file" and ref in hashes
-        }
+        models = [model.with_files_pinned(hashes) for model in models]
+        files = {ref.field: HASH_PREFIX + hashes[ref] for ref in self.own_refs() if ref in hashes}
         return self.model_copy(update={"models": models, **files})

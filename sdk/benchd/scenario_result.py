@@ -43,6 +43,7 @@ class SubgraphResult(BaseModel):
 class ModelResult(BaseModel):
     graph: str
     sha256: str
+    runtime: RuntimeInfo
     scheduler: Scheduler
     subgraph_preparation_type: Preparation = Field(description="The one in force for this model.")
     slo_us: float | None
@@ -63,6 +64,7 @@ class WorkerResult(BaseModel):
     id: int
     device: Device
     emulated: bool
+    software: bool = Field(description="The machine's own device, but the CPU does its work.")
     num_threads: int
     cpu_masks: Cluster | list[int]
     cpus: list[int]
@@ -88,7 +90,6 @@ class ScenarioResult(BaseModel):
     throughput_requests_per_s: float
     slo_satisfaction: float | None
     simulated: bool
-    runtime: RuntimeInfo
 
 
 class RequestStatus(Choice):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import models
 from tests.support.programs import CORPUS
+from tests.support.server import codes
 
 MEMBERS = """shapes outputs device fill warmup iterations threads outputs_reused outputs_on_device
 iteration_ms first_call_ms p50_ms p95_ms p99_ms mean_ms min_ms max_ms stddev_ms batch_axis
@@ -176,10 +177,8 @@ def test_making_an_input_from_a_file_does_not_count_as_the_models_memory(bench):
 
 def test_a_dynamic_input_that_was_left_at_its_stored_size_gets_a_warning(bench):
     bench.put("dynamic.tflite", models.add([1, -1]))
-    assert [w["code"] for w in bench.run(model="dynamic.tflite", iterations=1)["warnings"]] == [
-        "dynamic_shape"
-    ]
-    assert bench.run(model="dynamic.tflite", iterations=1, inputs={"x": {"shape": [1, 1]}})["warnings"] == []
+    assert codes(bench.run(model="dynamic.tflite", iterations=1)) == {"dynamic_shape"}
+    assert codes(bench.run(model="dynamic.tflite", iterations=1, inputs={"x": {"shape": [1, 1]}})) == set()
 
 
 def test_a_tensor_name_need_not_be_utf8(bench):

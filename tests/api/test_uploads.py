@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import models
-from tests.support.server import problem, until
+from tests.support.server import codes, problem, until
 
 
 def test_a_model_is_described_and_comes_back_whole(server):
@@ -52,7 +52,7 @@ def test_two_parts_of_one_file_name_are_told_apart_by_part_name(bench):
     assert "different contents" in problem(post("m.tflite"), 422)
     report = post("new").json()
     assert report["result"]["shapes"][0]["shape"] == [1, 7]
-    assert [warning["code"] for warning in report["warnings"]] == ["unused_part"]
+    assert codes(report) == {"unused_part"}
 
 
 def test_a_file_comes_back_as_data(server):
@@ -68,7 +68,7 @@ BAD_MODELS = {
     "is empty": b"",
     "cut off": NETWORK[: len(NETWORK) // 2],
     "or damaged": NETWORK[:8] + np.random.default_rng(0).bytes(5000),
-    "not a TFLite model": b"hello",
+    "not a TFLite or ONNX model": b"hello",
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\n",
 }
 

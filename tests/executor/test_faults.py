@@ -55,7 +55,7 @@ def test_kill_9_leaves_no_child_and_a_restart_finishes_every_job(new_server, dat
     server = new_server(database_url=database_url)
     server.put("conv_chain_10.tflite", models.standard()["conv_chain_10.tflite"])
     ids = [server.submit(**A_SECOND), server.submit(**QUICK), server.submit(**QUICK)]
-    until(lambda: len(server.descendants()) == 3)
+    until(lambda: server.report(ids[0])["status"] == "running" and len(server.descendants()) == 3)
     children = server.descendants()
     server.kill()
     until(lambda: all(map(is_dead, children)))

@@ -37,6 +37,7 @@ def assert_never_overlap(reports):
 
 def test_servers_on_one_machine_take_turns(new_server, tmp_path):
     first, second = (new_server(name, lock_file=tmp_path / "lock") for name in "ab")
+    second.run(**QUICK)  # It has probed its devices, and is ready to ask for the lock.
     with first.busy():
         many = [first.submit(**QUICK) for _ in range(10)]
         one = second.submit(**QUICK)

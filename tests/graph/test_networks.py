@@ -1,14 +1,14 @@
 import numpy as np
 
 from app.engine import feeds
-from app.graph import networks, tflite
+from app.graph import networks, tflite_facts
 from app.runtimes import litert
 from app.runtimes.protocol import Load
 
 
 def outputs(path, content, seed):
     path.write_bytes(content)
-    (image,), session = tflite.facts(path).inputs, litert.load(Load(path))
+    (image,), session = tflite_facts.facts(path).inputs, litert.load(Load(path))
     session.write(0, feeds.from_array(np.random.default_rng(seed).uniform(-1, 1, image.shape), image))
     session.invoke()
     return session.read(0).ravel()
@@ -27,5 +27,7 @@ def test_the_int8_network_computes_what_the_float_one_does(tmp_path):
 
 def test_a_long_chain_keeps_its_signal(tmp_path):
     values = outputs(tmp_path / "chain", networks.conv_chain(100), 0)
-    assert [(op.type, op.count) for op in tflite.facts(tmp_path / "chain").operators] == [("CONV_2D", 100)]
+    assert [(op.type, op.count) for op in tflite_facts.facts(tmp_path / "chain").operators] == [
+        ("CONV_2D", 100)
+    ]
     assert values.std() > 0.01

@@ -3,8 +3,8 @@ import signal
 import pytest
 
 from tests.support import models
-from tests.support.scenarios import CPU, codes, config, records
-from tests.support.server import is_dead, until
+from tests.support.scenarios import CPU, config, records
+from tests.support.server import codes, is_dead, until
 
 
 def test_a_worker_whose_inference_fails_is_set_aside_and_tried_again(bench):

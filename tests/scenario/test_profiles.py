@@ -3,7 +3,8 @@ import json
 import pytest
 
 from tests.support import models
-from tests.support.scenarios import CPU, NPU, codes, config, records
+from tests.support.scenarios import CPU, NPU, config, records
+from tests.support.server import codes
 
 SPLIT = {"workers": [CPU, NPU], "subgraph_preparation_type": "unit_subgraph", "minimum_subgraph_size": 3}
 

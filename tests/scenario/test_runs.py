@@ -10,8 +10,8 @@ import pytest
 from benchd.scenario import Preparation, Scheduler
 from tests.support import models
 from tests.support.programs import CORPUS
-from tests.support.scenarios import CPU, HEFT, NPU, codes, config, records
-from tests.support.server import problem
+from tests.support.scenarios import CPU, HEFT, NPU, config, records
+from tests.support.server import codes, problem
 
 CHAIN = "conv_chain_10.tflite"
 OVERLOAD = config(

@@ -17,7 +17,3 @@ def config(*models, **keys):
 
 def records(server, report):
     return server.http.get(f"/reports/{report['id']}/iterations?limit=100000").json()["items"]
-
-
-def codes(report):
-    return {warning["code"] for warning in report["warnings"]}

@@ -35,12 +35,22 @@ def problem(response, status):
     return response.json()["detail"]
 
 
+def codes(report):
+    """Its warnings, but for those that follow from a short test on a shared machine."""
+    return {warning["code"] for warning in report["warnings"]} - {
+        "few_samples",
+        "drift",
+        "background_load",
+        "throttled",
+    }
+
+
 class Server:
     """Nothing runs until `start`, so it also serves as the surroundings of a command."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, program=BENCHD, **settings):
         folder.mkdir(exist_ok=True)
-        self.folder = folder
+        self.folder, self.program = folder, program
         self.data_dir = folder / "data"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -57,7 +67,7 @@ class Server:
     def start(self, *arguments):
         with (self.folder / "output").open("w") as output:
             self.process = subprocess.Popen(
-                [BENCHD, "serve", "--port", str(self.port), *arguments],
+                [self.program, "serve", "--port", str(self.port), *arguments],
                 env=self.environment,
                 cwd=self.folder,
                 stdout=output,
@@ -85,7 +95,7 @@ class Server:
 
     def command(self, *arguments, **environment):
         return subprocess.run(
-            [BENCHD, *map(str, arguments)],
+            [self.program, *map(str, arguments)],
             env=self.environment | environment,
             cwd=self.folder,
             capture_output=True,

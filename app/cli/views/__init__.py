@@ -7,20 +7,18 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from app.cli.outcome import printable
-from app.cli.views import latency, scenario
+from app.cli.views import latency, scenario, sweep
 from app.cli.views.parts import facts, number
-from benchd import Kind, Machine, Report, Status
+from benchd import Kind, Machine, MachineInfo, Report, Status
 
 VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
     Kind.LATENCY: latency.view,
     Kind.SCENARIO: scenario.view,
+    Kind.SWEEP: sweep.view,
 }
 
 
 def render(report: Report) -> str:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = max(console.width, 110)
     blocks: list[RenderableType] = [Text.assemble((report.name, "bold"), f"  {report.kind} {report.id}")]
     if report.result:
         blocks += VIEWS[report.kind](report.result)
@@ -34,8 +32,25 @@ def render(report: Report) -> str:
         for check in report.budgets
     ]
     notes += [("warning", warning.message) for warning in report.warnings]
+    return _text([*blocks, facts(notes), _verdict(report)])
+
+
+def render_machine(machine: MachineInfo) -> str:
+    rows = []
+    for runtime in machine.runtimes:
+        rows.append((str(runtime.name), runtime.version or f"no: {runtime.problem}"))
+        for each in (each for each in machine.devices if each.runtime == runtime.name):
+            found = ", ".join(filter(None, ("yes", each.name, "software" * each.software)))
+            rows.append((f"  {each.device}", found if each.available else f"no: {each.problem}"))
+    return _text([Text(printable(f"{machine.pool}: {_machine(machine)}"), "bold"), facts(rows)])
+
+
+def _text(blocks: list[RenderableType]) -> str:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = max(console.width, 110)
     with console.capture() as captured:
-        for block in [*blocks, facts(notes), _verdict(report)]:
+        for block in blocks:
             console.print(block, soft_wrap=isinstance(block, Text) or None)
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()) + "\n"
 

@@ -9,15 +9,24 @@ _MOST_INPUTS = 4
 
 def view(result: LatencyResult) -> list[RenderableType]:
     figures = [number(getattr(result, f"{column}_ms")) for column in _COLUMNS]
-    inputs = [f"{tensor.name} {tensor.shape} {tensor.dtype}" for tensor in result.shapes[:_MOST_INPUTS]]
+    inputs = [
+        f"{tensor.name} {tensor.shape} {tensor.dtype}: {feed.values}"
+        for tensor, feed in zip(result.shapes[:_MOST_INPUTS], result.feeds, strict=False)
+    ]
     if len(result.shapes) > _MOST_INPUTS:
         inputs.append(f"and {len(result.shapes) - _MOST_INPUTS} more")
-    runtime = f"{result.runtime.name} {result.runtime.version} on {result.device}, threads: {result.threads}"
+    device = f" ({result.device_name}{', software' * result.software})" if result.device_name else ""
+    runtime = f"{result.runtime.name} {result.runtime.version} on {result.device}{device}, threads: {result.threads}"
+    runs = f"{result.iterations:,} after {result.warmup} to warm up"
+    if result.signature:
+        runs += f"; signature: {result.signature}"
+    if result.achieved_rate_per_s:
+        runs += f"; paced, {number(result.achieved_rate_per_s)} a second"
     if taken := result.delegation:
         runtime += f"; {taken.delegate} runs {taken.delegated_operators} of {taken.operators} operators"
     rows = [
-        ("runs", f"{result.iterations:,} after {result.warmup} to warm up; fill: {result.fill}"),
-        ("inputs", ", ".join(inputs)),
+        ("runs", runs),
+        ("inputs", "\n".join(inputs)),
         (
             "throughput",
             f"{number(result.throughput_items_per_s)} items/s, {result.items_per_iteration} a run",

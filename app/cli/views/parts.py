@@ -21,6 +21,11 @@ def number(value: float | None) -> str:
     return f"{value:,.{decimals}f}"
 
 
+def percent(share: float | None) -> str:
+    """Rounded down, so that 100% means every one."""
+    return "-" if share is None else f"{int(share * 1000 + 1e-9) / 10:.1f}%"
+
+
 def mebibytes(size_bytes: int) -> str:
     return f"{size_bytes / 2**20:,.1f} MiB"
 

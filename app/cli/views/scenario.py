@@ -1,13 +1,8 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, number, table
+from app.cli.views.parts import facts, number, percent, table
 from benchd import ScenarioResult
 from benchd.jobs import base_name
-
-
-def _percent(share: float | None) -> str:
-    """Rounded down, so that 100% means every one."""
-    return "-" if share is None else f"{int(share * 1000 + 1e-9) / 10:.1f}%"
 
 
 def view(result: ScenarioResult) -> list[RenderableType]:
@@ -20,16 +15,18 @@ def view(result: ScenarioResult) -> list[RenderableType]:
                 (model.latency.p50_ms, model.latency.p95_ms, model.latency.p99_ms, model.queue_wait.p50_ms),
             ),
             number(model.slo_us and model.slo_us / 1000),
-            _percent(model.slo_satisfaction),
+            percent(model.slo_satisfaction),
         ]
         for model in result.models
     ]
     workers = [
         [
-            f"{worker.id}: {worker.device}" + " (emulated)" * worker.emulated,
+            f"{worker.id}: {worker.device}"
+            + " (emulated)" * worker.emulated
+            + " (software)" * worker.software,
             str(worker.num_threads),
             ",".join(map(str, worker.cpus)),
-            _percent(worker.busy_fraction),
+            percent(worker.busy_fraction),
             f"{worker.subgraphs_run:,}",
         ]
         for worker in result.workers

@@ -1,18 +1,23 @@
 """One model of a scenario, prepared: its subgraphs, and the tensors that pass between them."""
 
 import hashlib
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
-from app.engine import feeds
-from app.engine.messages import LocalFile
+from app.engine.loading import with_fallback
+from app.engine.messages import Assignment
 from app.engine.processes import Parent, Worker
+from app.engine.scenario import survey
 from app.engine.scenario.seats import Seat
-from app.engine.scenario.survey import ModelSource, survey
+from app.engine.scenario.survey import ModelSource, Trial, Values
 from app.engine.scenario.tensors import lay_out
+from app.engine.subject import Subject
+from app.errors import RunError
+from app.graph.dataflow import Dataflow
 from app.graph.slicing import Slicer
+from app.runtimes.protocol import Load
 from app.scheduling.partition import partition
 from app.scheduling.routes import Routes
 from app.scheduling.schedulers import POLICIES
@@ -20,6 +25,8 @@ from app.scheduling.terms import Subgraph
 from benchd import Device, Notice, ScenarioJob
 from benchd.jobs import HASH_PREFIX
 from benchd.scenario import Preparation
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -44,36 +51,48 @@ class Piece:
 
 class Blueprint:
     def __init__(
-        self,
-        parent: Parent,
-        job: ScenarioJob,
-        at: int,
-        file: LocalFile,
-        seats: Sequence[Seat],
-        ids: Iterator[int],
+        self, parent: Parent, assignment: Assignment, at: int, seats: Sequence[Seat], ids: Iterator[int]
     ) -> None:
+        job = assignment.job
+        assert isinstance(job, ScenarioJob)
+        self._parent = parent
         self.spec = spec = job.models[at]
         self.sha256 = spec.graph.removeprefix(HASH_PREFIX)
         self.scheduler = job.schedulers[job.queue_of(spec)]
-        self.flow = flow = Slicer(file.path).dataflow
-        inputs = dict(zip(flow.inputs, file.model_facts.inputs, strict=True))
-        self.source = ModelSource(spec.label, file.path, inputs, job.fill, job.seed)
+        subject = Subject(
+            assignment.files[spec.graph], spec, assignment.files, job.fill, job.seed
+        ).read_files()
+        is_tflite = subject.facts.format == "tflite"
+        self.flow = flow = (
+            Slicer(subject.model.path).dataflow if is_tflite else Dataflow.opaque(subject.facts)
+        )
+        self.source = ModelSource(spec.label, subject, flow.inputs)
         self.warnings: list[Notice] = []
+        self._warn(*subject.warnings())
 
+        self.trials: dict[Device, Trial] = {}
+        refusals = self._try_devices(assignment, {seat.runs_on for seat in seats})
+        self.reference = next(iter(self.trials.values())).outputs if self.trials else {}
+        """The whole model's outputs, from the CPU where that can run it."""
+        seats = self._usable(seats, refusals)
         cpus = [seat.id for seat in seats if seat.device == Device.CPU]
         others = {
-            seat.id: {op.index for op in flow.operators if op.type.upper() not in (seat.lacks or ())}
+            seat.id: self.trials[seat.device].supported
+            if seat.lacks is None
+            else {op.index for op in flow.operators if op.type.upper() not in seat.lacks}
             for seat in seats
             if seat.device != Device.CPU
         }
+        obstacle = flow.obstacle or ("the CPU cannot run its parts" if Device.CPU in refusals else None)
         self.preparation = job.subgraph_preparation_type
         if not POLICIES[self.scheduler].splits:
             self.preparation = Preparation.NO_FALLBACK_SUBGRAPH
-        elif others and flow.obstacle and self.preparation != Preparation.NO_FALLBACK_SUBGRAPH:
+        elif obstacle and self.preparation != Preparation.NO_FALLBACK_SUBGRAPH and (others or not is_tflite):
             self.preparation = Preparation.NO_FALLBACK_SUBGRAPH
-            self.warnings.append(
-                Notice(code="not_split", message=f"{spec.label} runs whole, as {flow.obstacle}")
-            )
+            if others:
+                self.warnings.append(
+                    Notice(code="not_split", message=f"{spec.label} runs whole, as {obstacle}")
+                )
         self.partition = split = partition(flow, cpus, others, self.preparation, job.minimum_subgraph_size)
 
         wanted = dict.fromkeys(split.pieces, True)
@@ -86,19 +105,59 @@ class Blueprint:
         ]
 
         between = sorted({tensor for piece in self.pieces if not piece.whole for tensor in piece.outputs})
-        with Worker(
-            parent, partial(survey, model=self.source, outputs=flow.outputs, boundaries=between)
-        ) as worker:
-            worker.stage = "trying the model"
-            self.survey = worker.result()
+        self.boundaries: Values = {}
+        if between:
+            request = self.trials[Device.CPU].request
+            self.boundaries = self._ask(
+                partial(survey.boundaries, model=self.source, request=request, tensors=between)
+            )
         # A stateful model's outputs may change shape, and strings have no fixed size.
-        self.ports = {} if flow.obstacle else lay_out(self.survey.reference | self.survey.boundaries)
+        self.ports = {} if flow.obstacle else lay_out(self.reference | self.boundaries)
         self.routes = Routes(
             split,
             [piece.subgraph for piece in self.pieces if piece.scheduled],
             lambda done: self.size_bytes(flow.boundary(split.operators(split.everything & ~done))[0]),
             in_order=self.preparation != Preparation.FALLBACK_PER_WORKER,
         )
+
+    def _ask(self, call: Callable[[Parent], Answer]) -> Answer:
+        with Worker(self._parent, call) as worker:
+            worker.stage = "trying the model"
+            return worker.result()
+
+    def _warn(self, *notices: Notice) -> None:
+        self.warnings += [
+            Notice(code=each.code, message=f"{self.spec.label}: {each.message}") for each in notices
+        ]
+
+    def _try_devices(self, assignment: Assignment, devices: Set[Device]) -> dict[Device, RunError]:
+        """Returns why some cannot run the model."""
+        subject, refusals = self.source.subject, {}
+
+        def attempt(request: Load) -> Trial:
+            return self._ask(
+                partial(survey.try_whole, model=self.source, request=request, outputs=self.flow.outputs)
+            )
+
+        for device in (each for each in Device if each in {Device.CPU, *devices}):
+            try:
+                self.trials[device], fallback = with_fallback(
+                    subject, assignment.on(device, subject.request()), attempt
+                )
+                self._warn(*fallback)
+            except RunError as error:
+                refusals[device] = error
+        return refusals
+
+    def _usable(self, seats: Sequence[Seat], refusals: Mapping[Device, RunError]) -> list[Seat]:
+        usable = [seat for seat in seats if seat.runs_on in self.trials]
+        fixed = seats[0].id if self.spec.worker_id is None else self.spec.worker_id
+        for seat in (each for each in seats if each not in usable):
+            error = refusals[seat.runs_on]
+            if not usable or (POLICIES[self.scheduler].fixed and seat.id == fixed):
+                raise error
+            self._warn(Notice(code="worker_unusable", message=f"worker {seat.id} gets none of it: {error}"))
+        return usable
 
     def _piece(self, subgraph: Subgraph, scheduled: bool) -> Piece:
         operators, whole = (
@@ -113,13 +172,9 @@ class Blueprint:
         return len(self.partition.units) > 1
 
     def size_bytes(self, tensors: Sequence[int]) -> int:
-        fed = [self.source.inputs[tensor] for tensor in tensors if tensor in self.source.inputs]
-        passed = [
-            self.ports[tensor] for tensor in set(tensors) - self.source.inputs.keys() if tensor in self.ports
-        ]
-        return sum(math.prod(info.shape) * feeds.element_type(info).itemsize for info in fed) + sum(
-            port.size_bytes for port in passed
-        )
+        sizes = {tensor: port.size_bytes for tensor, port in self.ports.items()}
+        sizes |= zip(self.source.inputs, self.source.subject.sizes_bytes, strict=True)
+        return sum(sizes.get(tensor, 0) for tensor in set(tensors))
 
     def macs(self, piece: Piece) -> int:
         return sum(op.convolution_macs for op in self.flow.operators if op.index in piece.operators)

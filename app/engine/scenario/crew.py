@@ -43,12 +43,16 @@ class Crew:
         # Taken from the end and returned there, so that few slots are ever touched.
         self.free_slots = list(reversed(range(len(models), len(models) + in_flight)))
         for slot, model in enumerate(models):
-            for tensor, values in model.survey.boundaries.items():
+            for tensor, values in model.boundaries.items():
                 self.arena.view(slot, model.ports[tensor])[...] = values
         self._briefs = {
             seat.id: Brief(
                 seat,
                 [model.source for model in models],
+                [
+                    model.trials[seat.runs_on].request if seat.runs_on in model.trials else None
+                    for model in models
+                ],
                 [model.ports for model in models],
                 [piece for model in models for piece in model.pieces if piece.subgraph.worker == seat.id],
                 slot_bytes,

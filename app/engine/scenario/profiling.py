@@ -27,6 +27,10 @@ class Profile:
     warnings: list[Notice] = field(default_factory=list)
 
 
+def _digest(*about: object) -> str:
+    return hashlib.sha256(" ".join(map(str, about)).encode()).hexdigest()[:16]
+
+
 class Profiler:
     def __init__(
         self, job: ScenarioJob, seats: Sequence[Seat], crew: Crew, stored: Mapping[ProfileKey, float]
@@ -64,12 +68,15 @@ class Profiler:
         return self._profile
 
     def _key(self, model: Blueprint, piece: Piece) -> ProfileKey:
-        return ProfileKey(model.sha256, self._seats[piece.subgraph.worker].profile_key, piece.profile_key)
+        worker = self._seats[piece.subgraph.worker].profile_key(model.source.runtime)
+        resized = model.source.subject.request().shapes
+        return ProfileKey(
+            model.sha256, worker, piece.profile_key + (f"@{_digest(resized)}" if resized else "")
+        )
 
     def _fingerprint(self, model: Blueprint, piece: Piece) -> str:
         """It goes into users' files, so its form must stay."""
-        about = *self._key(model, piece), piece.subgraph.worker, piece.subgraph.units
-        return hashlib.sha256(" ".join(map(str, about)).encode()).hexdigest()[:16]
+        return _digest(*self._key(model, piece), piece.subgraph.worker, piece.subgraph.units)
 
     def _warn(self, message: str) -> None:
         self._profile.warnings.append(Notice(code="profile_ignored", message=message))

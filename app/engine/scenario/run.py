@@ -5,8 +5,10 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from app import runtimes
+from app.analysis import trust
 from app.engine.cpus import confine
-from app.engine.machine import DEVICES, LoadMeter
+from app.engine.machine import LoadMeter
 from app.engine.messages import Assignment, KeepTo, Outcome, Progress
 from app.engine.processes import Parent
 from app.engine.scenario import demand
@@ -24,7 +26,7 @@ from app.scheduling.estimator import Estimator
 from app.scheduling.ledger import REQUESTS, STEPS
 from app.scheduling.planner import Arrangement
 from app.scheduling.schedulers import POLICIES
-from benchd import Notice, ScenarioJob
+from benchd import Device, Notice, ScenarioJob
 from benchd.scenario import ExecutionMode
 
 MAX_SUBGRAPHS = 4096
@@ -40,7 +42,7 @@ _EARLY_ENDS = {
 def run(parent: Parent, assignment: Assignment) -> Outcome:
     job = assignment.job
     assert isinstance(job, ScenarioJob)
-    seating = _take_seats(parent, job, assignment.cpus)
+    seating = _take_seats(parent, job, assignment)
     seats, frames = seating.seats, demand.frames_of(job, assignment.files)
     models = _prepare(parent, job, assignment, seats)
     backlogs = [demand.backlog_of(job, frames, at) for at in range(len(models))]
@@ -114,14 +116,17 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     return Outcome(
         result,
         samples={REQUESTS: requests, STEPS: steps},
-        warnings=warnings + doubts(result),
+        warnings=[*warnings, *doubts(result), *trust.about_machine(background_load)],
         background_load=background_load,
         profiles=profile.measured,
     )
 
 
-def _take_seats(parent: Parent, job: ScenarioJob, cpus: frozenset[int]) -> Seating:
-    seating = seat_workers(job, DEVICES, cpus)
+def _take_seats(parent: Parent, job: ScenarioJob, assignment: Assignment) -> Seating:
+    used = {runtimes.runtime_for(assignment.files[spec.graph].model_facts.format) for spec in job.models}
+    working = [each for each in assignment.probed if each.available and each.runtime in used]
+    cpus, devices = assignment.cpus, {Device.CPU, *(each.device for each in working)}
+    seating = seat_workers(job, devices, cpus, software={each.device for each in working if each.software})
     if seating.missing and job.budgets.limits() and not job.allow_missing_devices:
         raise RunError(
             "device_missing",
@@ -141,7 +146,7 @@ def _prepare(
     for at, spec in enumerate(job.models):
         parent.send(Progress(0, f"preparing {spec.label}", "if it has a loop, try another `fill`"))
         try:
-            models.append(Blueprint(parent, job, at, assignment.files[spec.graph], seats, ids))
+            models.append(Blueprint(parent, assignment, at, seats, ids))
         except ServiceError as error:
             raise RunError(error.code, f"{spec.label}: {error}") from None
         if sum(len(model.pieces) for model in models) > MAX_SUBGRAPHS:

@@ -23,15 +23,20 @@ class Seat:
     lacks: frozenset[str] | None
     """The operators that it is emulated without. None for a real device."""
 
+    software: bool = False
+
+    @property
+    def runs_on(self) -> Device:
+        return Device.CPU if self.emulated else self.device
+
     @property
     def emulated(self) -> bool:
         return self.lacks is not None
 
-    @property
-    def profile_key(self) -> str:
+    def profile_key(self, runtime: Runtime) -> str:
         """Workers with one key take the same time. It is stored, so its form must stay."""
         cpus = ",".join(map(str, sorted(self.cpus)))
-        return f"{Runtime.LITERT}/{self.device}/{self.threads}/cpus={cpus}" + "/emulated" * self.emulated
+        return f"{runtime}/{self.device}/{self.threads}/cpus={cpus}" + "/emulated" * self.emulated
 
 
 @dataclass
@@ -52,8 +57,13 @@ class Seating:
 
 
 def seat_workers(
-    job: ScenarioJob, devices: Set[Device], allowed: frozenset[int], sysfs: Path = SYSFS
+    job: ScenarioJob,
+    devices: Set[Device],
+    allowed: frozenset[int],
+    sysfs: Path = SYSFS,
+    software: Set[Device] = frozenset(),
 ) -> Seating:
+    """`software` are those of the devices whose work the CPU does. They get a worker only when it is listed."""
     seating, by_cluster = Seating(), clusters(sysfs)
 
     def warn(code: str, message: str) -> None:
@@ -79,7 +89,9 @@ def seat_workers(
 
     listed = {spec.device for spec in job.workers}
     defaults = [
-        WorkerSpec(device=device) for device in Device if device in devices - listed and job.default_workers
+        WorkerSpec(device=device)
+        for device in Device
+        if device in devices - listed - software and job.default_workers
     ]
     for worker, spec in enumerate([*job.workers, *defaults]):
         if spec.device not in devices and not spec.emulate:
@@ -97,6 +109,7 @@ def seat_workers(
                 cpus=resolve(mask),
                 copy_ratio=ratio[list(Device).index(spec.device)] if isinstance(ratio, list) else ratio,
                 lacks=frozenset(op.upper() for op in spec.emulate.unsupported_ops) if spec.emulate else None,
+                software=spec.device in software and not spec.emulate,
             )
         )
     seating.planner_cpus = resolve(job.planner_cpu_masks or job.cpu_masks)

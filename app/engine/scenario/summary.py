@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app import runtimes
 from app.analysis.statistics import distribution
 from app.engine.scenario.blueprint import Blueprint
 from app.engine.scenario.loop import Loop
@@ -18,7 +17,7 @@ from app.scheduling.course import Demand
 from app.scheduling.estimator import Estimator
 from app.scheduling.ledger import DROPPED, FAILED, Fate
 from app.scheduling.partition import members
-from benchd import Notice, Runtime, ScenarioResult
+from benchd import Notice, ScenarioResult
 from benchd.scenario_result import ModelResult, PlannerResult, SubgraphResult, WorkerResult
 
 _BUSY_PLANNER = 0.2
@@ -64,7 +63,6 @@ class Run:
             if with_slo
             else None,
             simulated=False,
-            runtime=runtimes.adapter(Runtime.LITERT).INFO,
         )
 
     def _model(self, at: int) -> ModelResult:
@@ -80,6 +78,7 @@ class Run:
         return ModelResult(
             graph=model.spec.label,
             sha256=model.sha256,
+            runtime=next(iter(model.trials.values())).runtime,
             scheduler=model.scheduler,
             subgraph_preparation_type=model.preparation,
             slo_us=slo_us,
@@ -125,6 +124,7 @@ class Run:
             id=seat.id,
             device=seat.device,
             emulated=seat.emulated,
+            software=seat.software,
             num_threads=seat.threads,
             cpu_masks=seat.mask,
             cpus=sorted(seat.cpus),
@@ -144,6 +144,11 @@ def doubts(result: ScenarioResult) -> list[Notice]:
     for worker in result.workers:
         if worker.emulated:
             add("emulated", f"worker {worker.id} is an emulated {worker.device}: its times are the CPU's")
+        if worker.software:
+            add(
+                "software_device",
+                f"worker {worker.id} is a software {worker.device}: its times are not a real one's",
+            )
     for model in result.models:
         if model.completed < model.requests:
             add(

@@ -1,21 +1,20 @@
-"""Runs a model once before the scenario, to learn its tensors' real shapes and values."""
+"""Runs a model once on each device before the scenario, to learn what it takes, and its tensors' real values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app import runtimes
-from app.engine import feeds
+from app.engine import loading
 from app.engine.processes import Parent
-from app.errors import RunError
+from app.engine.subject import Subject
 from app.graph.slicing import Slicer
-from app.runtimes.protocol import Load, Session, one_line
-from benchd import Fill, InputSpec, Runtime
-from benchd.catalog import TensorInfo
+from app.runtimes.protocol import Load, Session
+from benchd import Device, Runtime
+from benchd.latency import RuntimeInfo
 
 Values = dict[int, NDArray[Any]]
 
@@ -23,46 +22,54 @@ Values = dict[int, NDArray[Any]]
 @dataclass(frozen=True)
 class ModelSource:
     label: str
-    path: Path
-    inputs: dict[int, TensorInfo]
-    """By tensor, in the model's order."""
-    fill: Fill
-    seed: int
+    subject: Subject
+    inputs: tuple[int, ...]
+    """Their tensors, in the model's order."""
+
+    @property
+    def runtime(self) -> Runtime:
+        return runtimes.runtime_for(self.subject.facts.format)
+
+    @property
+    def shapes(self) -> dict[int, list[int]]:
+        return dict(zip(self.inputs, self.subject.shapes, strict=True))
 
     def feed(self) -> Values:
-        """The same in every process, and for every request."""
-        return {
-            tensor: feeds.synthesise(
-                info, info.shape, InputSpec(), self.fill, np.random.default_rng([self.seed, position])
-            ).copy()
-            for position, (tensor, info) in enumerate(self.inputs.items())
-        }
+        """The same for every request."""
+        return {tensor: np.array(self.subject.values(at), order="C") for at, tensor in enumerate(self.inputs)}
 
 
 @dataclass(frozen=True)
-class Survey:
-    reference: Values
-    """The whole model's outputs."""
-    boundaries: Values
-    """The tensors between its units."""
+class Trial:
+    """The whole model's run on one device."""
+
+    request: Load
+    runtime: RuntimeInfo
+    outputs: Values
+    supported: frozenset[int]
+    """Empty on the CPU, which runs them all."""
 
 
-def survey(parent: Parent, model: ModelSource, outputs: Sequence[int], boundaries: Sequence[int]) -> Survey:
-    adapter = runtimes.adapter(Runtime.LITERT)
-    reference = _run(adapter.load(Load(model.path)), model, outputs)
-    if not boundaries:
-        return Survey(reference, {})
-    slicer = Slicer(model.path)
-    everything = {op.index for op in slicer.dataflow.operators}
-    opened_up = slicer.cut(everything, list(model.inputs), boundaries, {})
-    return Survey(reference, _run(adapter.load(Load(opened_up)), model, boundaries))
+def try_whole(parent: Parent, model: ModelSource, request: Load, outputs: Sequence[int]) -> Trial:
+    session, values = _run(model, request, outputs)
+    coverage = loading.used(session, request.device) if request.device != Device.CPU else None
+    return Trial(
+        request, runtimes.adapter(model.runtime).INFO, values, coverage.taken if coverage else frozenset()
+    )
 
 
-def _run(session: Session, model: ModelSource, outputs: Sequence[int]) -> Values:
-    for position, values in enumerate(model.feed().values()):
-        session.write(position, values)
-    try:
+def boundaries(parent: Parent, model: ModelSource, request: Load, tensors: Sequence[int]) -> Values:
+    """The values of tensors between its units."""
+    slicer = Slicer(model.subject.model.path)
+    opened_up = slicer.cut(
+        {op.index for op in slicer.dataflow.operators}, model.inputs, tensors, model.shapes
+    )
+    return _run(model, replace(request, model=opened_up, shapes={}), tensors)[1]
+
+
+def _run(model: ModelSource, request: Load, outputs: Sequence[int]) -> tuple[Session, Values]:
+    session = runtimes.adapter(model.runtime).load(request)
+    loading.feed(session, model.subject)
+    with loading.running():
         session.invoke()
-    except RuntimeError as error:
-        raise RunError("invoke_failed", f"it failed to run: {one_line(error)}; try another `fill`") from None
-    return {tensor: session.read(position) for position, tensor in enumerate(outputs)}
+    return session, {tensor: session.read(position) for position, tensor in enumerate(outputs)}

@@ -44,7 +44,7 @@ def verify(model: Blueprint, crew: Crew) -> Verdict:
             crew.run(subgraph, slot)
         verdicts += [
             compare(expected, crew.arena.view(slot, model.ports[tensor]))
-            for tensor, expected in model.survey.reference.items()
+            for tensor, expected in model.reference.items()
             if tensor in made
         ]
     return Verdict(all(each.agrees for each in verdicts), max(each.max_difference for each in verdicts))

@@ -7,7 +7,7 @@ import select
 import struct
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app import runtimes
 from app.engine.cpus import confine
@@ -20,7 +20,6 @@ from app.engine.scenario.tickets import TicketTaker
 from app.errors import RunError
 from app.graph.slicing import Slicer
 from app.runtimes.protocol import Load, Session, one_line
-from benchd import Device, Runtime
 
 # Once loaded, the two ends exchange these fixed records, which cost less than pickles.
 COMMAND = struct.Struct("=ii")
@@ -35,6 +34,8 @@ _SPIN_S = 0.005
 class Brief:
     seat: Seat
     models: Sequence[ModelSource]
+    requests: Sequence[Load | None]
+    """What worked for each whole model on this worker's device."""
     ports: Sequence[Mapping[int, Port]]
     """By model."""
     pieces: Sequence[Piece]
@@ -79,20 +80,19 @@ class _Loaded:
 
 
 def _load(brief: Brief, arena: Arena) -> dict[int, _Loaded]:
-    seat, adapter, slicer = brief.seat, runtimes.adapter(Runtime.LITERT), functools.cache(Slicer)
+    seat, slicer = brief.seat, functools.cache(Slicer)
     feeds = [model.feed() for model in brief.models]
     loaded = {}
     for piece in brief.pieces:
         at = piece.subgraph.model
-        path, ports = brief.models[at].path, brief.ports[at]
-        shapes = {tensor: port.shape for tensor, port in ports.items()}
-        model = (
-            path if piece.whole else slicer(path).cut(piece.operators, piece.inputs, piece.outputs, shapes)
-        )
+        model, request, ports = brief.models[at], brief.requests[at], brief.ports[at]
+        assert request
+        if not piece.whole:
+            shapes = {tensor: list(port.shape) for tensor, port in ports.items()} | model.shapes
+            part = slicer(model.subject.model.path).cut(piece.operators, piece.inputs, piece.outputs, shapes)
+            request = replace(request, model=part, shapes={})
         try:
-            session = adapter.load(
-                Load(model, device=Device.CPU if seat.emulated else seat.device, threads=seat.threads)
-            )
+            session = runtimes.adapter(model.runtime).load(replace(request, threads=seat.threads))
             loaded[piece.subgraph.id] = _Loaded(session, piece, feeds[at], ports, arena)
             loaded[piece.subgraph.id].run(at)  # No request pays for a first call.
         except (RunError, RuntimeError, ValueError) as error:

@@ -1,0 +1,77 @@
+"""Reasons to doubt a figure, each with what to try. docs/method.md has the thresholds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchd import LatencyResult, Notice
+from benchd.reports import BackgroundLoad
+
+RUNS_NEEDED = {"p95": 130, "p99": 662}
+"""The fewest with which MLPerf's early-stopping rule bounds the percentile."""
+_DRIFT, _MIN_RUNS_FOR_DRIFT = 0.1, 30
+_BUSY_PCT, _STOLEN_PCT = 20, 5
+_KEPT_RATE = 0.95
+_THROTTLED = {
+    "heat": "the machine slowed down for heat; cool it, or pace the runs with `delay_ms`",
+    "power": "the machine slowed down for low voltage; use a stronger power supply",
+    "quota": "the container used up its CPU quota and was paused; raise its CPU limit, or lower `threads`",
+}
+
+
+def about_samples(times_ms: NDArray[np.float64]) -> Iterator[Notice]:
+    if short := {name: runs for name, runs in RUNS_NEEDED.items() if len(times_ms) < runs}:
+        yield Notice(
+            code="few_samples",
+            message=f"{len(times_ms)} runs are too few for {' and '.join(short)}; set `iterations` to "
+            + ", and ".join(f"{runs} for {name}" for name, runs in short.items()),
+        )
+    if len(times_ms) >= _MIN_RUNS_FOR_DRIFT:
+        early, _, late = (np.percentile(third, [25, 50, 75]) for third in np.array_split(times_ms, 3))
+        apart = not (early[0] <= late[1] <= early[2] or late[0] <= early[1] <= late[2])
+        if apart and abs(late[1] - early[1]) > _DRIFT * early[1]:
+            fix = "raise `warmup`" if late[1] < early[1] else "check for heat, or state that grows"
+            yield Notice(
+                code="drift",
+                message=f"the median went from {early[1]:.4g} ms in the first third of the runs to {late[1]:.4g} ms"
+                f" in the last; {fix}, or measure again when the machine is quiet",
+            )
+
+
+def about_machine(load: BackgroundLoad | None) -> Iterator[Notice]:
+    if load and (load.cpu_pct or 0) > _BUSY_PCT:
+        message = f"other processes used {load.cpu_pct:g}% of the CPUs; stop them, and measure again"
+        yield Notice(code="background_load", message=message)
+    if load and (load.steal_pct or 0) > _STOLEN_PCT:
+        message = (
+            f"the hypervisor withheld {load.steal_pct:g}% of the CPUs; use a machine with cores of its own"
+        )
+        yield Notice(code="background_load", message=message)
+    for cause in load.throttled if load else ():
+        yield Notice(code="throttled", message=_THROTTLED[cause])
+
+
+def about_result(result: LatencyResult, rate_per_s: float | None) -> Iterator[Notice]:
+    if result.threads > len(result.cpus):
+        yield Notice(
+            code="more_threads_than_cpus",
+            message=f"{result.threads} threads share {len(result.cpus)} CPUs and slow each other; lower `threads`",
+        )
+    if rate_per_s and (achieved := result.achieved_rate_per_s) and achieved < _KEPT_RATE * rate_per_s:
+        yield Notice(
+            code="rate_not_kept",
+            message=f"it made {achieved:.4g} runs a second, not {rate_per_s:g}; lower `rate_per_s`",
+        )
+    if result.software:
+        yield Notice(
+            code="software_device",
+            message=f"the {result.device} is software ({result.device_name}), so these times say nothing about a"
+            " real one; measure on the hardware",
+        )
+    if result.device_name and (taken := result.delegation) and taken.share < 1:
+        yield Notice(
+            code="partly_delegated",
+            message=f"the {result.device} runs {taken.delegated_operators} of {taken.operators} operators, in"
+            f" {taken.partitions} parts, and the CPU the rest; a budget on `delegated_share` holds it to a share",
+        )

@@ -1,0 +1,57 @@
+"""Tries each runtime and device on a small model, since a driver's presence proves nothing."""
+
+from functools import partial
+
+import numpy as np
+
+from app import runtimes
+from app.engine import loading
+from app.engine.processes import Parent, Worker
+from app.errors import RunError
+from app.runtimes.devices import Devices, DeviceSetup
+from app.runtimes.protocol import Hardware, Load
+from benchd import Device, Runtime
+from benchd.machines import DeviceStatus, RuntimeStatus
+
+_LIMIT_S = 20
+
+
+def probe(parent: Parent, runtime: Runtime, devices: Devices) -> tuple[RuntimeStatus, list[DeviceStatus]]:
+    """Each device in a process of its own, as a delegate may crash."""
+    try:
+        adapter = runtimes.adapter(runtime)
+    except RunError as error:
+        return RuntimeStatus(name=runtime, version=None, problem=error.message), []
+    found, sample = [], adapter.sample()
+    for device in (each for each in Device if each in {Device.CPU, Device.GPU, *devices}):
+        request = Load(sample.model, device=device, setup=devices.get(device, DeviceSetup()))
+        try:
+            with Worker(
+                parent, partial(_try, runtime=runtime, request=request, shape=sample.shape)
+            ) as worker:
+                worker.stage = f"trying the {device}"
+                hardware = worker.result(limit_s=_LIMIT_S)
+        except RunError as error:
+            found.append(DeviceStatus(device=device, runtime=runtime, available=False, problem=error.message))
+        else:
+            found.append(
+                DeviceStatus(
+                    device=device,
+                    runtime=runtime,
+                    available=True,
+                    name=hardware.name,
+                    software=hardware.software,
+                )
+            )
+    return RuntimeStatus(name=runtime, version=adapter.INFO.version, problem=None), found
+
+
+def _try(parent: Parent, runtime: Runtime, request: Load, shape: tuple[int, ...]) -> Hardware:
+    session = runtimes.adapter(runtime).load(request)
+    session.write(0, np.zeros(shape, np.float32))
+    with loading.running():
+        session.invoke()
+    # A delegate may take only models that were compiled for it, but any GPU takes this one.
+    if request.device == Device.GPU and not request.setup.delegate:
+        loading.used(session, request.device)
+    return session.hardware

@@ -1,0 +1,97 @@
+"""The sweep job: one latency job after another. A run that fails keeps its error, and the rest go on."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from app.engine import latency
+from app.engine.messages import Assignment, LocalFile, Outcome, Progress
+from app.engine.processes import Parent
+from app.errors import InvalidError, RunError, ServiceError
+from app.formats.records import ITERATIONS
+from app.graph.binding import input_position, select_signature
+from benchd import InputSpec, LatencyJob, LatencyResult, Notice, SweepJob, SweepResult
+from benchd.sweep import SweepRun
+
+_CLOSE = 0.05
+"""Two runs of one model, one after the other, differ by about this much on a shared machine."""
+
+
+def job_for(job: SweepJob, settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> LatencyJob:
+    single = job.job_for(settings)
+    if "shape" not in settings:
+        return single
+    signature = select_signature(files[single.model].model_facts, single.signature)
+    if not signature.inputs:
+        raise InvalidError("invalid_shape", "sweep.shape: the model has no input; leave it out")
+    key = next(
+        (key for key in single.inputs if input_position(signature, key) == 0), signature.inputs[0].name
+    )
+    spec = single.inputs.get(key, InputSpec()).model_copy(update={"shape": settings["shape"]})
+    return single.model_copy(update={"inputs": single.inputs | {key: spec}})
+
+
+def label(settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> str:
+    def words(value: Any) -> str:
+        if isinstance(value, dict):
+            return " ".join(f"{key}:{words(item)}" for key, item in value.items() if item is not None)
+        if isinstance(value, str):
+            return files[value].name if value in files else value
+        return json.dumps(value, separators=(",", ":"))
+
+    return " ".join(f"{key.removeprefix('dimensions.')}={words(value)}" for key, value in settings.items())
+
+
+def run(parent: Parent, assignment: Assignment) -> Outcome:
+    job = assignment.job
+    assert isinstance(job, SweepJob)
+    combinations, runs, outcomes = job.sweep.combinations(), [], []
+    for at, settings in enumerate(combinations):
+        words = label(settings, assignment.files)
+
+        def report(progress: Progress, at: int = at, words: str = words) -> None:
+            fraction = (at + progress.fraction) / len(combinations)
+            parent.send(replace(progress, fraction=fraction, stage=f"{progress.stage} ({words})"))
+
+        try:
+            single = job_for(job, settings, assignment.files)
+            outcome = latency.measure(parent, assignment, single, report, job.run_timeout_s)
+        except ServiceError as error:
+            outcome = Outcome(error=error.notice())
+        assert isinstance(outcome.result, LatencyResult | None)
+        outcomes.append(outcome)
+        runs.append(
+            SweepRun(
+                settings=settings,
+                label=words,
+                result=outcome.result,
+                error=outcome.error,
+                warnings=outcome.warnings,
+            )
+        )
+
+    speeds = {at: each.result.throughput_items_per_s for at, each in enumerate(runs) if each.result}
+    if not speeds:
+        assert runs[0].error
+        raise RunError(runs[0].error.code, f"every run failed; with {runs[0].label}, {runs[0].error.message}")
+    ranked = sorted(speeds, key=lambda at: -speeds[at])
+    warnings = [
+        Notice(code="run_failed", message=f"{each.label}: {each.error.message}")
+        for each in runs
+        if each.error
+    ]
+    if len(ranked) > 1 and speeds[ranked[1]] > (1 - _CLOSE) * speeds[ranked[0]]:
+        message = (
+            f"{runs[ranked[1]].label} is within {_CLOSE:.0%} of the best, as noise can be; take them as equal"
+        )
+        warnings.append(Notice(code="close_call", message=message))
+    loads = [outcome.background_load for outcome in outcomes if outcome.background_load]
+    return Outcome(
+        SweepResult(runs=runs, best=ranked[0]),
+        samples={ITERATIONS: np.concatenate([outcomes[at].samples[ITERATIONS] for at in speeds])},
+        warnings=warnings,
+        background_load=max(loads, key=lambda load: load.cpu_pct or 0),
+    )

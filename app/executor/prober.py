@@ -1,0 +1,62 @@
+"""Finds out what this machine's runtimes and devices can do, and records it."""
+
+import asyncio
+from typing import cast
+
+from app.engine.machine import describe_machine
+from app.engine.messages import Entry
+from app.executor.children import ChildDiedError, Children
+from app.runtimes.devices import read_devices
+from app.settings import Settings
+from app.store.pools import Pools
+from app.store.tables import now
+from benchd import Device, MachineInfo, Runtime
+from benchd.jobs import LOCAL_POOL
+from benchd.machines import DeviceStatus, RuntimeStatus
+
+
+class Prober:
+    def __init__(self, settings: Settings, children: Children, pools: Pools, *, eager: bool) -> None:
+        """An eager one probes before any job. A single command probes only if it needs to know."""
+        self.devices = read_devices(settings.devices)
+        self._name, self._children, self._pools = settings.machine_name, children, pools
+        self._eager = eager and settings.run_jobs
+        self._found: MachineInfo | None = None
+        self._turn = asyncio.Lock()
+
+    def _working(self) -> set[Device]:
+        return {each.device for each in self._found.devices if each.available} if self._found else set()
+
+    async def settle(self) -> None:
+        if self._eager:
+            await self.machine()
+
+    async def machine(self, *, retry: bool = False) -> MachineInfo:
+        """`retry` probes again if a device of the device file was missing: it may have been busy or unplugged."""
+        async with self._turn:
+            if not self._found or (retry and not self._working().issuperset(self.devices)):
+                self._found = await self._probe()
+            return self._found
+
+    async def possible_devices(self) -> set[Device]:
+        await self.settle()
+        return {*self.devices, *(self._working() or (Device.CPU, Device.GPU))}
+
+    async def _probe(self) -> MachineInfo:
+        answers = await asyncio.gather(*map(self._ask, Runtime))
+        found = MachineInfo(
+            **dict(describe_machine(self._name, LOCAL_POOL, self._children.cpus)),
+            runtimes=[runtime for runtime, _ in answers],
+            devices=[device for _, devices in answers for device in devices],
+            probed_at=now(),
+        )
+        await self._pools.record(found)
+        return found
+
+    async def _ask(self, runtime: Runtime) -> tuple[RuntimeStatus, list[DeviceStatus]]:
+        try:
+            answer = await self._children.call(Entry("app.engine.probing:probe", runtime, self.devices))
+        except ChildDiedError as died:
+            problem = died.exit.error("process", f"importing {runtime}").message
+            return RuntimeStatus(name=runtime, version=None, problem=problem), []
+        return cast(tuple[RuntimeStatus, list[DeviceStatus]], answer)

@@ -1,0 +1,82 @@
+"""The machine's device file: how each runtime reaches its GPU, DSP and NPU. docs/devices.md has the keys."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
+
+from app.errors import RunError, SetupError
+from benchd import Device, InvalidJobError, Runtime
+from benchd.documents import read_json
+from benchd.fields import Label, RefText, Spec, plain_text, quote, suggest
+from benchd.parsing import explain
+
+_Text = Annotated[
+    str,
+    AfterValidator(plain_text),
+    BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value),
+]
+"""Delegates take every option as text."""
+
+
+class DeviceSetup(Spec):
+    name: Label | None = None
+    delegate: RefText | None = None
+    options: dict[Label, _Text] = {}
+    provider: Label | None = None
+    provider_options: dict[Label, _Text] = {}
+    environment: dict[Annotated[str, Field(pattern=r"^\w+$")], _Text] = {}
+    software: bool = False
+
+    @model_validator(mode="after")
+    def _takes_effect(self) -> Self:
+        for options, owner in (("options", "delegate"), ("provider_options", "provider")):
+            if getattr(self, options) and not getattr(self, owner):
+                raise ValueError(f"`{options}` are for a {owner}; add `{owner}`")
+        if early := self.environment.keys() & {"LD_LIBRARY_PATH", "LD_PRELOAD"}:
+            raise ValueError(f"{min(early)} is read only when a program starts; set it for the service")
+        return self
+
+    def enter(self) -> None:
+        """For a worker, before it loads a driver."""
+        os.environ.update(self.environment)
+
+
+Devices = Mapping[Device, DeviceSetup]
+
+
+def no_route(device: Device, runtime: Runtime, key: str) -> RunError:
+    return RunError(
+        "device_missing",
+        f"this machine has no {device} for {runtime}; name its `{key}` in the device file (BENCHD_DEVICES),"
+        " or use the device CPU",
+    )
+
+
+def read_devices(path: Path | None) -> Devices:
+    if path is None:
+        return {}
+    try:
+        return _parse(read_json(path.read_bytes(), "it"), path.parent)
+    except OSError as error:
+        cause = f"{error.strerror}; check the path"
+    except ValidationError as error:
+        cause = explain(error.errors())
+    except InvalidJobError as error:
+        cause = str(error)
+    raise SetupError("invalid_setting", f"BENCHD_DEVICES: {path}: {cause}")
+
+
+def _parse(document: object, folder: Path) -> Devices:
+    devices, known = {}, [device for device in Device if device != Device.CPU]
+    for key, setup in TypeAdapter(dict[str, DeviceSetup]).validate_python(document).items():
+        if (name := key.strip().upper()) not in known:
+            raise InvalidJobError(f"{quote(key)} is no device to set up; {suggest('', known)}")
+        if name in devices:
+            raise InvalidJobError(f"it has {name} twice; keep one")
+        if setup.delegate and "/" in setup.delegate:  # A bare name is for the system's loader to find.
+            setup = setup.model_copy(update={"delegate": str(folder / Path(setup.delegate).expanduser())})
+        devices[Device(name)] = setup
+    return devices

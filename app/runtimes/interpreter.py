@@ -1,0 +1,201 @@
+"""TFLite's `Interpreter`, which LiteRT and tflite-runtime both have.
+
+The public class reaches only the first subgraph, and its signature runner copies every tensor on each
+call. The native wrapper inside it does neither, so sessions use that.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import RunError
+from app.graph import networks, tflite, tflite_facts
+from app.runtimes.devices import no_route
+from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, Sample, one_line
+from benchd import Device, Runtime
+from benchd.catalog import ModelFacts
+from benchd.latency import TensorShape
+
+
+@dataclass(frozen=True)
+class Interpreters:
+    """The adapter's calls, for one package."""
+
+    runtime: Runtime
+    package: Any
+    """Its `interpreter` module."""
+    custom_operators: tuple[Callable[[int], None], ...] = ()
+
+    def open(self, request: Load) -> Any:
+        kinds, model = self.package.OpResolverType, request.model
+        return self.package.InterpreterWithCustomOps(
+            **({"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}),
+            custom_op_registerers=list(self.custom_operators),
+            num_threads=request.threads,
+            experimental_op_resolver_type=kinds.AUTO
+            if request.xnnpack
+            else kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        )
+
+    def delegate(self, request: Load) -> Any:
+        setup = request.setup
+        if not setup.delegate:
+            raise no_route(request.device, self.runtime, "delegate")
+        setup.enter()
+        # The package's destructor stumbles over a delegate that was not made, so it gets none.
+        kind = type("Delegate", (self.package.Delegate,), {"__del__": lambda self: None})
+        try:
+            return kind(setup.delegate, dict(setup.options))
+        except (OSError, AttributeError) as error:
+            fix = "install it with the libraries that it needs, or mend `delegate` in the device file"
+            cause = one_line(error)
+        except ValueError as error:
+            fix = "check that the device is attached and free, that this user may open it, and its `options`"
+            cause = one_line(error) or "it gave no reason"
+        raise RunError(
+            "device_missing",
+            f"the {request.device}'s delegate {Path(setup.delegate).name} did not load ({cause}); {fix}",
+        )
+
+    def load(self, request: Load, phase: Phase = UNTIMED) -> "Session":
+        try:
+            return Session(self, request, phase)
+        except (ValueError, RuntimeError) as error:
+            raise RunError(
+                "load_failed", f"{self.runtime} cannot load the model: {_words(error, request)}"
+            ) from None
+
+    def inspect(self, path: Path) -> ModelFacts:
+        facts = tflite_facts.facts(path)
+        try:
+            self.open(Load(path, xnnpack=False))
+        except ValueError as error:
+            # A model may need operators that only some machine has, so other complaints wait for its job.
+            if "not a valid Flatbuffer" in str(error):
+                raise tflite.damaged("LiteRT's verifier rejects it") from None
+        return facts
+
+    def objection(self, request: Load) -> str | None:
+        try:
+            Session(self, replace(request, xnnpack=False), UNTIMED)
+        except (ValueError, RuntimeError) as error:
+            return _words(error, request)
+        return None
+
+
+def sample() -> Sample:
+    return Sample(networks.conv_chain(1, size=8, channels=4), (1, 8, 8, 4))
+
+
+def _words(error: Exception, request: Load) -> str:
+    words = one_line(error)
+    return words.replace(str(request.model), "the model") if isinstance(request.model, Path) else words
+
+
+class Session:
+    def __init__(self, interpreters: Interpreters, request: Load, phase: Phase) -> None:
+        self._interpreters, self._request = interpreters, request
+        self._subgraph = subgraph = request.subgraph
+        self.hardware = Hardware()
+        with phase("load"):
+            self._interpreter = interpreters.open(request)
+        self._native = native = self._interpreter._interpreter
+        self._inputs, self._outputs = tflite.graph_ends(request.model, subgraph)
+        with phase("allocate"):
+            for position, shape in request.shapes.items():
+                native.ResizeInputTensor(self._inputs[position], np.array(shape, np.int32), False, subgraph)
+        self._device_nodes: range | None = None
+        if request.device != Device.CPU:
+            before = native.NumNodes()
+            with phase("create"):
+                self._delegate = interpreters.delegate(request)
+                native.ModifyGraphWithDelegate(self._delegate._get_native_delegate_pointer())
+            self._device_nodes = range(before, native.NumNodes())
+            setup = request.setup
+            self.hardware = Hardware(setup.name or Path(setup.delegate or "").name, setup.software)
+        with phase("allocate"):  # XNNPACK takes what is left, and packs its weights.
+            native.AllocateTensors(subgraph)
+        self.invoke = partial(native.Invoke, subgraph)
+
+    def write(self, position: int, values: NDArray[Any]) -> None:
+        if values.size:
+            self._native.SetTensor(self._inputs[position], values, self._subgraph)
+
+    def read(self, position: int) -> NDArray[Any]:
+        tensor = self._outputs[position]
+        if 0 in (
+            shape := self._native.TensorSize(tensor, self._subgraph)
+        ):  # The wrapper refuses an empty one.
+            return np.empty(shape, self._native.TensorType(tensor, self._subgraph))
+        return np.asarray(self._native.GetTensor(tensor, self._subgraph))
+
+    def read_into(self, position: int, target: NDArray[Any]) -> None:
+        if target.size:
+            target[...] = self._native.tensor(self._native, self._outputs[position], self._subgraph)
+
+    def reset_state(self) -> None:
+        self._native.ResetVariableTensors()
+
+    def inputs(self) -> list[TensorShape]:
+        return [self._describe(tensor) for tensor in self._inputs]
+
+    def outputs(self) -> list[TensorShape]:
+        return [self._describe(tensor) for tensor in self._outputs]
+
+    def output_addresses(self) -> list[int | None]:
+        return [self._address(tensor) for tensor in self._outputs]
+
+    def coverage(self) -> Coverage:
+        if self._subgraph != 0:  # The wrapper lists the nodes of the first subgraph only.
+            model = tflite.with_graph_first(self._request.model, self._subgraph)
+            return self._interpreters.load(replace(self._request, model=model, subgraph=0)).coverage()
+        native = self._native
+        operators = [node for node in range(native.NumNodes()) if native.NodeName(node) != "DELEGATE"]
+        if self._device_nodes is None:
+            partitions: Any = set(range(native.NumNodes())) - set(operators)
+        else:
+            partitions = self._device_nodes
+        taken = self._inside(partitions, operators)
+        return Coverage(self.hardware.name or "XNNPACK", len(operators), taken, len(partitions))
+
+    def _inside(self, partitions: Iterable[int], operators: Iterable[int]) -> frozenset[int]:
+        """Replaced nodes stay in the list: a partition holds those between its inputs and its outputs."""
+        native = self._native
+        producers = {tensor: node for node in operators for tensor in native.NodeOutputs(node).tolist()}
+        taken: set[int] = set()
+        for partition in partitions:
+            boundary = set(native.NodeInputs(partition).tolist())
+            pending = native.NodeOutputs(partition).tolist()
+            while pending:
+                node = producers.get(tensor := pending.pop())
+                if node is not None and tensor not in boundary and node not in taken:
+                    taken.add(node)
+                    pending += native.NodeInputs(node).tolist()
+        return frozenset(taken)
+
+    def _describe(self, tensor: int) -> TensorShape:
+        dtype = np.dtype(self._native.TensorType(tensor, self._subgraph))
+        try:
+            name = self._native.TensorName(tensor, self._subgraph)
+        except UnicodeDecodeError as error:
+            name = tflite.text(error.object)
+        return TensorShape(
+            name=name,
+            shape=self._native.TensorSize(tensor, self._subgraph).tolist(),
+            dtype="string" if dtype.kind in "SUO" else dtype.name,
+        )
+
+    def _address(self, tensor: int) -> int | None:
+        if self._describe(tensor).dtype == "string":
+            return None  # Strings are written to new memory in every run.
+        try:
+            view = self._native.tensor(self._native, tensor, self._subgraph)
+        except ValueError:
+            return None
+        # A scalar comes as a copy, which shows only that it has memory.
+        return int(view.ctypes.data) if isinstance(view, np.ndarray) else 0

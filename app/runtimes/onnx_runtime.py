@@ -1,0 +1,185 @@
+"""ONNX Runtime, whose execution providers are its devices."""
+
+import importlib.util
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import RunError
+from app.runtimes.devices import no_route
+from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, Sample, one_line
+from benchd import Device, Runtime
+from benchd.catalog import ModelFacts
+from benchd.latency import RuntimeInfo, TensorShape
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read on import. Without it the runtime reports to its makers.
+import onnxruntime
+import onnxruntime.datasets
+
+# It takes a second to import, and few jobs need it.
+if not importlib.util.find_spec("onnx"):
+    raise ModuleNotFoundError("No module named 'onnx'")
+
+INFO = RuntimeInfo(name=Runtime.ONNXRUNTIME, version=onnxruntime.__version__)
+_CPU = "CPUExecutionProvider"
+_GPUS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "WebGpu")]
+
+
+def _provider(request: Load) -> str:
+    installed = onnxruntime.get_available_providers()
+    if request.device == Device.CPU:
+        return _CPU
+    usual = [name for name in _GPUS if name in installed and request.device == Device.GPU]
+    if not (provider := request.setup.provider or next(iter(usual), None)):
+        raise no_route(request.device, Runtime.ONNXRUNTIME, "provider")
+    if provider not in installed:
+        raise RunError(
+            "device_missing",
+            f"this build of ONNX Runtime has no {provider}, only {', '.join(installed)}; install the build that"
+            " has it, such as onnxruntime-gpu, or mend `provider` in the device file",
+        )
+    return provider
+
+
+def _options(request: Load) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = request.threads, 1
+    if request.device != Device.CPU:
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    return options
+
+
+def _source(request: Load, options: Any) -> str | bytes:
+    if isinstance(request.model, bytes):
+        return request.model
+    if not request.external_data:
+        return str(request.model)
+    from app.graph import onnx_file
+
+    folder = Path(os.path.commonpath([path.parent for path in request.external_data.values()]))
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    moved = {name: str(path.relative_to(folder)) for name, path in request.external_data.items()}
+    return onnx_file.relocated(request.model, moved)
+
+
+def _words(error: Exception, request: Load) -> str:
+    """Its errors share no base class but Exception, and name the store's paths."""
+    words = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
+    words = re.sub(
+        r"Non-zero status code returned while running (\w+) node. Name:'.*?' Status Message:",
+        r"in \1:",
+        words,
+    )
+    for name, path in {"the model": request.model, **request.external_data}.items():
+        words = words.replace(str(path), name) if isinstance(path, Path) else words
+    return one_line(words)
+
+
+def load(request: Load, phase: Phase = UNTIMED) -> "Session":
+    onnxruntime.disable_telemetry_events()
+    request.setup.enter()
+    provider, options = _provider(request), _options(request)
+    source = _source(request, options)
+    providers = {provider: dict(request.setup.provider_options)}
+    providers.setdefault(_CPU, {})
+    try:
+        with phase("create"):
+            session = onnxruntime.InferenceSession(
+                source, options, list(providers.items()), enable_fallback=False
+            )
+    except Exception as error:
+        raise RunError(
+            "load_failed", f"onnxruntime cannot load the model: {_words(error, request)}"
+        ) from None
+    if provider not in session.get_providers():  # It goes on without one that fails to start.
+        raise RunError(
+            "device_missing",
+            f"{provider} did not start; the job's log names the driver or library that it lacks",
+        )
+    return Session(request, session, provider)
+
+
+def objection(request: Load) -> str | None:
+    """It meets shapes only when it runs. Those that contradict the model's are refused before."""
+    return None
+
+
+def inspect(path: Path) -> ModelFacts:
+    from app.graph import onnx_facts
+
+    return onnx_facts.facts(path)
+
+
+def sample() -> Sample:
+    return Sample(Path(onnxruntime.datasets.get_example("sigmoid.onnx")).read_bytes(), (3, 4, 5))
+
+
+def _describe(name: str, value: Any) -> TensorShape:
+    if not isinstance(value, np.ndarray):
+        return TensorShape(name=name, shape=[len(value or ())], dtype="sequence")
+    return TensorShape(
+        name=name, shape=list(value.shape), dtype="string" if value.dtype.kind in "OU" else value.dtype.name
+    )
+
+
+class Session:
+    def __init__(self, request: Load, session: Any, provider: str) -> None:
+        self._request, self._session, self._provider = request, session, provider
+        self._inputs = [each.name for each in session.get_inputs()]
+        self._outputs = [each.name for each in session.get_outputs()]
+        self._fed: dict[str, NDArray[Any]] = {}
+        self._results: list[Any] = []
+        self.hardware = Hardware()
+        if request.device != Device.CPU:
+            self.hardware = Hardware(
+                request.setup.name or provider, request.setup.software or provider == _CPU
+            )
+
+    def invoke(self) -> None:
+        try:
+            self._results = self._session.run(self._outputs, self._fed)
+        except Exception as error:
+            raise RuntimeError(_words(error, self._request)) from None
+
+    def write(self, position: int, values: NDArray[Any]) -> None:
+        """A contiguous copy, or else the runtime would make one in every run."""
+        if values.dtype.kind == "S":
+            values = np.char.decode(values, errors="replace")
+        self._fed[self._inputs[position]] = np.array(
+            values, object if values.dtype.kind == "U" else None, order="C"
+        )
+
+    def read(self, position: int) -> NDArray[Any]:
+        return np.array(
+            self._results[position], None if isinstance(self._results[position], np.ndarray) else object
+        )
+
+    def read_into(self, position: int, target: NDArray[Any]) -> None:
+        target[...] = self._results[position]
+
+    def reset_state(self) -> None:
+        """An ONNX model has none."""
+
+    def inputs(self) -> list[TensorShape]:
+        return [_describe(name, self._fed[name]) for name in self._inputs]
+
+    def outputs(self) -> list[TensorShape]:
+        return [_describe(*pair) for pair in zip(self._outputs, self._results, strict=True)]
+
+    def output_addresses(self) -> list[int | None]:
+        return [None] * len(self._outputs)  # Each run makes new arrays.
+
+    def coverage(self) -> Coverage | None:
+        """It counts the nodes that are left once the runtime has simplified the graph."""
+        if self._request.device == Device.CPU:
+            return None
+        parts = self._session.get_provider_graph_assignment_info()
+        owners = [part.ep_name for part in parts for _ in part.get_nodes()]
+        taken = frozenset(node for node, owner in enumerate(owners) if owner == self._provider)
+        return Coverage(
+            self._provider, len(owners), taken, sum(part.ep_name == self._provider for part in parts)
+        )

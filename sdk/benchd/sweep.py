@@ -1,0 +1,122 @@
+"""The sweep job: a latency job for every combination of some settings."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, Field, model_validator
+
+from benchd.catalog import Notice
+from benchd.fields import Label, Positive, RefText, Spec
+from benchd.inputs import Extent, Inputs, ModelSetup, Shape, pinned_inputs, pins
+from benchd.jobs import Device, Kind, Ref, Runtime
+from benchd.latency import Delay, LatencyJob, LatencyResult, LatencySettings, Threads
+
+MAX_RUNS = 256
+_Value = TypeVar("_Value")
+_Values = Annotated[list[_Value], Field(min_length=1, max_length=MAX_RUNS)]
+
+
+class Sweep(Spec):
+    """Each list replaces the job's field of that name. The last one varies fastest."""
+
+    model: _Values[RefText] | None = None
+    signature: _Values[Label] | None = None
+    inputs: _Values[Inputs] | None = Field(None, description="Each is laid over the job's own `inputs`.")
+    shape: _Values[Shape] | None = Field(None, description="Of the first input.")
+    dimensions: dict[RefText, _Values[Extent]] = {}
+    runtime: _Values[Runtime] | None = None
+    device: _Values[Device] | None = None
+    xnnpack: _Values[bool] | None = None
+    threads: _Values[Threads] | None = None
+    delay_ms: _Values[Delay] | None = None
+
+    def _axes(self) -> dict[str, Sequence[Any]]:
+        axes: dict[str, Sequence[Any]] = {}
+        for key, values in self.model_dump(mode="json", exclude_none=True).items():
+            axes |= (
+                {f"{key}.{name}": each for name, each in values.items()}
+                if key == "dimensions"
+                else {key: values}
+            )
+        return axes
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if not self._axes():
+            raise ValueError('it names nothing to vary; write it as {"threads": [1, 2]}')
+        if (runs := math.prod(map(len, self._axes().values()))) > MAX_RUNS:
+            raise ValueError(f"it has {runs:,} combinations, past the limit of {MAX_RUNS}; split it")
+        return self
+
+    def combinations(self) -> list[dict[str, Any]]:
+        axes = self._axes()
+        return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+class SweepJob(LatencySettings):
+    """Times every combination, each in a fresh process."""
+
+    kind: Literal[Kind.SWEEP] = Kind.SWEEP
+    model: RefText | None = Field(None, description="Required unless `sweep` lists models.")
+    sweep: Sweep
+    run_timeout_s: Positive = Field(600, le=86_400, description="The time limit of each run.")
+
+    @model_validator(mode="after")
+    def _has_a_model(self) -> Self:
+        if not (self.model or self.sweep.model):
+            raise ValueError("model: is required; add it, or list models under `sweep`")
+        if self.model and self.sweep.model:
+            raise ValueError("model: `sweep` lists the models; add this one there, or leave it out")
+        if self.rate_per_s and self.sweep.delay_ms:
+            raise ValueError("rate_per_s and sweep.delay_ms exclude each other; keep one")
+        return self
+
+    def job_for(self, settings: Mapping[str, Any]) -> LatencyJob:
+        """One combination's job, but for its `shape`, which needs the model."""
+        fields = self.model_dump(mode="json", exclude={"kind", "sweep", "run_timeout_s"}, exclude_none=True)
+        for key, value in settings.items():
+            if key == "inputs":
+                fields[key] |= value
+            elif key.startswith("dimensions."):
+                fields["dimensions"][key.partition(".")[2]] = value
+            elif key != "shape":
+                fields[key] = value
+        return LatencyJob.model_validate(fields)
+
+    def model_refs(self) -> list[Ref]:
+        listed = [Ref("model", f"sweep.model[{at}]", text) for at, text in enumerate(self.sweep.model or [])]
+        return listed or [Ref("model", "model", self.model or "")]
+
+    def refs(self) -> list[Ref]:
+        swept = (
+            ref
+            for at, inputs in enumerate(self.sweep.inputs or [])
+            for ref in ModelSetup(inputs=inputs).file_refs(f"sweep.inputs[{at}]: ")
+        )
+        return [*self.model_refs(), *self.file_refs(), *swept]
+
+    def pinned(self, hashes: Mapping[Ref, str]) -> Self:
+        models, files, sweep = pins(hashes, "model"), pins(hashes, "file"), self.sweep
+        lists = {
+            "model": sweep.model and [models.get(text, text) for text in sweep.model],
+            "inputs": sweep.inputs and [pinned_inputs(inputs, files) for inputs in sweep.inputs],
+        }
+        model = self.model and models.get(self.model, self.model)
+        return self.with_files_pinned(hashes).model_copy(
+            update={"model": model, "sweep": sweep.model_copy(update=lists)}
+        )
+
+
+class SweepRun(BaseModel):
+    settings: dict[str, Any] = Field(description="Its value from each of the sweep's lists.")
+    label: str = Field(description="The same in words, with files by name.")
+    result: LatencyResult | None
+    error: Notice | None
+    warnings: list[Notice]
+
+
+class SweepResult(BaseModel):
+    runs: list[SweepRun]
+    best: int = Field(description="The position of the run with the most items per second.")

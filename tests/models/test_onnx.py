@@ -1,0 +1,137 @@
+import json
+
+import pytest
+
+from app.graph.dimensions import sized
+from benchd.catalog import TensorInfo
+from tests.support import awkward
+from tests.support.scenarios import CPU, config
+from tests.support.server import codes, problem
+
+
+@pytest.fixture(scope="module")
+def facts(bench):
+    return bench.put("net.onnx", awkward.onnx_embedding().SerializeToString())
+
+
+def test_it_runs_with_no_options_and_names_the_dimension_to_set(bench, facts):
+    assert (facts["format"], facts["inputs"][0]["dimension_names"]) == ("onnx", ["batch", "tokens"])
+    report = bench.run(model="net.onnx", fill="random", iterations=3)
+    result = report["result"]
+    assert (result["runtime"]["name"], result["delegation"], codes(report)) == (
+        "onnxruntime",
+        None,
+        {"dynamic_shape"},
+    )
+    assert [feed["values"].partition(",")[0] for feed in result["feeds"]] == ["random from 0 to 49", "all 1"]
+
+
+@pytest.mark.parametrize(
+    "job", [{"dimensions": {"tokens": 128, "batch": 2}}, {"inputs": {"ids": {"shape": [2, 128]}}}]
+)
+def test_a_symbolic_dimension_is_set_in_every_input(bench, facts, job):
+    report = bench.run(model="net.onnx", iterations=1, **job)
+    assert [each["shape"] for each in report["result"]["shapes"]] == [[2, 128], [2, 128]]
+    assert (report["result"]["outputs"][0]["shape"], codes(report)) == ([2, 128, 64], set())
+
+
+def test_a_language_models_mask_covers_its_cache_and_its_new_tokens():
+    def tensor(*names):
+        shape = {"shape": [1] * len(names), "shape_signature": [-1] * len(names), "dimension_names": names}
+        return TensorInfo(name="x", signature_name=None, dtype="int64", quantization=None, **shape)
+
+    tensors = [tensor("seq"), tensor("past_seq"), tensor("total_seq"), tensor("past_seq + 1")]
+    assert [size.shape for size in sized(tensors, {}, {})] == [[1], [0], [1], [1]]
+    assert [size.shape for size in sized(tensors, {0: [4]}, {"past_seq": 9})] == [[4], [9], [13], [10]]
+
+
+@pytest.mark.parametrize(
+    ("job", "said"),
+    [
+        ({"dimensions": {"token": 3}}, "did you mean 'tokens'"),
+        ({"runtime": "litert"}, "use onnxruntime"),
+        ({"xnnpack": True}, "for TFLite models"),
+        ({"model": "add.tflite", "runtime": "onnxruntime"}, "use litert or tflite-runtime"),
+    ],
+)
+def test_a_misfit_is_refused(bench, facts, job, said):
+    assert said in problem(bench.http.post("/jobs", json={"model": "net.onnx", **job}), 422)
+
+
+def test_a_custom_operator_is_named_and_a_fixed_shape_is_kept(bench):
+    model = awkward.onnx_model("net (float[2] x) => (float[2] y) {y = acme.Frobnicate(x)}")
+    (warning,) = bench.put("custom.onnx", model.SerializeToString())["warnings"]
+    error = bench.run(model="custom.onnx")["error"]
+    assert warning["code"] == error["code"] == "custom_operator"
+    assert "acme.Frobnicate" in error["message"]
+    response = bench.http.post("/jobs", json={"model": "custom.onnx", "inputs": {"x": {"shape": [3]}}})
+    assert "it declares [2]" in problem(response, 422)
+
+
+def test_strings_go_in_and_sequences_come_out(bench):
+    text = "net (string[2] x) => (string[2] y, seq(string[2]) z) {y = Identity(x)  z = SequenceConstruct(x, x, x)}"
+    bench.put("strings.onnx", awkward.onnx_model(text).SerializeToString())
+    outputs = bench.result(model="strings.onnx", iterations=1)["outputs"]
+    assert [(each["dtype"], each["shape"]) for each in outputs] == [("string", [2]), ("sequence", [3])]
+
+
+def test_external_data_comes_as_a_part_or_from_beside_the_model(bench, tmp_path):
+    model, weights = awkward.onnx_with_external_data("weights/net.data")
+    files = {"model": ("split.onnx", model)}
+    assert "no file 'net.data'" in problem(bench.http.post("/jobs", files=files), 422)
+    report = bench.http.post(
+        "/jobs?wait=60", files={**files, "w": ("net.data", weights)}, data={"job": '{"iterations": 1}'}
+    ).json()
+    assert report["passed"], report["error"]
+    assert bench.run(**report["job"])["passed"]
+    short = bench.http.post("/jobs?wait=60", files={**files, "w": ("net.data", weights[:9])}).json()
+    assert short["error"]["code"] == "load_failed"
+    assert str(bench.data_dir) not in short["error"]["message"]
+
+    (tmp_path / "weights").mkdir()
+    (tmp_path / "weights" / "net.data").write_bytes(weights)
+    (tmp_path / "split.onnx").write_bytes(model)
+    done = bench.command(
+        "run",
+        tmp_path / "split.onnx",
+        "--dim",
+        "tokens=7",
+        "--iterations",
+        1,
+        "--json",
+        "--server",
+        bench.url,
+    )
+    assert json.loads(done.stdout)["result"]["outputs"][0]["shape"] == [1, 7, 64]
+
+
+@pytest.mark.parametrize("location", ["../../benchd.db", "/weights.data", "a\\..\\..\\b"])
+def test_external_data_cannot_lie_outside_the_upload(bench, location):
+    response = bench.http.put("/models/escape.onnx", content=awkward.onnx_with_external_data(location)[0])
+    assert "not a file in its own folder" in problem(response, 422)
+
+
+def test_a_cut_off_file_is_refused(bench):
+    response = bench.http.put("/models/cut.onnx", content=awkward.onnx_embedding().SerializeToString()[:999])
+    assert "cut off" in problem(response, 422)
+
+
+def test_it_runs_whole_in_a_scenario_beside_a_tflite_model(bench, facts):
+    job = config({"graph": "net.onnx", "dimensions": {"tokens": 8}}, "add.tflite", workers=[CPU, CPU])
+    onnx, tflite = bench.result(**job)["models"]
+    assert (onnx["runtime"]["name"], tflite["runtime"]["name"]) == ("onnxruntime", "litert")
+    assert (onnx["subgraph_preparation_type"], onnx["subgraphs"][0]["operators"]) == (
+        "no_fallback_subgraph",
+        2,
+    )
+    assert onnx["completed"] == onnx["requests"] > 0
+
+
+def test_without_the_extra_the_upload_says_how_to_install_it(new_server, tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("raise ModuleNotFoundError('not here')")
+    server = new_server(start=False)
+    server.environment["PYTHONPATH"] = str(tmp_path)
+    response = server.start().http.put(
+        "/models/net.onnx", content=awkward.onnx_embedding().SerializeToString()
+    )
+    assert "pip install '.[onnx]'" in problem(response, 422)
