@@ -119,6 +119,8 @@ class Session:
             setup = request.setup
             self.hardware = Hardware(setup.name or Path(setup.delegate or "").name, setup.software)
         with phase("allocate"):  # XNNPACK takes what is left, and packs its weights.
+            if interpreters.runtime == Runtime.TFLITE_RUNTIME and request.xnnpack:
+                native.AllocateTensors()  # It applies XNNPACK only when no graph is named.
             native.AllocateTensors(subgraph)
         self.invoke = partial(native.Invoke, subgraph)
 

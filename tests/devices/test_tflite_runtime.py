@@ -16,6 +16,7 @@ def test_one_sweep_covers_both_runtimes(numpy1):
         (runtime, threads) for runtime in sweep["runtime"] for threads in sweep["threads"]
     ]
     assert results[2]["runtime"]["version"] == "2.14.0"
+    assert all(each["delegation"]["share"] > 0.9 for each in results)
 
 
 def test_it_takes_signatures_shapes_and_delegates(numpy1):
