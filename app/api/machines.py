@@ -8,7 +8,7 @@ router = APIRouter(prefix="/machines", tags=["machines"])
 
 @router.get("")
 async def list_machines(service: TheService) -> Machines:
-    """Each machine, with the runtimes and devices that ran a small model there, and why the others did not."""
+    """Each machine, with the runtimes and devices that work there, and why the others do not."""
     if service.settings.run_jobs:
         await service.prober.machine()
     pools = service.store.pools

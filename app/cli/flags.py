@@ -23,14 +23,14 @@ def local_file(flag: str, text: str) -> str:
 
 
 def inputs(flags: Mapping[str, Words]) -> dict[str, dict[str, Any]]:
-    """From the words of --shape, --value, --range and --input."""
+    """From the words of --shape, --value, --text, --range and --input."""
     specs: dict[str, dict[str, Any]] = {}
     for flag, words in flags.items():
         for name, text in read_pairs(f"--{flag}", words or []).items():
             if flag == "input":
                 specs.setdefault(name, {})["file"] = local_file("--input", text)
             else:
-                specs.setdefault(name, {})[flag] = text if flag == "value" else _extents(text)
+                specs.setdefault(name, {})[flag] = text if flag in ("value", "text") else _extents(text)
     return specs
 
 

@@ -39,6 +39,7 @@ def run(
     ] = None,
     dim: Annotated[list[str] | None, _job_field("An ONNX dimension. Repeatable.", "NAME=128")] = None,
     value: Annotated[list[str] | None, _job_field("One value throughout. Repeatable.", "INPUT=16000")] = None,
+    text: Annotated[list[str] | None, _job_field("One string throughout. Repeatable.", "INPUT=hello")] = None,
     range: Annotated[list[str] | None, _job_field("Random values. Repeatable.", "INPUT=0,999")] = None,
     input: Annotated[
         list[str] | None, _job_field("A .npy, image or raw file. Repeatable.", "INPUT=FILE")
@@ -75,7 +76,9 @@ def run(
         "signature": signature,
         "fill": fill,
         "seed": seed,
-        "inputs": flags.inputs({"shape": shape, "value": value, "range": range, "input": input}),
+        "inputs": flags.inputs(
+            {"shape": shape, "value": value, "text": text, "range": range, "input": input}
+        ),
         "dimensions": read_pairs("--dim", dim or []),
         "input_file": input_file and flags.local_file("--input-file", input_file),
         "xnnpack": xnnpack,

@@ -149,6 +149,16 @@ def check_array(values: NDArray[Any], tensor: TensorInfo) -> None:
     if values.size and dtype.kind in "iub" and not tensor.quantization:
         check_value(int(values.min()), tensor)
         check_value(int(values.max()), tensor)
+    elif values.size and dtype.kind == "f" and values.dtype != dtype:  # Infinities are meant, as in a mask.
+        check_value(float(np.abs(values.astype(float)).max(initial=0, where=np.isfinite(values))), tensor)
+
+
+def saturated_share(values: NDArray[Any], tensor: TensorInfo) -> float:
+    """Of real values, those more than a step outside a quantised tensor's range."""
+    if not (tensor.quantization and values.size):
+        return 0
+    (low, high), step = _held(tensor), max(tensor.quantization.scales)
+    return np.count_nonzero((values < low - step) | (values > high + step)) / values.size
 
 
 def from_array(values: NDArray[Any], tensor: TensorInfo) -> NDArray[Any]:

@@ -78,6 +78,8 @@ def _array(values: NDArray[Any], tensor: TensorInfo, shape: list[int] | None, wo
     stored = feeds.from_array(values, tensor)
     if stored.dtype.name != values.dtype.name:
         words += f", {'quantised' if tensor.quantization else 'converted'} from {values.dtype.name}"
+        if clipped := feeds.saturated_share(values, tensor):
+            words += f"; {clipped:.1%} of its values lie outside what the tensor holds, and are clipped"
     return Reading(stored, "array", words)
 
 
@@ -131,41 +133,47 @@ def _picture(path: Path) -> Any:
         raise _invalid(
             f"the image cannot be read ({error}); save it again, as a smaller PNG or JPEG"
         ) from None
+    if picture.mode in ("I", "F"):
+        raise _invalid(
+            "the image has 32 bits a pixel, in no known range; save it with 8 or 16, or as a .npy file"
+        )
     # Converting 16-bit grey would clip it to white.
     return (
         Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        if picture.mode.startswith("I")
+        if picture.mode.startswith("I;")
         else picture
     )
 
 
-def _axes(tensor: TensorInfo, shape: list[int]) -> tuple[int, int, int | None]:
+def _axes(tensor: TensorInfo, shape: list[int], unset: Sequence[int]) -> tuple[int, int, int | None]:
     """Those of the height, the width and the channels."""
     rank = len(shape)
-    if tensor.dtype not in ("string", "bool"):
-        fixed = [
-            axis for axis in (rank - 1, rank - 3) if rank >= 3 and tensor.shape_signature[axis:][:1] != [-1]
+    if tensor.dtype not in ("string", "bool") and 0 not in shape:
+        named = [axis for axis, name in enumerate(tensor.dimension_names) if "chan" in (name or "").lower()]
+        sized = [
+            axis for axis in (rank - 1, rank - 3) if rank >= 3 and axis not in unset and shape[axis] in _MODES
         ]
-        channels = next((axis for axis in fixed if shape[axis] in _MODES), None)
-        if channels == rank - 1:
+        channels = next(iter(named + sized), None)
+        if channels == rank - 1 >= 2:
             return rank - 3, rank - 2, channels
-        if channels is not None or (rank == 2 and shape[0] > 1):
+        if channels == rank - 3 or (channels is None and rank == 2 and shape[0] > 1):
             return rank - 2, rank - 1, channels
     raise _invalid(
         f"the file is an image, but {tensor.name!r} is {tensor.dtype} {shape}, not a picture of 1, 3 or 4 channels;"
-        " send a .npy file"
+        " give its `shape`, or send a .npy file"
     )
 
 
 def _image(
     picture: Any, name: str, tensor: TensorInfo, spec: InputSpec, shape: list[int], unset: Sequence[int]
 ) -> Reading:
-    height, width, channels = _axes(tensor, shape)
+    height, width, channels = _axes(tensor, shape, unset)
     shape = list(shape)
-    for axis, extent in ((height, picture.height), (width, picture.width)):
-        if axis in unset and shape[axis] == 1:
+    for axis, extent in ((height, picture.height), (width, picture.width), (channels, 3)):
+        if axis is not None and axis in unset and shape[axis] == 1:
             shape[axis] = extent
-    mode = _MODES[1 if channels is None else shape[channels]]
+    if not (mode := _MODES.get(1 if channels is None else shape[channels])):
+        raise _invalid(f"an image has 1, 3 or 4 channels, which {shape} does not; send a .npy file")
     pixels = np.asarray(picture.convert(mode).resize((shape[width], shape[height])))
     if channels is not None:
         pixels = np.moveaxis(np.atleast_3d(pixels), 2, channels - min(height, channels))

@@ -75,11 +75,11 @@ def with_fallback(
         )
     refused = refusal.code in ("load_failed", "invoke_failed")
     if not (refused and allowed and request.xnnpack and subject.facts.format == "tflite"):
-        raise subject.explained(refusal)
+        raise subject.explained(refusal, request.device)
     try:
         value = attempt(replace(request, xnnpack=False))
     except RunError as error:
-        raise subject.explained(error) from None
+        raise subject.explained(error, request.device) from None
     message = (
         f"with XNNPACK {refusal}. So it ran on the plain kernels, which are often slower, as an application"
         " must too; try other inputs, or export the model with fixed shapes throughout"

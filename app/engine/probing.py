@@ -30,7 +30,7 @@ def probe(parent: Parent, runtime: Runtime, devices: Devices) -> tuple[RuntimeSt
                 parent, partial(_try, runtime=runtime, request=request, shape=sample.shape)
             ) as worker:
                 worker.stage = f"trying the {device}"
-                hardware = worker.result(limit_s=_LIMIT_S)
+                hardware, ran_sample = worker.result(limit_s=_LIMIT_S)
         except RunError as error:
             found.append(DeviceStatus(device=device, runtime=runtime, available=False, problem=error.message))
         else:
@@ -39,6 +39,7 @@ def probe(parent: Parent, runtime: Runtime, devices: Devices) -> tuple[RuntimeSt
                     device=device,
                     runtime=runtime,
                     available=True,
+                    ran_sample=ran_sample,
                     name=hardware.name,
                     software=hardware.software,
                 )
@@ -46,12 +47,14 @@ def probe(parent: Parent, runtime: Runtime, devices: Devices) -> tuple[RuntimeSt
     return RuntimeStatus(name=runtime, version=adapter.INFO.version, problem=None), found
 
 
-def _try(parent: Parent, runtime: Runtime, request: Load, shape: tuple[int, ...]) -> Hardware:
+def _try(parent: Parent, runtime: Runtime, request: Load, shape: tuple[int, ...]) -> tuple[Hardware, bool]:
     session = runtimes.adapter(runtime).load(request)
     session.write(0, np.zeros(shape, np.float32))
     with loading.running():
         session.invoke()
+    coverage = session.coverage() if request.device != Device.CPU else None
+    ran_sample = not coverage or bool(coverage.taken)
     # A delegate may take only models that were compiled for it, but any GPU takes this one.
-    if request.device == Device.GPU and not request.setup.delegate:
-        loading.used(session, request.device)
-    return session.hardware
+    if not ran_sample and request.device == Device.GPU and not request.setup.delegate:
+        raise RunError("device_missing", "the GPU takes no operator of a small float model; check its driver")
+    return session.hardware, ran_sample

@@ -16,7 +16,7 @@ from app.graph.binding import bind_inputs, input_position, select_signature
 from app.graph.dimensions import Sized, declared, listing, sized, unsized_inputs
 from app.graph.needs import needs
 from app.runtimes.protocol import Load
-from benchd import Fill, InputSpec, LatencyJob, Notice
+from benchd import Device, Fill, InputSpec, LatencyJob, Notice
 from benchd.catalog import ModelFacts, TensorInfo
 from benchd.inputs import Feed, ModelSetup
 
@@ -185,7 +185,7 @@ class Subject:
     def warnings(self) -> list[Notice]:
         return unsized_inputs(self.signature.inputs, self._sizes)
 
-    def explained(self, error: RunError) -> RunError:
+    def explained(self, error: RunError, device: Device) -> RunError:
         """A runtime's refusal, with what the model needs or the job could change."""
         if error.code not in ("load_failed", "invoke_failed"):
             return error
@@ -195,6 +195,20 @@ class Subject:
             return RunError(
                 lacking[0].code,
                 "the model cannot run here: " + "; and ".join(each.message for each in lacking),
+            )
+        if device != Device.CPU:
+            return RunError(
+                error.code, f"{error}; try the device CPU, to tell the model's faults from the {device}'s"
+            )
+        if "builtin_code out of range" in error.message or "Didn't find op for builtin" in error.message:
+            return RunError(
+                error.code, f"{error}; the model is newer than the runtime, so use litert, or update it"
+            )
+        if odd := next(
+            (each for each in self.signature.outputs if each.dtype.startswith(("bfloat", "float8"))), None
+        ):
+            return RunError(
+                error.code, f"{error}; export the output {odd.name!r} as float32, not {odd.dtype}"
             )
         fixes = self._suspects(with_values=error.code == "invoke_failed") + [each.message for each in lacking]
         return RunError(error.code, "; ".join([error.message, *fixes]))

@@ -88,6 +88,20 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
             f"{runs[ranked[1]].label} is within {_CLOSE:.0%} of the best, as noise can be; take them as equal"
         )
         warnings.append(Notice(code="close_call", message=message))
+    batches = {
+        each.result.shapes[0].shape[0]
+        for each in runs
+        if each.result and each.result.shapes and each.result.shapes[0].shape
+    }
+    if (
+        job.batch_axis < 0
+        and len(batches) > 1
+        and (job.sweep.shape or job.sweep.inputs or job.sweep.dimensions)
+    ):
+        message = (
+            "each run counts as one item, whatever its batch; set `batch_axis` to 0 to rank them by items"
+        )
+        warnings.append(Notice(code="batch_not_counted", message=message))
     loads = [outcome.background_load for outcome in outcomes if outcome.background_load]
     return Outcome(
         SweepResult(runs=runs, best=ranked[0]),

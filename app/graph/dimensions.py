@@ -41,15 +41,24 @@ def sized(
     """A shape given for one input also sets its symbolic dimensions in the others."""
     names = dict.fromkeys(name for tensor in tensors for name in tensor.dimension_names if name)
     settable = {*names, *(term for each in names for term in _terms(each))}
-    for name in dimensions.keys() - settable:
-        fix = suggest(name, names) if names else "it has none, so give shapes under `inputs`"
+    for unknown in dimensions.keys() - settable:
+        fix = suggest(unknown, names) if names else "it has none, so give shapes under `inputs`"
         raise InvalidError(
-            "unknown_dimension", f"dimensions: the model has no dimension {quote(name)}; {fix}"
+            "unknown_dimension", f"dimensions: the model has no dimension {quote(unknown)}; {fix}"
         )
     known = dict(dimensions)
     for position, shape in shapes.items():
-        pairs = zip(tensors[position].dimension_names, shape, strict=False)
-        known = {name: extent for name, extent in pairs if name} | known
+        tensor = tensors[position]
+        for name, extent in zip(tensor.dimension_names, shape, strict=False):
+            # Exporters give unrelated axes one name, so two inputs may differ in it. The job may not.
+            if name and dimensions.get(name, extent) != extent:
+                raise InvalidError(
+                    "invalid_shape",
+                    f"dimensions: {name} is {dimensions[name]}, but {extent} in the shape or file of {tensor.name!r};"
+                    " keep one of the two",
+                )
+            if name:
+                known.setdefault(name, extent)
     return [
         Sized(shapes[at], []) if at in shapes else _left_alone(tensor, known)
         for at, tensor in enumerate(tensors)
@@ -58,14 +67,15 @@ def sized(
 
 def _left_alone(tensor: TensorInfo, known: Mapping[str, int]) -> Sized:
     shape, unset = list(tensor.shape), []
+    batches = [axis for axis, name in enumerate(tensor.dimension_names) if "batch" in (name or "").lower()]
     for axis, declared in enumerate(tensor.shape_signature[: len(shape)]):
         name = (tensor.dimension_names[axis] or "") if tensor.dimension_names else ""
         if name:
             shape[axis] = _extent(name, known)
-        is_batch = "batch" in name.lower() or (axis == 0 and len(shape) > 1 and "seq" not in name)
+        is_batch = axis in batches or (axis == 0 and not batches and len(shape) > 1 and "seq" not in name)
         if declared == -1 and not is_batch and not known.keys() & {name, *_terms(name)}:
             unset.append(axis)
-    return Sized(shape, unset)
+    return Sized(shape, unset if shape or not tensor.shape_signature else [0])  # Else even its rank is open.
 
 
 def declared(tensor: TensorInfo) -> str:

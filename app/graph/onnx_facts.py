@@ -44,7 +44,9 @@ def _tensor_info(value: Any) -> TensorInfo:
         name=value.name,
         signature_name=None,
         shape=[abs(extent) for extent in signature],
-        shape_signature=signature,
+        shape_signature=signature
+        if kind != "tensor_type" or value.type.tensor_type.HasField("shape")
+        else [-1],
         dtype=_DTYPES.get(value.type.tensor_type.elem_type, "unknown")
         if kind == "tensor_type"
         else kind.removesuffix("_type"),
@@ -58,6 +60,7 @@ class _Tracer:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.uses = Uses()
+        self._whole = {info.name for info in map(_tensor_info, model.graph.input) if "int" in info.dtype}
         self._constants = {tensor.name: tensor for tensor in everywhere(model, onnx.TensorProto)}
         self._extents = {
             value.name: _tensor_info(value).shape_signature
@@ -91,7 +94,14 @@ class _Tracer:
         elif kind in ("Add", "Sub") and (number := self._number(inputs[1])) is not None:
             uses.passes(inputs[:1], outputs, number if kind == "Add" else -number)
 
-        if kind in _AXIS_OF:
+        if kind == "Cast" and "int" in _DTYPES.get(attributes["to"].i, ""):
+            self._whole.add(outputs[0])
+        elif kind in _PASS_FIRST - _KEEP_SHAPE | {"Identity"} and inputs[0] in self._whole:
+            self._whole.update(outputs)
+
+        if kind in ("Div", "Mod") and inputs[1] in self._whole:
+            uses.limit(inputs[1], 1, None, f"it is a divisor in {kind}")
+        elif kind in _AXIS_OF:
             axis = attributes[_AXIS_OF[kind]].i if _AXIS_OF[kind] in attributes else 0
             uses.indexes(inputs[1], self._rows(inputs[0], axis), kind)
         elif kind in ("GatherND", "ScatterND"):
@@ -111,11 +121,8 @@ def facts(path: Path) -> ModelFacts:
     files, tracer, nodes = external_files(model), _Tracer(model), list(everywhere(model, onnx.NodeProto))
     weights = {tensor.name for tensor in model.graph.initializer}
     infos = [_tensor_info(value) for value in model.graph.input if value.name not in weights]
-    whole = {info.name for info in infos if "int" in info.dtype}
     for node in nodes:
         tracer.trace(node)
-        if node.op_type in ("Div", "Mod") and node.input[1] in whole:
-            tracer.uses.limit(node.input[1], 1, None, f"it is a divisor in {node.op_type}")
     inputs = [
         tracer.uses.annotated(info.model_copy(update={"shape": size.shape}), info.name)
         for info, size in zip(infos, sized(infos, {}, {}), strict=True)

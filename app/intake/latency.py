@@ -21,8 +21,6 @@ async def prepare(job: LatencyJob, context: Context) -> tuple[LatencyJob, list[N
     (subject,) = await subjects.completed([Subject.of(job, context.by_text)], context)
     runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
     _check_fit(job, subject)
-    if job.xnnpack and subject.facts.format != "tflite":
-        raise InvalidError("invalid_job", "xnnpack: it is for TFLite models; leave it out")
     await subjects.check_shapes(subject, context)
     defaults = {
         "name": job.name or subject.model.name,
@@ -79,6 +77,10 @@ def _check_fit(job: LatencySettings, subject: Subject) -> None:
             "invalid_batch_axis",
             f"batch_axis: the first input has {rank} dimensions; use an axis below that, or -1 for none",
         )
+    if subject.facts.format != "tflite" and (
+        job.xnnpack or (isinstance(job, SweepJob) and job.sweep.xnnpack)
+    ):
+        raise InvalidError("invalid_job", "xnnpack: it is for TFLite models; leave it out")
     state = subject.facts.state
     if job.reset_state and state and (state == State.RESOURCE_VARIABLES or subject.signature.subgraph):
         raise InvalidError(

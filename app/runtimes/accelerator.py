@@ -55,6 +55,8 @@ def load(request: Load, phase: Phase) -> "Session":
         )
     if not compiled:
         reasons = re.findall(r"^(?:ERROR: |E\d{4} .*?\] )([^\[].*)", log, re.MULTILINE)
+        if not reasons:
+            reasons = ["it takes no model with strings, variable tensors, or inner shapes that change"]
         raise RunError(
             "load_failed",
             f"LiteRT cannot compile the model for the GPU: {one_line('; '.join([*reasons[:3], failure]))}",

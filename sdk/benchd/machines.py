@@ -22,6 +22,7 @@ class DeviceStatus(BaseModel):
     available: bool
     name: str | None = None
     software: bool = Field(False, description="The CPU does this device's work.")
+    ran_sample: bool = Field(False, description="False if it loaded, but left the small model to the CPU.")
     problem: str | None = None
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from benchd.catalog import Notice
 from benchd.fields import Label, Positive, RefText, Spec
-from benchd.inputs import Extent, Inputs, ModelSetup, Shape, pinned_inputs, pins
+from benchd.inputs import Extent, Inputs, InputSpec, ModelSetup, Shape, pinned_inputs, pins
 from benchd.jobs import Device, Kind, Ref, Runtime
 from benchd.latency import Delay, LatencyJob, LatencyResult, LatencySettings, Threads
 
@@ -78,7 +78,10 @@ class SweepJob(LatencySettings):
         fields = self.model_dump(mode="json", exclude={"kind", "sweep", "run_timeout_s"}, exclude_none=True)
         for key, value in settings.items():
             if key == "inputs":
-                fields[key] |= value
+                for name, spec in value.items():
+                    own = fields[key].get(name, {})
+                    kept = ("shape",) if InputSpec(**spec).sources else own
+                    fields[key][name] = {field: own[field] for field in kept if field in own} | spec
             elif key.startswith("dimensions."):
                 fields["dimensions"][key.partition(".")[2]] = value
             elif key != "shape":

@@ -39,6 +39,19 @@ def test_the_best_shape_is_the_one_with_the_most_items_a_second(bench):
     assert ([run["result"]["items_per_iteration"] for run in result["runs"]], result["best"]) == ([1, 500], 1)
 
 
+def test_swept_inputs_keep_the_jobs_shape_and_uncounted_batches_are_warned_of(bench):
+    sweep = {"inputs": [{"x": {"value": 2}}, {"x": {"shape": [3, 8]}}]}
+    report = bench.run(
+        model="add.tflite", iterations=1, inputs={"x": {"shape": [5, 8], "range": [0, 1]}}, sweep=sweep
+    )
+    fed = [
+        (run["result"]["shapes"][0]["shape"], run["result"]["feeds"][0]["source"])
+        for run in report["result"]["runs"]
+    ]
+    assert fed == [([5, 8], "value"), ([3, 8], "range")]
+    assert "batch_not_counted" in codes(report)
+
+
 def test_a_run_that_never_ends_costs_only_its_own_limit(bench):
     result = bench.result(iterations=1, run_timeout_s=1.5, sweep={"model": ["endless.tflite", "add.tflite"]})
     assert "WHILE loop" in result["runs"][0]["error"]["message"]

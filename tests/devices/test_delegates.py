@@ -79,7 +79,7 @@ def test_machines_lists_what_was_probed(board):
     }
     assert (answer["pools"], found["NPU"]["name"]) == (["local"], "Adder")
     assert "SIGSEGV" in found["DSP"]["problem"]
-    assert "yes, Adder" in board.command("machines", "--server", board.url).stdout
+    assert "took none of the sample model, Adder" in board.command("machines", "--server", board.url).stdout
 
 
 def test_a_scenario_splits_by_what_the_device_really_takes(board):

@@ -10,7 +10,7 @@ def test_one_sweep_covers_both_runtimes(numpy1):
     sweep = {"runtime": ["litert", "tflite-runtime"], "threads": [1, 2]}
     results = [
         run["result"]
-        for run in numpy1.result(model="mobilenet_int8.tflite", iterations=3, sweep=sweep)["runs"]
+        for run in numpy1.result(model="mobilenet_float.tflite", iterations=3, sweep=sweep)["runs"]
     ]
     assert [(each["runtime"]["name"], each["threads"]) for each in results] == [
         (runtime, threads) for runtime in sweep["runtime"] for threads in sweep["threads"]

@@ -109,6 +109,23 @@ def test_channels_may_come_first_and_a_dynamic_size_follows_the_image(fed):
     ).all()
 
 
+def test_dynamic_channels_are_found_by_their_name_or_the_jobs_shape(fed):
+    info = tensor([-1] * 4)
+    assert fed(info, image(RED_THEN_BLUE), shape=[1, 3, 8, 6]).shape == (1, 3, 8, 6)
+    named = info.model_copy(update={"dimension_names": ["batch_size", "num_channels", "height", "width"]})
+    assert fed(named, image(RED_THEN_BLUE)).shape == (1, 3, 4, 2)
+
+
+def test_values_that_a_quantised_tensor_clips_are_counted(subject):
+    made = subject(
+        [tensor([4], "uint8", scale=0.1)],
+        models.npy(np.array([0, 25, 99, 200])),
+        input_file=None,
+        inputs={"x": {"file": "f"}},
+    )
+    assert "50.0% of its values lie outside" in made.feeds()[0].values
+
+
 def test_a_photo_is_turned_upright_and_sixteen_bits_are_scaled(fed):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -143,8 +160,11 @@ def test_nothing_is_unpickled(fed, tmp_path):
         (tensor([1, 8]), models.npy(np.ones(8)), {}, "has 1 dimensions"),
         (tensor([8]), models.npy(np.ones(8)), {"pixel_range": [0, 1]}, "is for an image"),
         (tensor([8], "int32"), models.npy(np.ones(8)), {}, "holds float64"),
+        (tensor([1], "float16"), models.npy(np.array([1e6])), {}, "numbers up to 65504"),
+        (tensor([1, 2, 2, 1]), image(np.ones((2, 2), np.float32), "TIFF"), {}, "32 bits a pixel"),
+        (tensor([1, -1, -1, 3]), image(RED_THEN_BLUE), {"shape": [1, 0, 2, 3]}, "not a picture"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_file_that_does_not_fit_says_why(fed, info, content, spec, said):
     with pytest.raises(InvalidError, match=f"inputs.x: .*{said}"):

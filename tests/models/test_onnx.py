@@ -49,6 +49,8 @@ def test_a_language_models_mask_covers_its_cache_and_its_new_tokens():
     ("job", "said"),
     [
         ({"dimensions": {"token": 3}}, "did you mean 'tokens'"),
+        ({"dimensions": {"tokens": 9}, "inputs": {"ids": {"shape": [1, 4]}}}, "tokens is 9, but 4"),
+        ({"sweep": {"xnnpack": [True, False]}}, "for TFLite models"),
         ({"runtime": "litert"}, "use onnxruntime"),
         ({"xnnpack": True}, "for TFLite models"),
         ({"model": "add.tflite", "runtime": "onnxruntime"}, "use litert or tflite-runtime"),
@@ -66,6 +68,19 @@ def test_a_custom_operator_is_named_and_a_fixed_shape_is_kept(bench):
     assert "acme.Frobnicate" in error["message"]
     response = bench.http.post("/jobs", json={"model": "custom.onnx", "inputs": {"x": {"shape": [3]}}})
     assert "it declares [2]" in problem(response, 422)
+
+
+def test_an_open_rank_and_a_first_axis_that_is_no_batch_are_warned_of_and_a_cast_divisor_is_not_zero(bench):
+    text = (
+        "net (int32[time, batch] x, float[] d) => (int32[time, batch] y) {c = Cast<to=6>(d)  y = Div(x, c)}"
+    )
+    bench.put("open.onnx", awkward.onnx_model(text).SerializeToString())
+    feeds = bench.result(model="open.onnx", iterations=1)["feeds"]
+    assert [(feed["shape_from"], feed["values"][:5]) for feed in feeds] == [
+        ("default", "all 0"),
+        ("default", "all 1"),
+    ]
+    assert bench.run(model="open.onnx", iterations=1, inputs={"d": {"shape": [1, 1]}})["passed"]
 
 
 def test_strings_go_in_and_sequences_come_out(bench):

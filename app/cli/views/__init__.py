@@ -40,7 +40,16 @@ def render_machine(machine: MachineInfo) -> str:
     for runtime in machine.runtimes:
         rows.append((str(runtime.name), runtime.version or f"no: {runtime.problem}"))
         for each in (each for each in machine.devices if each.runtime == runtime.name):
-            found = ", ".join(filter(None, ("yes", each.name, "software" * each.software)))
+            found = ", ".join(
+                filter(
+                    None,
+                    (
+                        "yes" if each.ran_sample else "loads, but took none of the sample model",
+                        each.name,
+                        "software" * each.software,
+                    ),
+                )
+            )
             rows.append((f"  {each.device}", found if each.available else f"no: {each.problem}"))
     return _text([Text(printable(f"{machine.pool}: {_machine(machine)}"), "bold"), facts(rows)])
 
