@@ -5,7 +5,19 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 import benchd
-from app.api import files, jobs, machines, metrics, models, probes, problems, reports, samples
+from app.api import (
+    files,
+    imports,
+    jobs,
+    machines,
+    metrics,
+    models,
+    probes,
+    problems,
+    profiles,
+    reports,
+    samples,
+)
 from app.api.access import Gatekeeper, authorise
 from app.api.hygiene import Hygiene
 from app.service import Service
@@ -24,7 +36,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
     app.state.service = service
     app.state.gatekeeper = gatekeeper
     app.state.metrics = metrics.Metrics()
-    for resource in (jobs, reports, samples, models, files, machines, metrics):
+    for resource in (jobs, imports, reports, samples, profiles, models, files, machines, metrics):
         app.include_router(
             resource.router, dependencies=[Depends(authorise)], responses=problems.documented(401, 403, 422)
         )

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from benchd import Budgets, LatencyResult, ScenarioResult, SweepResult
+from app.analysis.series import series_of
+from benchd import Budgets, ScenarioResult
 from benchd.reports import BudgetCheck, Result
 from benchd.scenario_result import ModelResult
 
@@ -32,19 +33,17 @@ def check_budgets(budgets: Budgets, result: Result | None) -> list[BudgetCheck]:
 
 
 def _figures(result: Result | None, name: str, budgets: Budgets) -> list[_Figure]:
-    if isinstance(result, ScenarioResult) and name != "throughput_requests_per_s":
-        if name == "slo_satisfaction":
-            with_slo = [model for model in result.models if model.slo_us]
-            return [_Figure(model.slo_satisfaction, model.graph) for model in with_slo or result.models]
-        return [
-            _Figure(getattr(model.latency, name, None), model.graph, _losses(model, budgets))
-            for model in result.models
-        ]
-    if isinstance(result, SweepResult):
-        return [_figures(run.result, name, budgets)[0]._replace(subject=run.label) for run in result.runs]
-    if isinstance(result, LatencyResult) and name == "delegated_share":
-        return [_Figure(result.delegation.share if result.delegation else None)]
-    return [_Figure(getattr(result, name, None))]
+    series = series_of(result)
+    if isinstance(result, ScenarioResult):
+        if name == "throughput_requests_per_s":
+            return [_Figure(result.throughput_requests_per_s)]
+        if name != "slo_satisfaction":
+            return [
+                _Figure(each.figure(name), each.label, _losses(model, budgets))
+                for each, model in zip(series, result.models, strict=True)
+            ]
+        series = [each for each in series if each.figure("slo_us")] or series
+    return [_Figure(each.figure(name), each.label) for each in series]
 
 
 def _losses(model: ModelResult, budgets: Budgets) -> str | None:

@@ -10,6 +10,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from app.errors import InvalidError, TooLargeError
+from app.formats import imports
 from app.intake.parts import Part
 from app.service import Service
 from app.store.files import Upload
@@ -55,12 +56,34 @@ def _job_limit(service: Service) -> _Limit:
 
 
 @contextlib.asynccontextmanager
-async def received_file(request: Request, service: Service) -> AsyncIterator[Upload]:
+async def received_file(
+    request: Request, service: Service, limit: _Limit | None = None
+) -> AsyncIterator[Upload]:
     with service.store.files.receive() as upload:
-        async for chunk in _file_limit(service).stream(request):
+        async for chunk in (limit or _file_limit(service)).stream(request):
             await upload.write(chunk)
         await upload.flush()
         yield upload
+
+
+def _boundary(request: Request) -> bytes | None:
+    media_type, options = parse_options_header(request.headers.get("content-type"))
+    return options.get(b"boundary") if media_type.lower() == b"multipart/form-data" else None
+
+
+@contextlib.asynccontextmanager
+async def received_import(
+    request: Request, service: Service
+) -> AsyncIterator[tuple[dict[str, Any], list[Part]]]:
+    """As `received_job`, but a raw body is a file."""
+    if _boundary(request):
+        async with received_job(request, service) as received:
+            yield received
+    else:
+        async with received_file(
+            request, service, _Limit("the file", imports.MAX_BYTES, "record fewer runs")
+        ) as upload:
+            yield {}, [Part("file", "import", upload)]
 
 
 @contextlib.asynccontextmanager
@@ -68,13 +91,12 @@ async def received_job(
     request: Request, service: Service
 ) -> AsyncIterator[tuple[dict[str, Any], list[Part]]]:
     """The job's document and the files sent with it, which last as long as the block."""
-    media_type, options = parse_options_header(request.headers.get("content-type"))
-    if media_type.lower() != b"multipart/form-data" or b"boundary" not in options:
+    if not (boundary := _boundary(request)):
         yield read_document(b"".join([chunk async for chunk in _job_limit(service).stream(request)])), []
         return
     with contextlib.ExitStack() as uploads:
         form = _Form(service, uploads)
-        await form.read(request, options[b"boundary"])
+        await form.read(request, boundary)
         yield {} if form.job is None else read_document(bytes(form.job)), form.parts
 
 

@@ -7,18 +7,15 @@ from fastapi.sse import EventSourceResponse
 
 from app.api.access import Authorised
 from app.api.bodies import received_job
-from app.api.parameters import Cursor, Limit, TheService, Wait, WithSamples
+from app.api.parameters import Cursor, Limit, Tags, TheService, Wait, WithSamples, only
 from app.api.problems import documented
 from app.api.reports import as_json, awaited
-from app.errors import InvalidError
 from app.store.reports import JobFilter
 from benchd import JobState, Kind, Report, Status
-from benchd.fields import quote, suggest
 from benchd.parsing import JOB_TYPES, read_pairs
 from benchd.reports import Page
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
-Tags = Annotated[list[str], Query(default_factory=list, description="`key=value`; may be repeated.")]
 
 EXAMPLES: dict[str, dict[str, Any]] = {
     "least": {
@@ -74,26 +71,13 @@ _BODY = {
 }
 
 
-def _only(*known: str) -> Any:
-    """A misspelt filter or override must not pass for one that took effect."""
-
-    async def check(request: Request) -> None:
-        for key in request.query_params:
-            if key not in known:
-                raise InvalidError(
-                    "invalid_parameter", f"unknown parameter {quote(key)}; {suggest(key, known)}"
-                )
-
-    return Depends(check)
-
-
 @router.post(
     "",
     status_code=202,
     response_model=Report,
     openapi_extra={"requestBody": _BODY},
     responses={200: {"model": Report, "description": "The job has finished"}, **documented(413)},
-    dependencies=[_only("wait", "pool", "name", "tag", "iterations")],
+    dependencies=[only("wait", "pool", "name", "tag", "iterations")],
 )
 async def submit_job(
     request: Request,
@@ -123,7 +107,7 @@ async def submit_job(
 @router.get(
     "",
     response_model_exclude_unset=True,
-    dependencies=[_only("status", "kind", "pool", "name", "model", "tag", "cursor", "limit")],
+    dependencies=[only("status", "kind", "pool", "name", "model", "tag", "cursor", "limit")],
 )
 async def list_jobs(
     service: TheService,

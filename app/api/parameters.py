@@ -1,11 +1,13 @@
 """Parameters that several routes share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
 from pydantic import BeforeValidator
 
+from app.errors import InvalidError
 from app.service import Service
+from benchd.fields import quote, suggest
 
 
 async def _service(request: Request) -> Service:
@@ -28,3 +30,17 @@ def _not_a_count(value: object) -> object:
 WithSamples = Annotated[
     bool, BeforeValidator(_not_a_count), Query(description="False leaves out raw samples.")
 ]
+Tags = Annotated[list[str], Query(default_factory=list, description="`key=value`; may be repeated.")]
+
+
+def only(*known: str) -> Any:
+    """A misspelt filter or override must not pass for one that took effect."""
+
+    async def check(request: Request) -> None:
+        for key in request.query_params:
+            if key not in known:
+                raise InvalidError(
+                    "invalid_parameter", f"unknown parameter {quote(key)}; {suggest(key, known)}"
+                )
+
+    return Depends(check)

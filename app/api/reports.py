@@ -11,7 +11,7 @@ from app.formats import EXPORTS
 from app.formats.records import ITERATIONS, with_samples
 from app.service import Service
 from app.store.reports import Snapshot
-from benchd import LatencyResult, Report, SweepResult
+from benchd import Kind, Report
 from benchd.reports import ReportFormat
 
 router = APIRouter(prefix="/reports", tags=["reports"], responses=documented(404))
@@ -24,7 +24,7 @@ class Gate(BaseModel):
 
 
 async def as_json(service: Service, report: Report, iterations: bool) -> Response:
-    if iterations and isinstance(report.result, LatencyResult | SweepResult):
+    if iterations and report.result and report.kind != Kind.SCENARIO:
         samples = await service.store.reports.samples(report.id, ITERATIONS)
         report = report.model_copy(update={"result": with_samples(report.result, samples)})
     # Only what was stored: a field that a later release adds must not change a finished report.

@@ -1,7 +1,6 @@
-"""The routes below a report that serve its raw samples, in one form or another."""
+"""A report's raw samples."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any
 
@@ -12,15 +11,12 @@ from numpy.typing import NDArray
 from app.api.parameters import Cursor, TheService
 from app.api.problems import documented
 from app.errors import ConflictError
-from app.formats import trace
-from app.formats.band_profile import write_profile
 from app.formats.records import Records, records_of
 from app.formats.tables import csv_rows
-from app.scheduling.ledger import REQUESTS, STEPS
 from app.service import Service
 from app.store.paging import position
 from app.store.samples import CHUNK
-from benchd import Report, ScenarioResult
+from benchd import Report
 from benchd.fields import Choice
 from benchd.reports import Page, Result
 from benchd.scenario_result import RequestRecord
@@ -35,19 +31,13 @@ class SampleFormat(Choice):
     CSV = "csv"
 
 
-def _result(report: Report) -> Result:
+def result_of(report: Report) -> Result:
     if not report.result:
         raise ConflictError("no_result", f"there is no result: {report.reason()}")
     return report.result
 
 
-def _scenario(report: Report, what: str) -> ScenarioResult:
-    if not isinstance(result := _result(report), ScenarioResult):
-        raise ConflictError("wrong_kind", f"a {report.kind} job has no {what}; a scenario has")
-    return result
-
-
-async def _converted(
+async def converted(
     service: Service, job_id: str, series: str, convert: Callable[[NDArray[Any], int], str]
 ) -> AsyncIterator[str]:
     start = 0
@@ -70,7 +60,7 @@ async def get_iterations(
     limit: Annotated[int, Query(ge=1, le=100_000)] = 10_000,
 ) -> Response:
     """Each measured run in milliseconds, or each request of a scenario: as JSON pages, or as one CSV file."""
-    records = records_of(_result((await service.store.reports.get(id)).report))
+    records = records_of(result_of((await service.store.reports.get(id)).report))
     if format == SampleFormat.CSV:
         return StreamingResponse(_csv(service, id, records), media_type="text/csv")
     start = position(cursor) if cursor else 0
@@ -85,34 +75,7 @@ async def get_iterations(
 
 async def _csv(service: Service, job_id: str, records: Records) -> AsyncIterator[str]:
     yield csv_rows([records.columns])
-    async for text in _converted(
+    async for text in converted(
         service, job_id, records.series, lambda *chunk: csv_rows(records.rows(*chunk))
     ):
         yield text
-
-
-@router.get("/{id}/trace")
-async def get_trace(id: str, service: TheService) -> Response:
-    """A scenario as a Chrome trace, for Perfetto or chrome://tracing."""
-    report = (await service.store.reports.get(id)).report
-    result = _scenario(report, "trace")
-
-    def text(
-        events: Callable[[ScenarioResult, NDArray[Any]], list[trace.Event]],
-    ) -> Callable[[NDArray[Any], int], str]:
-        return lambda rows, start: "".join(f",\n{json.dumps(event)}" for event in events(result, rows))
-
-    async def document() -> AsyncIterator[str]:
-        yield '{"traceEvents": [\n' + ",\n".join(map(json.dumps, trace.lanes(report.name, result)))
-        for series, events in ((STEPS, trace.slices), (REQUESTS, trace.losses)):
-            async for part in _converted(service, id, series, text(events)):
-                yield part
-        yield "\n]}\n"
-
-    return StreamingResponse(document(), media_type="application/json")
-
-
-@router.get("/{id}/profile")
-async def get_profile(id: str, service: TheService) -> dict[str, Any]:
-    """A scenario's subgraph times as Band's profile file, which `profile_data_path` reads again."""
-    return write_profile(_scenario((await service.store.reports.get(id)).report, "profile"))

@@ -19,7 +19,11 @@ def save_artifacts(client: Client, local: LocalJob, report: Report) -> None:
     if job.profile_data_path:
         read_from = local.files.get(ref) if (ref := job.profile_ref()) else None
         target = read_from or Path(job.profile_data_path)
-        _save("profile_data_path", target, lambda path: _write_profile(client.profile(report.id), path))
+        _save(
+            "profile_data_path",
+            target,
+            lambda path: _write_profile(json.loads(client.export_profile(report.id, "json")), path),
+        )
 
 
 def _save(key: str, path: Path, write: Callable[[Path], None]) -> None:

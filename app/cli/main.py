@@ -10,13 +10,14 @@ from typing import Annotated
 import typer
 
 import benchd
-from app.cli import database, demo, machines, report, run, serve, tokens
+from app.cli import database, demo, imports, machines, report, run, serve, tokens
 from app.cli.outcome import ExitCode, complain, exit_code_for
 from app.errors import ServiceError
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (serve.serve, run.run, report.report, machines.machines, demo.demo, demo.samples):
     cli.command()(command)
+cli.command("import")(imports.import_files)
 cli.add_typer(tokens.cli, name="token")
 cli.add_typer(database.cli, name="db")
 

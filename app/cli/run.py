@@ -45,6 +45,7 @@ def run(
         list[str] | None, _job_field("A .npy, image or raw file. Repeatable.", "INPUT=FILE")
     ] = None,
     input_file: Annotated[str | None, _job_field("A .npz with arrays named as inputs.", "FILE")] = None,
+    profiling_level: Annotated[str | None, _job_field("off, basic, moderate or detailed.")] = None,
     xnnpack: Annotated[bool | None, _job_field("Default: use it, unless it refuses the model.")] = None,
     delay_ms: Annotated[float | None, _job_field("A pause before each run.")] = None,
     rate_per_s: Annotated[float | None, _job_field("Runs to start each second.")] = None,
@@ -81,6 +82,7 @@ def run(
         ),
         "dimensions": read_pairs("--dim", dim or []),
         "input_file": input_file and flags.local_file("--input-file", input_file),
+        "profiling_level": profiling_level,
         "xnnpack": xnnpack,
         "delay_ms": delay_ms,
         "rate_per_s": rate_per_s,

@@ -17,15 +17,18 @@ from app.engine.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
 from app.engine.messages import Assignment, KeepTo, Outcome, Progress
 from app.engine.pacing import Pacer
 from app.engine.processes import Parent, Worker
+from app.engine.profiling import run as profiling
+from app.engine.profiling.bench import Bench
 from app.engine.subject import Subject
 from app.engine.timing import DEFAULT_EXTENT, Extent, time_runs
 from app.formats.records import ITERATIONS
 from app.runtimes.protocol import Load, Session
 from benchd import Device, LatencyJob, LatencyResult, Notice
 from benchd.catalog import State
+from benchd.profile import Level
 
-_LOADED, _WARM = 0.02, 0.05
-"""The progress that loading and warming up stand for."""
+_LOADED, _WARM, _MEASURED = 0.02, 0.05, 0.98
+"""The progress that loading, warming up and measuring stand for."""
 _CARRIED = {
     State.VARIABLE_TENSORS: "set `reset_state` to start each run afresh",
     State.RESOURCE_VARIABLES: "`first_call_ms` is the one run that starts afresh",
@@ -38,6 +41,15 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     return measure(parent, assignment, job, parent.send)
 
 
+def take_cpus(parent: Parent, assignment: Assignment, threads: int) -> frozenset[int]:
+    """Those for a worker. The runner and the service move to the others."""
+    cpus = measured_cpus(assignment.cpus, threads)
+    spare = assignment.cpus - cpus or cpus
+    confine(spare)
+    parent.send(KeepTo(spare))
+    return cpus
+
+
 def measure(
     parent: Parent,
     assignment: Assignment,
@@ -46,11 +58,9 @@ def measure(
     limit_s: float | None = None,
 ) -> Outcome:
     subject = Subject.of(job, assignment.files).read_files()
-    job = job.model_copy(update={"runtime": runtimes.runtime_for(subject.facts.format, job.runtime)})
-    cpus = measured_cpus(assignment.cpus, job.threads)
-    spare = assignment.cpus - cpus or cpus
-    confine(spare)
-    parent.send(KeepTo(spare))
+    runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
+    job = job.model_copy(update={"runtime": runtime})
+    cpus = take_cpus(parent, assignment, job.threads)
 
     def attempt(request: Load) -> Outcome:
         with Worker(parent, partial(_work, job=job, subject=subject, request=request, cpus=cpus)) as worker:
@@ -69,7 +79,12 @@ def measure(
         *trust.about_samples(outcome.samples[ITERATIONS]),
         *trust.about_machine(outcome.background_load),
     ]
-    return replace(outcome, warnings=warnings)
+    if job.profiling_level == Level.OFF:
+        return replace(outcome, warnings=warnings)
+    on_progress(Progress(_MEASURED, "profiling", "lower `profiling_level`, or raise `timeout_s`"))
+    bench = Bench(runtime, replace(request, xnnpack=request.xnnpack and not fallback), [subject], cpus)
+    profile, failure = profiling.profile(parent, bench, job.profiling_level, limit_s)
+    return replace(outcome, warnings=warnings + failure, run_profiles={0: profile} if profile else {})
 
 
 def _about_state(subject: Subject, job: LatencyJob) -> list[Notice]:
@@ -156,7 +171,7 @@ def _time(parent: Parent, session: Session, job: LatencyJob, subject: Subject) -
     measured_ms = time_runs(
         session.invoke,
         Extent.exactly(job.iterations) if job.iterations else DEFAULT_EXTENT,
-        lambda done: parent.send(Progress(_WARM + (1 - _WARM) * done, "measuring", fewer)),
+        lambda done: parent.send(Progress(_WARM + (_MEASURED - _WARM) * done, "measuring", fewer)),
         before_each=[*resets, pacer.wait] if pacer else resets,
     )
     return _Runs(

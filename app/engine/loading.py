@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from app.engine.subject import Subject
 from app.errors import RunError
@@ -21,11 +21,16 @@ class Phases:
     def __init__(self) -> None:
         self.times_ms: dict[str, float] = defaultdict(float)
 
-    @contextlib.contextmanager
-    def __call__(self, name: str) -> Iterator[None]:
-        start = time.perf_counter_ns()
-        yield
-        self.times_ms[name] += (time.perf_counter_ns() - start) / 1e6
+    def __call__(self, name: str) -> Self:
+        self._name = name
+        return self
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter_ns()
+
+    def __exit__(self, *exception: object) -> None:
+        elapsed_ns = time.perf_counter_ns() - self._start
+        self.times_ms[self._name] += elapsed_ns / 1e6
 
 
 def feed(session: Session, subject: Subject) -> None:

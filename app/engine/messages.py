@@ -13,7 +13,8 @@ from app.runtimes.protocol import Load
 from benchd import Device, Job, Notice
 from benchd.catalog import ModelFacts
 from benchd.machines import DeviceStatus
-from benchd.reports import BackgroundLoad, Result
+from benchd.profile import Profile
+from benchd.reports import BackgroundLoad, Machine, Result
 
 
 class Entry:
@@ -92,6 +93,10 @@ class Outcome:
     warnings: list[Notice] = field(default_factory=list)
     background_load: BackgroundLoad | None = None
     profiles: Mapping[ProfileKey, float] = field(default_factory=dict)
+    run_profiles: Mapping[int, Profile] = field(default_factory=dict)
+    """By the position of the run, which is 0 in a job of one."""
+    machine: Machine | None = None
+    """Where the figures come from, if not from the machine that ran the job."""
     error: Notice | None = None
 
 

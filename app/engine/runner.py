@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from app.engine import latency, sweep
+from app.engine import importing, latency, sweep
 from app.engine.messages import Assignment, Outcome
 from app.engine.processes import Parent
 from app.engine.scenario import run as scenario
@@ -13,6 +13,7 @@ KINDS: dict[Kind, Callable[[Parent, Assignment], Outcome]] = {
     Kind.LATENCY: latency.run,
     Kind.SCENARIO: scenario.run,
     Kind.SWEEP: sweep.run,
+    Kind.IMPORT: importing.run,
 }
 
 

@@ -38,6 +38,7 @@ class _Input:
     spec: InputSpec
     feed: Feed | None = None
     """Set once its file has been read."""
+    values: NDArray[Any] | None = None
 
 
 class Subject:
@@ -127,6 +128,16 @@ class Subject:
                 self._resize()
         return self
 
+    def fed(self, arrays: Mapping[str, NDArray[Any]]) -> "Subject":
+        """With these values, by the inputs' names."""
+        for name, values in arrays.items():
+            each = self._inputs[at := input_position(self.signature, name)]
+            feeds.check_array(values, each.tensor)
+            spec = InputSpec(shape=list(values.shape))
+            self._inputs[at] = replace(each, spec=spec, values=feeds.from_array(values, each.tensor))
+        self._resize()
+        return self
+
     def _spread(self, ref: str) -> None:
         """An array is named as its input, or by numpy after its position. The job's own values win."""
         for name in input_files.array_names(self._files[ref].path):
@@ -146,6 +157,8 @@ class Subject:
     def values(self, position: int) -> NDArray[Any]:
         """The same in every process. Each input has its own stream, so changing one leaves the others."""
         each = self._inputs[position]
+        if each.values is not None:
+            return each.values
         if each.spec.file:
             return self._read(position).values
         random = np.random.default_rng([self._seed, position])

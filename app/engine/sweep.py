@@ -1,48 +1,20 @@
 """The sweep job: one latency job after another. A run that fails keeps its error, and the rest go on."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from app.engine import latency
-from app.engine.messages import Assignment, LocalFile, Outcome, Progress
+from app.engine.combinations import job_for, label
+from app.engine.messages import Assignment, Outcome, Progress
 from app.engine.processes import Parent
-from app.errors import InvalidError, RunError, ServiceError
+from app.errors import RunError, ServiceError
 from app.formats.records import ITERATIONS
-from app.graph.binding import input_position, select_signature
-from benchd import InputSpec, LatencyJob, LatencyResult, Notice, SweepJob, SweepResult
+from benchd import LatencyResult, Notice, SweepJob, SweepResult
 from benchd.sweep import SweepRun
 
 _CLOSE = 0.05
 """Two runs of one model, one after the other, differ by about this much on a shared machine."""
-
-
-def job_for(job: SweepJob, settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> LatencyJob:
-    single = job.job_for(settings)
-    if "shape" not in settings:
-        return single
-    signature = select_signature(files[single.model].model_facts, single.signature)
-    if not signature.inputs:
-        raise InvalidError("invalid_shape", "sweep.shape: the model has no input; leave it out")
-    key = next(
-        (key for key in single.inputs if input_position(signature, key) == 0), signature.inputs[0].name
-    )
-    spec = single.inputs.get(key, InputSpec()).model_copy(update={"shape": settings["shape"]})
-    return single.model_copy(update={"inputs": single.inputs | {key: spec}})
-
-
-def label(settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> str:
-    def words(value: Any) -> str:
-        if isinstance(value, dict):
-            return " ".join(f"{key}:{words(item)}" for key, item in value.items() if item is not None)
-        if isinstance(value, str):
-            return files[value].name if value in files else value
-        return json.dumps(value, separators=(",", ":"))
-
-    return " ".join(f"{key.removeprefix('dimensions.')}={words(value)}" for key, value in settings.items())
 
 
 def run(parent: Parent, assignment: Assignment) -> Outcome:
@@ -107,5 +79,6 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         SweepResult(runs=runs, best=ranked[0]),
         samples={ITERATIONS: np.concatenate([outcomes[at].samples[ITERATIONS] for at in speeds])},
         warnings=warnings,
+        run_profiles={at: each.run_profiles[0] for at, each in enumerate(outcomes) if each.run_profiles},
         background_load=max(loads, key=lambda load: load.cpu_pct or 0),
     )

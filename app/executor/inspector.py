@@ -1,15 +1,16 @@
-"""Questions about a model file, each answered by a child process under a time and a memory limit."""
+"""Questions about an uploaded file, each answered by a child process under a time and a memory limit."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from app.engine.messages import Entry
+from app.engine.messages import Entry, LocalFile, Outcome
 from app.engine.subject import Subject
 from app.errors import InvalidError, RunError
 from app.executor.children import ChildDiedError, Children
 from app.runtimes.protocol import Load
+from benchd import ImportJob
 from benchd.catalog import ModelFacts
 
 _AT_ONCE = 2
@@ -23,26 +24,32 @@ class Inspector:
 
     async def facts(self, path: Path) -> ModelFacts:
         try:
-            return cast(ModelFacts, await self._ask("inspect_model", path))
+            return cast(ModelFacts, await self._ask("inspection:inspect_model", path))
         except RunError as error:
             raise InvalidError("invalid_model", f"the file cannot be read as a model: {error}") from None
 
     async def read_input_files(self, subjects: Sequence[Subject]) -> list[Subject]:
         try:
-            return cast(list[Subject], await self._ask("read_input_files", subjects))
+            return cast(list[Subject], await self._ask("inspection:read_input_files", subjects))
         except RunError as error:
             raise InvalidError("invalid_input", f"inputs: a file cannot be read: {error}") from None
 
+    async def read_import(self, job: ImportJob, files: Mapping[str, LocalFile]) -> tuple[str | None, Outcome]:
+        try:
+            return cast(tuple[str | None, Outcome], await self._ask("importing:read", job, files))
+        except RunError as error:
+            raise InvalidError("invalid_import", f"the file cannot be read: {error}") from None
+
     async def objection_to_shapes(self, format: str, request: Load) -> str | None:
         try:
-            return cast(str | None, await self._ask("object_to_shapes", format, request))
+            return cast(str | None, await self._ask("inspection:object_to_shapes", format, request))
         except RunError:
             return None  # The shapes may be innocent. The job will fail with its cause and a log.
 
     async def _ask(self, function: str, *arguments: object) -> Any:
         try:
             async with self._turns, asyncio.timeout(self._timeout_s):
-                return await self._children.call(Entry(f"app.engine.inspection:{function}", *arguments))
+                return await self._children.call(Entry(f"app.engine.{function}", *arguments))
         except ChildDiedError as died:
             raise died.exit.error("inspector", "reading it") from None
         except TimeoutError:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from app.formats.band_text import band_text
+from app.formats.summary_csv import summary_csv
 from benchd import Report
 from benchd.reports import ReportFormat
 
@@ -13,5 +14,8 @@ class Export(NamedTuple):
     write: Callable[[Report], str]
 
 
-EXPORTS = {ReportFormat.BAND: Export("text/plain", band_text)}
+EXPORTS = {
+    ReportFormat.CSV: Export("text/csv", summary_csv),
+    ReportFormat.BAND: Export("text/plain", band_text),
+}
 """The forms of a report besides its own JSON."""

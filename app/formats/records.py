@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from app.analysis.series import Series, series_of
 from app.scheduling.ledger import DROPPED, REQUESTS, Fate
-from benchd import LatencyResult, ScenarioResult, SweepResult
+from benchd import LatencyResult, ScenarioResult
 from benchd.reports import Result
 from benchd.scenario_result import RequestRecord, RequestStatus
 
@@ -40,8 +41,8 @@ def records_of(result: Result) -> Records:
             ("iteration", ITERATIONS),
             lambda samples, start: enumerate(samples.tolist(), start),
         )
-    if isinstance(result, SweepResult):
-        return _sweep_records(result)
+    if not isinstance(result, ScenarioResult):
+        return _run_records(series_of(result))
     return Records(
         REQUESTS,
         sum(model.requests for model in result.models),
@@ -51,14 +52,14 @@ def records_of(result: Result) -> Records:
     )
 
 
-def _sweep_records(result: SweepResult) -> Records:
+def _run_records(runs: Sequence[Series]) -> Records:
     """The runs' samples lie one after the other."""
-    starts = [0, *itertools.accumulate(run.result.iterations if run.result else 0 for run in result.runs)]
+    starts = [0, *itertools.accumulate(run.sample_count for run in runs)]
 
     def rows(samples: NDArray[Any], start: int) -> Iterable[Sequence[object]]:
         for position, time_ms in enumerate(samples.tolist(), start):
             run = bisect.bisect_right(starts, position) - 1
-            yield run, result.runs[run].label, position - starts[run], time_ms
+            yield run, runs[run].label, position - starts[run], time_ms
 
     columns = "run", "label", "iteration", ITERATIONS
     return Records(
@@ -70,14 +71,13 @@ def _sweep_records(result: SweepResult) -> Records:
     )
 
 
-def with_samples(result: LatencyResult | SweepResult, samples: NDArray[Any]) -> LatencyResult | SweepResult:
-    if isinstance(result, LatencyResult):
-        return result.model_copy(update={ITERATIONS: samples[: result.iterations].tolist()})
-    runs = []
-    for run in result.runs:
-        runs.append(run.model_copy(update={"result": run.result and with_samples(run.result, samples)}))
-        samples = samples[run.result.iterations if run.result else 0 :]
-    return result.model_copy(update={"runs": runs})
+def with_samples(result: Result, samples: NDArray[Any]) -> Result:
+    """With `iteration_ms` wherever it has raw samples."""
+    result, start = result.model_copy(deep=True), 0
+    for each in series_of(result):
+        if each.sample_count:
+            setattr(each.figures, ITERATIONS, samples[start : (start := start + each.sample_count)].tolist())
+    return result
 
 
 def unpacked(rows: NDArray[Any]) -> Iterable[dict[str, Any]]:

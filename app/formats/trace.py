@@ -23,6 +23,10 @@ def _losses_lane(result: ScenarioResult) -> int:
 def lanes(name: str, result: ScenarioResult) -> list[Event]:
     names = {_lane(w.id): f"worker {w.id}: {w.device}" + " (emulated)" * w.emulated for w in result.workers}
     names[_losses_lane(result)] = "dropped and failed requests"
+    return named_lanes(name, names)
+
+
+def named_lanes(name: str, names: dict[int, str]) -> list[Event]:
     return [
         {"name": "process_name", "ph": "M", "pid": 1, "tid": 0, "args": {"name": name}},
         *(

@@ -50,3 +50,26 @@ class Dataflow:
         used = {tensor for op in self.operators if op.index in inside for tensor in op.inputs}
         wanted = {tensor for op in self.operators if op.index not in inside for tensor in op.inputs}
         return tuple(sorted(used - made)), tuple(sorted(made & {*wanted, *self.outputs}))
+
+
+class Frontier:
+    """A run of the graph in progress."""
+
+    def __init__(self, flow: Dataflow) -> None:
+        self._pending = {op.index: op for op in flow.operators}
+        self._known = set(flow.inputs)
+
+    def first(self) -> int | None:
+        return next(iter(self._pending), None)
+
+    def is_ready(self, index: int) -> bool:
+        return index not in self._pending or self._known.issuperset(self._pending[index].inputs)
+
+    def take(self, wanted: Set[int]) -> list[int]:
+        """Runs the wanted operators that are ready, until none is. One sweep does, as they are in order."""
+        taken = []
+        for index in sorted(wanted & self._pending.keys()):
+            if self.is_ready(index):
+                self._known.update(self._pending.pop(index).outputs)
+                taken.append(index)
+        return taken

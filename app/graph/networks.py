@@ -151,12 +151,14 @@ def mobilenet(*, int8: bool = False, size: int = 160, classes: int = 100, seed: 
     return layers.build(layers.classify(layers.convolution("head", x, 640, 1), classes))
 
 
-def conv_chain(length: int, *, size: int = 32, channels: int = 16, seed: int = 0) -> bytes:
-    """`length` equal 3x3 convolutions in a row, so the work is proportional to `length`."""
+def conv_chain(
+    length: int, *, size: int = 32, channels: int = 16, seed: int = 0, heavy: int | None = None
+) -> bytes:
+    """`length` equal 3x3 convolutions in a row, so the work is proportional to `length`. A `heavy` one is 9x9."""
     layers = _Layers(int8=False, seed=seed)
     x = layers.image(size, channels)
     for index in range(length):
-        x = layers.convolution(f"conv{index}", x, channels, kernel=3)
+        x = layers.convolution(f"conv{index}", x, channels, kernel=9 if index == heavy else 3)
     return layers.build(x)
 
 

@@ -1,7 +1,6 @@
 """Cuts some of a TFLite model's operators out as a model of their own."""
 
 import copy
-import math
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from app.graph import tflite
 from app.graph.builder import filled
 from app.graph.dataflow import PLAIN_TYPES, Dataflow, Operator
+from app.graph.operators import macs
 from app.graph.tflite import DTYPE_NAMES, integers
 
 _UNPACKS_WEIGHTS = {"DEQUANTIZE", "DENSIFY"}
@@ -22,8 +22,8 @@ def _present(indices: Any) -> list[int]:
 
 
 class Slicer:
-    def __init__(self, path: Path) -> None:
-        self._model = tflite.read(path)
+    def __init__(self, model: Path | bytes) -> None:
+        self._model = tflite.read(model)
         self._graph = self._model.subgraphs[0]
         self._unpackers: dict[int, int] = {}
         """By output, the operators that only unpack weights. Each goes with whichever slice reads it, so
@@ -53,16 +53,10 @@ class Slicer:
         return Dataflow(tuple(operators), tuple(inputs), tuple(outputs), obstacle, stateful)
 
     def _macs(self, kind: str, op: Any) -> int:
-        def shape(tensor: int) -> list[int]:
-            return integers(self._graph.tensors[tensor].shape)
-
-        if kind == "CONV_2D":
-            return math.prod(shape(op.outputs[0]) + shape(op.inputs[1])[1:])
-        if kind == "DEPTHWISE_CONV_2D":
-            return math.prod(shape(op.outputs[0]) + shape(op.inputs[1])[1:3])
-        if kind == "TRANSPOSE_CONV":
-            return math.prod(shape(op.inputs[2])[:3] + shape(op.inputs[1]))
-        return 0
+        if kind not in ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):
+            return 0
+        *inputs, output = (integers(self._graph.tensors[at].shape) for at in (*op.inputs, op.outputs[0]))
+        return macs(kind, inputs, output) or 0
 
     def cut(
         self,

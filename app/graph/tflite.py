@@ -41,9 +41,9 @@ def _mapped(path: Path, access: int = mmap.ACCESS_READ) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=access)
 
 
-def read(path: Path) -> Any:
+def read(source: Path | bytes) -> Any:
     """The model as a `ModelT`. Its weights are views of the mapped file, not copies."""
-    content = _mapped(path)
+    content = _mapped(source) if isinstance(source, Path) else source
     try:
         model = schema.ModelT.InitFromPackedBuf(content)
     except (struct.error, ValueError, TypeError, IndexError):

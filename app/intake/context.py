@@ -1,12 +1,14 @@
 """What a job is checked against."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from app.engine.messages import LocalFile
+from app.engine.messages import LocalFile, Outcome
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
 from app.settings import Settings
+from benchd import Job, Notice
 from benchd.jobs import Ref
 
 
@@ -23,3 +25,11 @@ class Context:
     def by_text(self) -> dict[str, LocalFile]:
         """As a runner knows them."""
         return {ref.text: self.files[ref] for ref in sorted(self.files, key=lambda ref: ref.kind == "model")}
+
+
+class Prepared(NamedTuple):
+    job: Job
+    """With its defaults filled in."""
+    warnings: Sequence[Notice] = ()
+    outcome: Outcome | None = None
+    """Of a job that needs no machine."""

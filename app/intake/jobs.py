@@ -9,22 +9,23 @@ from app.engine.messages import LocalFile
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
-from app.intake import latency, scenario
-from app.intake.context import Context
+from app.intake import imports, latency, scenario
+from app.intake.context import Context, Prepared
 from app.intake.parts import Part, account_for, match_part, sole_model
 from app.intake.uploads import Source, Uploads
 from app.settings import Settings
 from app.store import Store
 from app.store.queue import Idempotency
-from benchd import Job, Kind, Notice, parse_job
+from benchd import Job, Kind, parse_job
 from benchd.fields import quote, suggest
 from benchd.jobs import Ref
 from benchd.parsing import lacks_a_model, overridden
 
-PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[tuple[Job, list[Notice]]]]] = {
+PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[Prepared]]] = {
     Kind.LATENCY: latency.prepare,
     Kind.SCENARIO: scenario.prepare,
     Kind.SWEEP: latency.prepare_sweep,
+    Kind.IMPORT: imports.prepare,
 }
 
 
@@ -69,7 +70,6 @@ class Intake:
             if earlier := await self._store.queue.replayed(idempotency):
                 return earlier
 
-        await self._check_pool(job)
         sources = await self._resolve_all(job.refs(), parts)
         job = job.with_external_data(
             {
@@ -91,9 +91,11 @@ class Intake:
             ref: LocalFile(source.blob.name, source.path, source.blob.facts)
             for ref, source in sources.items()
         }
-        job, doubts = await PREPARATIONS[job.kind](
+        job, doubts, outcome = await PREPARATIONS[job.kind](
             job, Context(local, self._settings, self._inspector, self._prober, self._cpus)
         )
+        if not outcome:
+            await self._check_pool(job)
         job = job.pinned({ref: source.blob.sha256 for ref, source in sources.items()})
         # Parsed again, since what is stored must be a job that can be read back.
         job = parse_job(job.model_dump())
@@ -105,14 +107,20 @@ class Intake:
         files = {
             (source.blob.name, source.blob.sha256): source.blob.file_info() for source in sources.values()
         }
-        return await self._store.queue.add(job, list(files.values()), warnings + doubts, idempotency)
+        return await self._store.queue.add(
+            job, list(files.values()), [*warnings, *doubts], idempotency, outcome
+        )
 
     async def _check_pool(self, job: Job) -> None:
-        known = await self._store.pools.names()
-        if job.pool not in known:
-            raise InvalidError(
-                "unknown_pool", f"pool: there is no pool {quote(job.pool)}; {suggest(job.pool, known)}"
+        usable = await self._store.pools.with_machines()
+        if job.pool not in usable:
+            known = job.pool in await self._store.pools.names()
+            cause = (
+                f"{quote(job.pool)} holds only imports, and has no machine"
+                if known
+                else f"there is no pool {quote(job.pool)}"
             )
+            raise InvalidError("unknown_pool", f"pool: {cause}; {suggest(job.pool, usable)}")
 
     async def _resolve_all(self, refs: Sequence[Ref], parts: Sequence[Part]) -> dict[Ref, Source]:
         return {ref: source for ref in refs if (source := await self._resolve(ref, parts))}

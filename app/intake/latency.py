@@ -4,19 +4,19 @@ import asyncio
 import math
 
 from app import runtimes
-from app.engine import sweep
+from app.engine.combinations import job_for
 from app.engine.subject import Subject
 from app.errors import InvalidError
 from app.intake import subjects
-from app.intake.context import Context
-from benchd import LatencyJob, Notice, SweepJob
+from app.intake.context import Context, Prepared
+from benchd import LatencyJob, SweepJob
 from benchd.catalog import State
 from benchd.latency import LatencySettings
 
 _STARTING_S = 60
 
 
-async def prepare(job: LatencyJob, context: Context) -> tuple[LatencyJob, list[Notice]]:
+async def prepare(job: LatencyJob, context: Context) -> Prepared:
     _check_runs(job, context, "timeout_s", job.timeout_s)
     (subject,) = await subjects.completed([Subject.of(job, context.by_text)], context)
     runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
@@ -27,15 +27,15 @@ async def prepare(job: LatencyJob, context: Context) -> tuple[LatencyJob, list[N
         "runtime": runtime,
         "signature": subject.signature.name,
     }
-    return job.model_copy(update=defaults), []
+    return Prepared(job.model_copy(update=defaults))
 
 
-async def prepare_sweep(job: SweepJob, context: Context) -> tuple[SweepJob, list[Notice]]:
+async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
     """A shape or a runtime that only some of the models reject costs just those runs."""
     files = context.by_text
 
     def expand() -> list[tuple[LatencyJob, Subject]]:
-        singles = (sweep.job_for(job, settings, files) for settings in job.sweep.combinations())
+        singles = (job_for(job, settings, files) for settings in job.sweep.combinations())
         return [(single, Subject.of(single, files)) for single in singles]
 
     runs = await asyncio.to_thread(expand)
@@ -51,7 +51,7 @@ async def prepare_sweep(job: SweepJob, context: Context) -> tuple[SweepJob, list
     }
     if "timeout_s" not in job.model_fields_set:
         defaults["timeout_s"] = len(runs) * job.run_timeout_s + _STARTING_S
-    return job.model_copy(update=defaults), []
+    return Prepared(job.model_copy(update=defaults))
 
 
 def _check_runs(job: LatencyJob, context: Context, limit_field: str, limit_s: float) -> None:

@@ -8,7 +8,7 @@ from app.engine.subject import Subject
 from app.errors import InvalidError, TooLargeError
 from app.formats.band_profile import read_profile
 from app.intake import subjects
-from app.intake.context import Context
+from app.intake.context import Context, Prepared
 from benchd import Notice, ScenarioJob
 from benchd.fields import Spec, nearest, quote
 from benchd.jobs import base_name
@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 16 * 2**20
 _LEVELS: dict[str, type[Spec]] = {"models": ScenarioModel, "workers": WorkerSpec}
 
 
-async def prepare(job: ScenarioJob, context: Context) -> tuple[ScenarioJob, list[Notice]]:
+async def prepare(job: ScenarioJob, context: Context) -> Prepared:
     job.check_distinct({ref: file.path for ref, file in context.files.items()})
     models = [
         model.model_copy(
@@ -37,7 +37,7 @@ async def prepare(job: ScenarioJob, context: Context) -> tuple[ScenarioJob, list
         except InvalidError as error:
             raise InvalidError(error.code, f"models[{at}]: {error}") from None
     await asyncio.to_thread(_check_load, job, context)
-    return job, [*_ignored_keys(job), *_unused_operators(job, context)]
+    return Prepared(job, [*_ignored_keys(job), *_unused_operators(job, context)])
 
 
 def _timeout_s(job: ScenarioJob) -> float:

@@ -16,7 +16,7 @@ from app.errors import RunError
 from app.runtimes import c_api
 from app.runtimes.compiled import OPERATOR_EVENT, Compiled
 from app.runtimes.protocol import Coverage, Hardware, Load, Phase, one_line
-from benchd.latency import TensorShape
+from benchd.catalog import TensorShape
 
 _ADAPTER = re.compile(r"Selected adapter: (.*?), arch=.*adapterType=(.*)")
 _NO_GPU = re.compile(r"No adapters found|Failed to initialize WebGPU|GPU accelerator could not be loaded")
@@ -102,6 +102,9 @@ class Session:
 
     def output_addresses(self) -> list[int | None]:
         return [buffer.handle.value for buffer in self._compiled.outputs]
+
+    def close(self) -> None:
+        self._compiled.close()
 
     def coverage(self) -> Coverage:
         """Without XNNPACK, a traced run shows each operator that the GPU left, and a node for each partition."""

@@ -15,9 +15,11 @@ from app.runtimes import c_api
 from app.runtimes.c_api import call, get
 from app.runtimes.protocol import UNTIMED, Load, Phase
 from benchd import Device
-from benchd.latency import TensorShape
+from benchd.catalog import TensorShape
 
-OPERATOR_EVENT = 2
+OPERATOR_EVENT, KERNEL_EVENT = 2, 8
+CAPACITY = 524_288
+"""The events that the profiler holds."""
 
 
 class Event(NamedTuple):
@@ -52,7 +54,7 @@ class Compiled:
     def __init__(self, request: Load, phase: Phase = UNTIMED, *, traced: bool = False) -> None:
         accelerators = c_api.CPU | (c_api.GPU if request.device == Device.GPU else 0)
         kernels = "" if request.xnnpack else 'kernel_mode = "builtin"'
-        texts = {"xnnpack": f"num_threads = {request.threads}\n{kernels}"}
+        texts = {"cpu_options": f"num_threads = {request.threads}\n{kernels}"}
         if traced:
             texts["runtime_options_string"] = "enable_profiling = true"
         # An accelerator cannot resize what it has compiled, so the shapes go into the model.
@@ -63,11 +65,10 @@ class Compiled:
         graphs = [root.SignatureDefs(at).SubgraphIndex() for at in range(root.SignatureDefsLength())]
         self._signature = c_size_t((graphs or [0]).index(request.subgraph))
         self._graph = root.Subgraphs(request.subgraph)
-        with phase("load"):
+        with phase("create"):
             self._environment = c_api.environment(accelerators)
             address, size = c_void_p(self._content.ctypes.data), c_size_t(self._content.size)
             self._model = get("CreateModelFromBuffer", self._environment, address, size)
-        with phase("create"):
             self._compiled = get(
                 "CreateCompiledModel", self._environment, self._model, c_api.options(accelerators, texts)
             )

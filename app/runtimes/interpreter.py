@@ -18,8 +18,7 @@ from app.graph import networks, tflite, tflite_facts
 from app.runtimes.devices import no_route
 from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, Sample, one_line
 from benchd import Device, Runtime
-from benchd.catalog import ModelFacts
-from benchd.latency import TensorShape
+from benchd.catalog import ModelFacts, TensorShape
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class Session:
         self._interpreters, self._request = interpreters, request
         self._subgraph = subgraph = request.subgraph
         self.hardware = Hardware()
-        with phase("load"):
+        with phase("create"):
             self._interpreter = interpreters.open(request)
         self._native = native = self._interpreter._interpreter
         self._inputs, self._outputs = tflite.graph_ends(request.model, subgraph)
@@ -151,6 +150,16 @@ class Session:
 
     def output_addresses(self) -> list[int | None]:
         return [self._address(tensor) for tensor in self._outputs]
+
+    def shapes(self) -> dict[int, list[int]]:
+        """Of every tensor in the graph."""
+        tensors = range(tflite.root(self._request.model).Subgraphs(self._subgraph).TensorsLength())
+        return {tensor: self._native.TensorSize(tensor, self._subgraph).tolist() for tensor in tensors}
+
+    def close(self) -> None:
+        del self.invoke, self._native, self._interpreter
+        if self._device_nodes is not None:
+            self._interpreters.package.Delegate.__del__(self._delegate)
 
     def coverage(self) -> Coverage:
         if self._subgraph != 0:  # The wrapper lists the nodes of the first subgraph only.

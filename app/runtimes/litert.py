@@ -10,14 +10,14 @@ from app.runtimes.protocol import UNTIMED, Load, Phase, Session
 from benchd import Device, Runtime
 from benchd.latency import RuntimeInfo
 
-__all__ = ["INFO", "inspect", "load", "objection", "sample"]
+__all__ = ["INFO", "INTERPRETERS", "inspect", "load", "objection", "sample"]
 
 INFO = RuntimeInfo(name=Runtime.LITERT, version=version("ai-edge-litert"))
-_INTERPRETERS = Interpreters(Runtime.LITERT, interpreter, (pywrap_genai_ops.GenAIOpsRegisterer,))
-inspect, objection = _INTERPRETERS.inspect, _INTERPRETERS.objection
+INTERPRETERS = Interpreters(Runtime.LITERT, interpreter, (pywrap_genai_ops.GenAIOpsRegisterer,))
+inspect, objection = INTERPRETERS.inspect, INTERPRETERS.objection
 
 
 def load(request: Load, phase: Phase = UNTIMED) -> Session:
     if request.device == Device.GPU and not request.setup.delegate:
         return accelerator.load(request, phase)
-    return _INTERPRETERS.load(request, phase)
+    return INTERPRETERS.load(request, phase)

@@ -3,6 +3,8 @@
 import importlib.util
 import os
 import re
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,8 @@ from app.errors import RunError
 from app.runtimes.devices import no_route
 from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, Sample, one_line
 from benchd import Device, Runtime
-from benchd.catalog import ModelFacts
-from benchd.latency import RuntimeInfo, TensorShape
+from benchd.catalog import ModelFacts, TensorShape
+from benchd.latency import RuntimeInfo
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read on import. Without it the runtime reports to its makers.
 import onnxruntime
@@ -80,9 +82,29 @@ def _words(error: Exception, request: Load) -> str:
 
 
 def load(request: Load, phase: Phase = UNTIMED) -> "Session":
+    return _open(request, _options(request), phase)
+
+
+def load_profiled(request: Load) -> tuple["Session", Callable[[], bytes]]:
+    """With a call that ends the profile and gives it. Its file has no name, so a killed job leaves none."""
+    options = _options(request)
+    with tempfile.TemporaryDirectory() as folder:
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+        session = _open(request, options, UNTIMED)
+        log = next(Path(folder).iterdir()).open("rb")
+
+    def read() -> bytes:
+        session.native.end_profiling()
+        with log:
+            return log.read()
+
+    return session, read
+
+
+def _open(request: Load, options: Any, phase: Phase) -> "Session":
     onnxruntime.disable_telemetry_events()
     request.setup.enter()
-    provider, options = _provider(request), _options(request)
+    provider = _provider(request)
     source = _source(request, options)
     providers = {provider: dict(request.setup.provider_options)}
     providers.setdefault(_CPU, {})
@@ -128,7 +150,7 @@ def _describe(name: str, value: Any) -> TensorShape:
 
 class Session:
     def __init__(self, request: Load, session: Any, provider: str) -> None:
-        self._request, self._session, self._provider = request, session, provider
+        self._request, self.native, self.provider = request, session, provider
         self._inputs = [each.name for each in session.get_inputs()]
         self._outputs = [each.name for each in session.get_outputs()]
         self._fed: dict[str, NDArray[Any]] = {}
@@ -141,7 +163,7 @@ class Session:
 
     def invoke(self) -> None:
         try:
-            self._results = self._session.run(self._outputs, self._fed)
+            self._results = self.native.run(self._outputs, self._fed)
         except Exception as error:
             raise RuntimeError(_words(error, self._request)) from None
 
@@ -173,13 +195,16 @@ class Session:
     def output_addresses(self) -> list[int | None]:
         return [None] * len(self._outputs)  # Each run makes new arrays.
 
+    def close(self) -> None:
+        del self.native
+
     def coverage(self) -> Coverage | None:
         """It counts the nodes that are left once the runtime has simplified the graph."""
         if self._request.device == Device.CPU:
             return None
-        parts = self._session.get_provider_graph_assignment_info()
+        parts = self.native.get_provider_graph_assignment_info()
         owners = [part.ep_name for part in parts for _ in part.get_nodes()]
-        taken = frozenset(node for node, owner in enumerate(owners) if owner == self._provider)
+        taken = frozenset(node for node, owner in enumerate(owners) if owner == self.provider)
         return Coverage(
-            self._provider, len(owners), taken, sum(part.ep_name == self._provider for part in parts)
+            self.provider, len(owners), taken, sum(part.ep_name == self.provider for part in parts)
         )

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from app.runtimes.devices import DeviceSetup
 from benchd import Device
-from benchd.catalog import ModelFacts
-from benchd.latency import Delegation, RuntimeInfo, TensorShape
+from benchd.catalog import ModelFacts, TensorShape
+from benchd.latency import Delegation, RuntimeInfo
 
 Phase = Callable[[str], contextlib.AbstractContextManager[object]]
-"""Times a block that is the runtime's own work: `load`, `create` or `allocate`."""
+"""Times a block that is the runtime's own work: `create` or `allocate`."""
 UNTIMED: Phase = contextlib.nullcontext
 _MOST_CHARACTERS = 600
 
@@ -94,6 +94,9 @@ class Session(Protocol):
 
     def coverage(self) -> Coverage | None:
         """Ask after the last run: it may load the model again, in this session's place."""
+
+    def close(self) -> None:
+        """Frees the model. Only a profile needs to, as a worker's end frees all."""
 
 
 class Adapter(Protocol):

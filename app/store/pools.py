@@ -17,6 +17,14 @@ class Pools:
     async def names(self) -> list[str]:
         return [row.name for row in await self._database.rows(sa.select(pools.c.name).order_by(pools.c.name))]
 
+    async def with_machines(self) -> list[str]:
+        return sorted(
+            {
+                LOCAL_POOL,
+                *(row.pool for row in await self._database.rows(sa.select(machines.c.pool).distinct())),
+            }
+        )
+
     async def adopt_local(self, host: str, *, take_over: bool) -> str:
         """Gives the pool `local` to this host if it has none, or on `take_over`. Returns its host."""
         free = sa.true() if take_over else pools.c.host.is_(None)

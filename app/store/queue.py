@@ -14,7 +14,7 @@ from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.files import FileStore
 from app.store.reports import unknown_job
-from app.store.tables import job_files, job_tags, jobs, now
+from app.store.tables import job_files, job_tags, jobs, now, pools
 from app.store.transitions import finish, locked, move, note, requeue
 from benchd import FileInfo, Job, Machine, Notice, Status
 
@@ -56,9 +56,15 @@ class Queue:
         files: Sequence[FileInfo],
         warnings: Sequence[Notice] = (),
         idempotency: Idempotency | None = None,
+        outcome: Outcome | None = None,
     ) -> str:
+        """With its `outcome` it has succeeded at once, in a pool that is made if need be."""
         job_id, created_at = str(uuid.uuid4()), now()
         async with self._database.write() as connection:
+            if outcome:
+                await connection.execute(
+                    upsert(connection, pools).values(name=job.pool).on_conflict_do_nothing()
+                )
             insert = upsert(connection, jobs).values(
                 id=job_id,
                 kind=job.kind.value,
@@ -70,7 +76,8 @@ class Queue:
                 owner=self._owner,
                 idempotency_key=idempotency and idempotency.key,
                 request_hash=idempotency and idempotency.request_hash,
-                status=Status.QUEUED.value,
+                status=(Status.RUNNING if outcome else Status.QUEUED).value,
+                started_at=created_at if outcome else None,
                 revision=0,
                 progress=0,
                 attempts=0,
@@ -89,6 +96,9 @@ class Queue:
                 for table, rows in ((job_files, named), (job_tags, tags)):
                     if rows:
                         await connection.execute(table.insert(), rows)
+                if outcome:
+                    (row,) = await locked(connection, jobs.c.seq == seq)
+                    await finish(connection, row, Status.SUCCEEDED, outcome)
         self._changes.announce(QUEUE)
         # Without a row of its own, a request with the same key won the race.
         return (await self.replayed(idempotency) if idempotency and seq is None else None) or job_id

@@ -1,5 +1,6 @@
 """Reading jobs: reports, lists, logs, and waiting for a change."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
@@ -13,8 +14,8 @@ from app.store.changes import Changes
 from app.store.database import Database
 from app.store.paging import newest_first
 from app.store.samples import read_samples
-from app.store.tables import job_files, job_logs, job_tags, jobs
-from benchd import JobState, Kind, Report, Status
+from app.store.tables import job_files, job_logs, job_tags, jobs, run_profiles
+from benchd import JobState, Kind, Profile, Report, Status
 from benchd.fields import quote
 from benchd.jobs import Ref
 from benchd.reports import Page
@@ -102,6 +103,15 @@ class Reports:
 
     async def samples(self, job_id: str, series: str, start: int = 0, stop: int = 2**62) -> NDArray[Any]:
         return await read_samples(self._database, job_id, series, start, stop)
+
+    async def profile(self, job_id: str, run: int | None = None) -> Profile | None:
+        """Without `run`, the one with the most operators, and the latest among equals."""
+        query = sa.select(run_profiles.c.profile).join_from(run_profiles, jobs).where(jobs.c.id == job_id)
+        query = query if run is None else query.where(run_profiles.c.run == run)
+        row = await self._database.row(
+            query.order_by(run_profiles.c.operators.desc(), run_profiles.c.run.desc()).limit(1)
+        )
+        return await asyncio.to_thread(Profile.model_validate, row.profile) if row else None
 
     async def log(self, job_id: str) -> str:
         job = await self._row(job_id, jobs.c.seq)

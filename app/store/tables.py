@@ -163,6 +163,15 @@ profiles = sa.Table(
     sa.Column("measured_at", UtcTime, nullable=False),
 )
 
+run_profiles = sa.Table(
+    "run_profiles",
+    metadata,
+    _job_key(),
+    sa.Column("run", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("operators", sa.Integer, nullable=False),  # how many it has, to find the most detailed
+    sa.Column("profile", Document, nullable=False),
+)
+
 job_logs = sa.Table(
     "job_logs",
     metadata,

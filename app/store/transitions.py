@@ -1,5 +1,6 @@
 """The only ways in which a job's row may change. The row is the truth about the job."""
 
+import asyncio
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from app.analysis.budgets import check_budgets
 from app.engine.messages import Outcome
 from app.store.profiles import write_profiles
 from app.store.samples import write_samples
-from app.store.tables import job_logs, jobs, now
+from app.store.tables import job_logs, jobs, now, run_profiles
 from benchd import Budgets, Machine, Status
 
 TRANSITIONS = {
@@ -17,7 +18,10 @@ TRANSITIONS = {
     Status.RUNNING: {Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.CANCELLED},
 }
 """A finished job goes nowhere."""
-_RAW_SAMPLES: Any = {"iteration_ms": True, "runs": {"__all__": {"result": {"iteration_ms"}}}}
+_RAW_SAMPLES: Any = {
+    "iteration_ms": True,
+    "runs": {"__all__": {"iteration_ms": True, "result": {"iteration_ms"}}},
+}
 
 
 async def locked(connection: AsyncConnection, *conditions: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
@@ -59,8 +63,8 @@ async def requeue(connection: AsyncConnection, job: sa.Row[Any], reason: str, **
 async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outcome: Outcome) -> None:
     """Writes the final state, the result and its samples together."""
     checks = check_budgets(Budgets.model_validate(job.job["budgets"]), outcome.result)
-    machine = job.machine and Machine.model_validate(
-        {**job.machine, "background_load": outcome.background_load}
+    machine = outcome.machine or (
+        job.machine and Machine.model_validate({**job.machine, "background_load": outcome.background_load})
     )
     await move(
         connection,
@@ -77,4 +81,11 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
     )
     await write_samples(connection, job.seq, outcome.samples)
     await write_profiles(connection, job.pool, outcome.profiles)
+    for run, profile in outcome.run_profiles.items():
+        document = await asyncio.to_thread(profile.model_dump, mode="json")
+        await connection.execute(
+            run_profiles.insert().values(
+                job=job.seq, run=run, operators=len(profile.operators), profile=document
+            )
+        )
     await note(connection, job, f"{to}: {outcome.error.message}" if outcome.error else to)

@@ -1,13 +1,16 @@
-"""benchd's public package: the job and report types, and a client for the service."""
+"""benchd's public package: the job and report types, a client for the service, and the recorder."""
 
 from benchd.catalog import FileInfo, ModelInfo, Notice
 from benchd.client import Client
 from benchd.errors import ApiError, BenchdError, InvalidJobError, UnreachableError
+from benchd.imports import ImportJob, ImportResult
 from benchd.inputs import Fill, InputSpec
 from benchd.jobs import Budgets, Device, Kind, Runtime
 from benchd.latency import LatencyJob, LatencyResult
 from benchd.machines import MachineInfo
 from benchd.parsing import Job, parse_job
+from benchd.profile import Level, Profile
+from benchd.recorder import Recorder
 from benchd.reports import JobState, Machine, Report, Status
 from benchd.scenario import ScenarioJob
 from benchd.scenario_result import RequestRecord, ScenarioResult
@@ -22,6 +25,8 @@ __all__ = [
     "Device",
     "FileInfo",
     "Fill",
+    "ImportJob",
+    "ImportResult",
     "InputSpec",
     "InvalidJobError",
     "Job",
@@ -29,10 +34,13 @@ __all__ = [
     "Kind",
     "LatencyJob",
     "LatencyResult",
+    "Level",
     "Machine",
     "MachineInfo",
     "ModelInfo",
     "Notice",
+    "Profile",
+    "Recorder",
     "Report",
     "RequestRecord",
     "Runtime",

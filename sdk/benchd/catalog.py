@@ -28,6 +28,12 @@ class ValidRange(BaseModel):
     reason: str
 
 
+class TensorShape(BaseModel):
+    name: str
+    shape: list[int]
+    dtype: str
+
+
 class TensorInfo(BaseModel):
     name: str
     signature_name: str | None = Field(description="The signature's name for this tensor.")

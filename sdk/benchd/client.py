@@ -1,7 +1,6 @@
 """A client for the REST API."""
 
 import hashlib
-import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +17,7 @@ from benchd.errors import ApiError, BenchdError, UnreachableError
 from benchd.fields import FROM_SERVER
 from benchd.jobs import BaseJob
 from benchd.machines import MachineInfo
+from benchd.profile import Profile
 from benchd.reports import JobState, Page, Report
 from benchd.scenario_result import RequestRecord
 
@@ -130,16 +130,23 @@ class Client:
         return self._pages(Page[RequestRecord], _route("reports", job_id, "iterations"), {})
 
     def save_trace(self, job_id: str, path: str | os.PathLike[str]) -> None:
-        """Writes a scenario's Chrome trace."""
+        """Writes a scenario's or a profile's Chrome trace."""
         with (
             self._request("GET", _route("reports", job_id, "trace")) as response,
             Path(path).open("wb") as file,
         ):
             file.writelines(response.iter_bytes())
 
-    def profile(self, job_id: str) -> dict[str, Any]:
-        """For a scenario, Band's profile file."""
-        return dict(json.loads(self._text(_route("reports", job_id, "profile"))))
+    def profile(self, job_id: str, run: int | None = None) -> Profile:
+        """Where the time goes. `run` is a position in a sweep's or an import's runs."""
+        return Profile.model_validate_json(self.export_profile(job_id, "json", run=run))
+
+    def export_profile(
+        self, job_id: str, format: str, *, run: int | None = None, by: str | None = None
+    ) -> str:
+        """As `json`, which for a scenario is Band's profile file, or as `csv`."""
+        params = {key: str(value) for key, value in (("run", run), ("by", by)) if value is not None}
+        return self._text(_route("reports", job_id, "profile"), format=format, **params)
 
     def log(self, job_id: str) -> str:
         return self._text(_route("jobs", job_id, "log"))

@@ -5,7 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from benchd.fields import Choice, Integer, Number, RefText, Spec
+from benchd.errors import InvalidJobError
+from benchd.fields import Choice, Integer, Number, RefText, Spec, quote
 from benchd.jobs import HASH_PREFIX, Ref
 
 Extent = Annotated[Integer, Field(ge=0, lt=2**31)]
@@ -79,6 +80,17 @@ class ModelSetup(Spec):
     def naming(self, files: Mapping[str, str]) -> Self:
         """With these refs for a model's external files. Its own come first."""
         return self.model_copy(update={"external_data": {**files, **self.external_data}}) if files else self
+
+    def sharing(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+        """The same, for several models."""
+        files: dict[str, str] = {}
+        for each in {ref.text: each for ref, each in locations.items()}.values():
+            if shared := files.keys() & each.keys():
+                raise InvalidJobError(
+                    f"two models keep their weights in {quote(min(shared))}; give each a job of its own"
+                )
+            files |= each
+        return self.naming(files)
 
 
 def pins(hashes: Mapping[Ref, str], kind: str) -> dict[str, str]:

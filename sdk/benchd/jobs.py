@@ -12,6 +12,7 @@ from benchd.fields import Choice, Integer, Label, Positive, Share, Spec, TagKey,
 
 LOCAL_POOL = "local"
 HASH_PREFIX = "sha256:"
+MODEL_SUFFIXES = ".tflite", ".lite", ".onnx"
 RefKind = Literal["model", "file"]
 _YEAR_S = 365 * 86_400
 
@@ -20,6 +21,7 @@ class Kind(Choice):
     LATENCY = "latency"
     SCENARIO = "scenario"
     SWEEP = "sweep"
+    IMPORT = "import"
 
 
 class Device(Choice):

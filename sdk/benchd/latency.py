@@ -5,10 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from benchd.errors import InvalidJobError
-from benchd.fields import Integer, Label, Number, Positive, RefText, quote
+from benchd.catalog import TensorShape
+from benchd.fields import Integer, Label, Number, Positive, RefText
 from benchd.inputs import Feed, Fill, ModelSetup, pins
 from benchd.jobs import BaseJob, Device, Kind, Ref, Runtime
+from benchd.profile import Level
 
 Threads = Annotated[Integer, Field(ge=1, le=256)]
 Delay = Annotated[Number, Field(ge=0, le=3_600_000)]
@@ -30,6 +31,9 @@ class LatencySettings(ModelSetup, BaseJob):
         None, description="Runs to start each second."
     )
     reset_state: bool = Field(False, description="Clear variable tensors before each run.")
+    profiling_level: Level = Field(
+        Level.OFF, description="A pass after the timed runs, served at `/profile`."
+    )
     fill: Fill = Fill.ZEROS
     seed: Integer = Field(0, ge=0, lt=2**63)
     batch_axis: Integer = Field(-1, ge=-1, description="The first input's axis of items; -1: one per run.")
@@ -42,14 +46,7 @@ class LatencySettings(ModelSetup, BaseJob):
         return self
 
     def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
-        files: dict[str, str] = {}
-        for each in {ref.text: each for ref, each in locations.items()}.values():
-            if shared := files.keys() & each.keys():
-                raise InvalidJobError(
-                    f"two models keep their weights in {quote(min(shared))}; give each a job of its own"
-                )
-            files |= each
-        return self.naming(files)
+        return self.sharing(locations)
 
 
 class LatencyJob(LatencySettings):
@@ -64,12 +61,6 @@ class LatencyJob(LatencySettings):
     def pinned(self, hashes: Mapping[Ref, str]) -> Self:
         model = pins(hashes, "model").get(self.model, self.model)
         return self.with_files_pinned(hashes).model_copy(update={"model": model})
-
-
-class TensorShape(BaseModel):
-    name: str
-    shape: list[int]
-    dtype: str
 
 
 class RuntimeInfo(BaseModel):

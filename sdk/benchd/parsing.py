@@ -9,16 +9,18 @@ from pydantic import ValidationError
 from benchd.documents import read_json
 from benchd.errors import InvalidJobError
 from benchd.fields import quote, suggest
+from benchd.imports import ImportJob
 from benchd.jobs import Kind
 from benchd.latency import LatencyJob
 from benchd.scenario import ScenarioJob
 from benchd.sweep import SweepJob
 
-Job: TypeAlias = LatencyJob | ScenarioJob | SweepJob
+Job: TypeAlias = LatencyJob | ScenarioJob | SweepJob | ImportJob
 JOB_TYPES: dict[Kind, type[Job]] = {
     Kind.LATENCY: LatencyJob,
     Kind.SCENARIO: ScenarioJob,
     Kind.SWEEP: SweepJob,
+    Kind.IMPORT: ImportJob,
 }
 
 

@@ -7,13 +7,14 @@ from pydantic import BaseModel, Field
 
 from benchd.catalog import FileInfo, Notice
 from benchd.fields import Choice
+from benchd.imports import ImportResult
 from benchd.jobs import Kind
 from benchd.latency import LatencyResult
 from benchd.parsing import Job
 from benchd.scenario_result import ScenarioResult
 from benchd.sweep import SweepResult
 
-Result: TypeAlias = LatencyResult | ScenarioResult | SweepResult
+Result: TypeAlias = LatencyResult | ScenarioResult | SweepResult | ImportResult
 Item = TypeVar("Item")
 
 
@@ -31,6 +32,7 @@ class Status(Choice):
 
 class ReportFormat(Choice):
     JSON = "json"
+    CSV = "csv"
     BAND = "band"
 
 
@@ -44,15 +46,17 @@ class BackgroundLoad(BaseModel):
 
 
 class Machine(BaseModel):
+    """Only an imported one lacks any but the governor."""
+
     name: str
     pool: str
-    cpu: str
-    architecture: str
-    cores: int
-    governor: str | None
-    memory_bytes: int
-    os: str
-    benchd_version: str
+    cpu: str | None = None
+    architecture: str | None = None
+    cores: int | None = None
+    governor: str | None = None
+    memory_bytes: int | None = None
+    os: str | None = None
+    benchd_version: str | None = None
     background_load: BackgroundLoad | None = None
 
 

@@ -33,6 +33,16 @@ def test_the_delegate_of_the_device_file_really_runs_its_share(board, delegate):
     )
 
 
+def test_a_profile_times_each_partition_of_a_delegate(board):
+    report = board.run(model="residual.tflite", device="NPU", iterations=1, profiling_level="moderate")
+    profile = board.http.get(f"/reports/{report['id']}/profile").json()
+    assert [(each["device"], each["operators"]) for each in profile["partitions"]] == [
+        ("NPU", [3]),
+        ("NPU", [7]),
+        ("NPU", [11]),
+    ]
+
+
 def test_a_model_compiled_for_the_device_runs_only_there(board):
     board.put("compiled.tflite", awkward.custom("edgetpu-custom-op"))
     assert board.result(model="compiled.tflite", device="NPU", iterations=1)["delegation"]["share"] == 1

@@ -54,6 +54,32 @@ def test_a_model_of_which_the_gpu_takes_nothing_fails(gpu):
     assert gpu.run(model="odd.tflite", device="GPU", iterations=1)["error"]["code"] == "device_unused"
 
 
+def test_what_the_gpu_leaves_to_xnnpack_is_not_counted_as_its_own(gpu):
+    def build(graph):
+        x = awkward.apply(graph, "ABS", [graph.input("x", [1, 4, 4, 4])], [1, 4, 4, 4])
+        return awkward.apply(
+            graph,
+            "MEAN",
+            [
+                awkward.apply(graph, "RESHAPE", [x, awkward.ints(graph, 2, 2, 2, 2, 2, 2)], [2] * 6),
+                awkward.ints(graph, 0),
+            ],
+            [2] * 5,
+            options="ReducerOptions",
+        )
+
+    gpu.put("mixed.tflite", awkward.single(build))
+    assert gpu.result(model="mixed.tflite", iterations=1)["delegation"]["share"] == 1
+    report = gpu.run(model="mixed.tflite", device="GPU", iterations=1, profiling_level="detailed")
+    assert report["result"]["delegation"]["delegated_operators"] == 1
+    operators = gpu.http.get(f"/reports/{report['id']}/profile").json()["operators"]
+    assert [(each["type"], each["device"]) for each in operators] == [
+        ("DELEGATE", "GPU"),
+        ("RESHAPE", "CPU"),
+        ("MEAN", "CPU"),
+    ]
+
+
 def test_a_software_gpu_joins_a_scenario_only_when_listed(gpu):
     assert len(gpu.result(**config())["workers"]) == 1
     report = gpu.run(

@@ -1,27 +1,39 @@
 """Reports as text for a terminal, one module for each kind of job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from app.analysis.series import series_of
 from app.cli.outcome import printable
-from app.cli.views import latency, scenario, sweep
+from app.cli.views import imported, latency, profile, scenario, sweep
 from app.cli.views.parts import facts, number
-from benchd import Kind, Machine, MachineInfo, Report, Status
+from benchd import Kind, Machine, MachineInfo, Profile, Report, Status
 
 VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
     Kind.LATENCY: latency.view,
     Kind.SCENARIO: scenario.view,
     Kind.SWEEP: sweep.view,
+    Kind.IMPORT: imported.view,
 }
+_MOST_OPERATORS = 10
 
 
-def render(report: Report) -> str:
+def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str:
+    """`profiles` are by the position of their run."""
     blocks: list[RenderableType] = [Text.assemble((report.name, "bold"), f"  {report.kind} {report.id}")]
     if report.result:
         blocks += VIEWS[report.kind](report.result)
+    for at, each in (profiles or {}).items():
+        label = series_of(report.result)[at].label
+        blocks += [
+            "",
+            Text(printable(f"{each.level} profile" + f" of {label}" * bool(label)), "bold"),
+            *profile.view(each, _MOST_OPERATORS),
+            "",
+        ]
     notes = [("machine", _machine(report.machine))] if report.machine else []
     notes += [("tags", ", ".join(f"{key}={value}" for key, value in report.tags.items()))] * bool(report.tags)
     notes += [
@@ -33,6 +45,10 @@ def render(report: Report) -> str:
     ]
     notes += [("warning", warning.message) for warning in report.warnings]
     return _text([*blocks, facts(notes), _verdict(report)])
+
+
+def render_profile(found: Profile) -> str:
+    return _text(profile.view(found, None))
 
 
 def render_machine(machine: MachineInfo) -> str:
@@ -65,7 +81,7 @@ def _text(blocks: list[RenderableType]) -> str:
 
 
 def _machine(machine: Machine) -> str:
-    words = [machine.name, machine.cpu, f"{machine.cores} cores"]
+    words = [machine.name, *filter(None, (machine.cpu, f"{machine.cores} cores" if machine.cores else None))]
     if machine.governor:
         words.append(f"governor {machine.governor}")
     if machine.background_load and machine.background_load.cpu_pct is not None:

@@ -39,11 +39,11 @@ def facts(rows: Iterable[tuple[str, str]]) -> Table:
     return grid
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    """The first column names the row, and the others hold numbers."""
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Table:
+    """The first columns name the row, and the others hold numbers."""
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for position, header in enumerate(headers):
-        result.add_column(header, justify="right" if position else "left", overflow="fold")
+        result.add_column(header, justify="right" if position >= text_columns else "left", overflow="fold")
     for row in rows:
         result.add_row(*map(printable, row))
     return result

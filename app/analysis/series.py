@@ -1,0 +1,52 @@
+"""Any result as a list of measured things, for whatever treats them all alike."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from benchd import LatencyResult, ScenarioResult, SweepResult
+from benchd.imports import ImportedRun, ImportResult
+from benchd.reports import Result
+from benchd.scenario_result import ModelResult
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str | None
+    """None for a job's only one."""
+    figures: LatencyResult | ImportedRun | ModelResult | None
+    """None for a run that failed."""
+    caveat: str | None = None
+    """`emulated`, `software` or `imported`."""
+
+    def figure(self, name: str) -> Any:
+        if isinstance(self.figures, ModelResult) and name.endswith("_ms"):
+            return getattr(self.figures.latency, name, None)
+        if name == "delegated_share":
+            return getattr(getattr(self.figures, "delegation", None), "share", None)
+        return getattr(self.figures, name, None)
+
+    @property
+    def sample_count(self) -> int:
+        return (
+            int(self.figure("iterations"))
+            if isinstance(self.figures, LatencyResult) or self.figure("has_samples")
+            else 0
+        )
+
+
+def _measured(label: str | None, result: LatencyResult | None) -> Series:
+    return Series(label, result, "software" if result and result.software else None)
+
+
+def series_of(result: Result | None) -> list[Series]:
+    if isinstance(result, ScenarioResult):
+        used = [worker for worker in result.workers if worker.subgraphs_run]
+        caveat = next(
+            (name for name in ("emulated", "software") if any(getattr(worker, name) for worker in used)), None
+        )
+        return [Series(model.graph, model, caveat) for model in result.models]
+    if isinstance(result, SweepResult):
+        return [_measured(run.label, run.result) for run in result.runs]
+    if isinstance(result, ImportResult):
+        return [Series(run.label, run, "imported") for run in result.runs]
+    return [_measured(None, result)]

@@ -1,0 +1,35 @@
+"""One combination of a sweep, as a job and in words."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from app.engine.messages import LocalFile
+from app.errors import InvalidError
+from app.graph.binding import input_position, select_signature
+from benchd import InputSpec, LatencyJob, SweepJob
+
+
+def job_for(job: SweepJob, settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> LatencyJob:
+    single = job.job_for(settings)
+    if "shape" not in settings:
+        return single
+    signature = select_signature(files[single.model].model_facts, single.signature)
+    if not signature.inputs:
+        raise InvalidError("invalid_shape", "sweep.shape: the model has no input; leave it out")
+    key = next(
+        (key for key in single.inputs if input_position(signature, key) == 0), signature.inputs[0].name
+    )
+    spec = single.inputs.get(key, InputSpec()).model_copy(update={"shape": settings["shape"]})
+    return single.model_copy(update={"inputs": single.inputs | {key: spec}})
+
+
+def label(settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> str:
+    def words(value: Any) -> str:
+        if isinstance(value, dict):
+            return " ".join(f"{key}:{words(item)}" for key, item in value.items() if item is not None)
+        if isinstance(value, str):
+            return files[value].name if value in files else value
+        return json.dumps(value, separators=(",", ":"))
+
+    return " ".join(f"{key.removeprefix('dimensions.')}={words(value)}" for key, value in settings.items())

@@ -1,0 +1,93 @@
+"""Other tools' measurements, recognised by their content."""
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.errors import TooLargeError
+from app.formats.imports import (
+    benchmark_model,
+    onnx_profile,
+    recorder_log,
+    snpe_bench,
+    snpe_diagview,
+    timings,
+)
+from app.formats.imports.reading import Reading, refusal
+from app.formats.imports.text import plain_lines
+from benchd.parsing import explain
+
+MAX_BYTES = 256 * 2**20
+MAX_RUNS, MAX_SAMPLES = 4096, 10_000_000
+_Reader = tuple[Callable[[Any], bool], Callable[[Any], Reading]]
+TEXT_READERS: list[_Reader] = [
+    (recorder_log.recognises, recorder_log.read),
+    (snpe_bench.recognises, snpe_bench.read),
+    (snpe_diagview.recognises_text, snpe_diagview.read_text),
+    (snpe_diagview.recognises_csv, snpe_diagview.read_csv),
+    (benchmark_model.recognises, benchmark_model.read),
+    (timings.recognises_column, timings.read_column),
+]
+JSON_READERS: list[_Reader] = [
+    (timings.recognises_plain, timings.read_plain),
+    (timings.recognises_litert, timings.read_litert),
+    (onnx_profile.recognises, onnx_profile.read),
+]
+_JSON_START = re.compile(r'^(\{\s*"(?!benchd_log")|\[\s*\{)', re.MULTILINE)
+
+
+def check_size(size_bytes: int) -> None:
+    if size_bytes > MAX_BYTES:
+        raise TooLargeError(
+            "too_large", f"the file is past the limit of {MAX_BYTES:,} bytes; record fewer runs"
+        )
+
+
+def read(content: bytes) -> Reading:
+    try:
+        reading = _read(_lines(content))
+        reading.result()
+    except ValidationError as error:
+        raise refusal(explain(error.errors())) from None
+    if len(reading.runs) > MAX_RUNS or len(reading.samples()) > MAX_SAMPLES:
+        raise TooLargeError(
+            "too_large",
+            f"the file is past the limit of {MAX_RUNS:,} runs or {MAX_SAMPLES:,} samples; split it",
+        )
+    return reading
+
+
+def _lines(content: bytes) -> list[str]:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise refusal("the file is UTF-16, as PowerShell's `>` writes; save it as UTF-8")
+    if b"\0" in content[:512]:
+        raise refusal(
+            "the file is binary; if it is a SNPEDiag.log, run snpe-diagview on it and import the output,"
+            " and if it is a spreadsheet, save it as CSV"
+        )
+    # A power cut can leave zeros where the end of a log should be.
+    return plain_lines(content.decode("utf-8-sig", "replace").replace("\0", ""))
+
+
+def _read(lines: Sequence[str]) -> Reading:
+    text = "\n".join(lines)
+    document, broken = None, None
+    if not recorder_log.recognises(lines) and (start := _JSON_START.search(text)):
+        try:
+            document = json.JSONDecoder().raw_decode(text, start.start())[0]
+        except (ValueError, RecursionError) as error:
+            broken = getattr(error, "msg", "it nests too deeply, or a number is too long")
+    for readers, content in ((JSON_READERS, document), (TEXT_READERS, lines)):
+        for recognises, reader in readers:
+            if recognises(content):
+                return reader(content)
+    if broken:
+        raise refusal(f"the file's JSON is cut off or damaged ({broken}); let the tool finish writing it")
+    raise refusal(
+        "the file is in no format that benchd knows; send a recorder log, the output of snpe_bench, snpe-diagview or"
+        ' benchmark_model, the JSON of litert-benchmark, an ONNX Runtime profile, or {"iteration_ms": [1.5, 1.4]}'
+    )

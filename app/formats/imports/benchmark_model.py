@@ -1,0 +1,195 @@
+"""The log of TFLite's `benchmark_model`, and the operator table that it writes into the log or as CSV."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from app.formats.imports.reading import Reading, Run, cut_off, refusal
+from app.formats.imports.text import Sheet, number
+from benchd.fields import quote
+from benchd.jobs import base_name
+from benchd.profile import Level, OperatorTime, PhaseTime, Profile
+
+_NUMBER = r"(\d[\d.]*(?:e[+-]?\d+)?)"
+_HEADER = re.compile(r"\W*node type\b", re.IGNORECASE)
+_FIGURES = {
+    "min": "min_ms",
+    "max": "max_ms",
+    "avg": "mean_ms",
+    "std": "stddev_ms",
+    "median": "p50_ms",
+    "p95": "p95_ms",
+}
+_DEVICES = {
+    "gpu": "GPU",
+    "hexagon": "DSP",
+    "nnapi": "NNAPI",
+    "coreml": "CoreML",
+    "external": "external delegate",
+}
+_WHOLE_TABLE_PCT = 99.5
+
+
+def recognises(lines: Sequence[str]) -> bool:
+    starts = (
+        "starting!",
+        "running benchmark for at least",
+        "count=",
+        "inference timings",
+        "average inference timings",
+    )
+    return any(line.lower().startswith(starts) or _HEADER.match(line) for line in lines)
+
+
+def read(lines: Sequence[str]) -> Reading:
+    starts = [at for at, line in enumerate(lines) if line.upper().startswith("STARTING!")]
+    bounds = itertools.pairwise([0, *starts[1:], len(lines)])
+    runs = [_run(lines[start:stop]) for start, stop in bounds]
+    return Reading("benchmark_model", runs, name=runs[0].figures["label"])
+
+
+def _find(pattern: str, text: str) -> str | None:
+    return found[1] if (found := re.search(pattern, text, re.IGNORECASE | re.MULTILINE)) else None
+
+
+def _statistics(line: str) -> dict[str, float]:
+    """In microseconds. One run gives only `curr`, and equal runs add `(all same)`."""
+    found = {key.lower(): number(value) for key, value in re.findall(rf"(\w+)={_NUMBER}", line)}
+    if "curr" in found and (found["count"] == 1 or "all same" in line):
+        return dict.fromkeys(("first", "min", "max", "avg", "median"), found["curr"]) | {
+            "count": found["count"]
+        }
+    if "std" not in found:
+        raise cut_off(f"the line {quote(line)}")
+    return found
+
+
+def _run(lines: Sequence[str]) -> Run:
+    text = "\n".join(lines)
+    graph, threads = (
+        _find(r"^Graph: \[(.+)\]", text),
+        _find(r"^(?:Num threads|#threads used for CPU inference): \[(\d{1,4})\]", text),
+    )
+    delegate = _find(
+        rf"\b({'|'.join(_DEVICES)}) delegate, and the model graph will be (?:complet|partial)", text
+    )
+    figures: dict[str, Any] = {
+        "label": graph and base_name(graph),
+        "threads": threads,
+        "signature": _find(r"^Signature to run: \[(.+)\]", text),
+        "device": _DEVICES[delegate.lower()]
+        if delegate
+        else "CPU"
+        if graph and "STARTING!" in text.upper()
+        else None,
+    }
+    passes = [_statistics(line) for line in lines if re.match(r"count=\d", line, re.IGNORECASE)]
+    tables = _operators(lines)
+    if len(passes) > 2:
+        raise refusal(
+            "the log holds several benchmarks without their STARTING! lines; import each on its own"
+        )
+    if len(passes) == 2 and not _find(r"^(Benchmarking failed)", text):
+        warmup, measured = passes
+        figures |= {field: measured[key] / 1000 for key, field in _FIGURES.items() if key in measured}
+        figures |= {
+            "iterations": int(measured["count"]),
+            "warmup": int(warmup["count"]),
+            "first_call_ms": warmup["first"] / 1000,
+        }
+    elif mean_us := _find(
+        rf"inference timings in us:.*(?:Inference \(avg\)|Inference|no stats): {_NUMBER}$", text
+    ):
+        figures["mean_ms"] = number(mean_us) / 1000
+    elif passes or graph or not tables:
+        complaint = next(
+            (line for line in lines if re.search("error|fail|abort|segmentation", line, re.IGNORECASE)), None
+        )
+        cause = f"failed ({quote(complaint)})" if complaint else "failed, or its log is cut off"
+        raise refusal(f"the log has no measured runs, so benchmark_model {cause}; run it again")
+    if load_ms := _find(rf"^Initialized session in {_NUMBER} ?ms", text):
+        figures["load_ms"] = number(load_ms)
+    known = {
+        "create": figures.get("load_ms"),
+        "first_run": figures.get("first_call_ms"),
+        "inference": figures.get("mean_ms"),
+    }
+    profile = Profile(
+        level=Level.DETAILED if tables else Level.BASIC,
+        method="benchmark_model's own timers" + " and operator profiler, in its measured runs" * bool(tables),
+        runs=figures.get("iterations"),
+        phases=[
+            PhaseTime(name=name, time_ms=time_ms) for name, time_ms in known.items() if time_ms is not None
+        ],
+        operators=tables,
+        inference_us=figures["mean_ms"] * 1000 if "mean_ms" in figures else None,
+    )
+    return Run(figures, profile=profile)
+
+
+def _operators(lines: Sequence[str]) -> list[OperatorTime]:
+    """The first table of the regular runs. Those of other graphs lie within its times, and the rest repeat it."""
+    lowered = [line.lower() for line in lines]
+    titled = [at for at, line in enumerate(lowered) if "profiling info for" in line]
+    regular = next((at for at in titled if "regular benchmark runs" in lowered[at]), None)
+    if regular is None and titled:
+        raise cut_off("the operator profile")
+    operators = _table(lines[regular or 0 :], required=regular is not None)
+    inner = next(
+        (at for at in range(regular or 0, len(lines)) if lowered[at].startswith("delegate internal")), None
+    )
+    if inner is None:
+        return operators
+    return [each for each in operators if "delegate" not in (each.type or "").lower()] + _table(
+        lines[inner:], required=True
+    )
+
+
+def _table(lines: Sequence[str], required: bool) -> list[OperatorTime]:
+    header = next((at for at, line in enumerate(lines) if _HEADER.match(line)), None)
+    if header is None:
+        if required:
+            raise cut_off("the operator profile")
+        return []
+    columns, operators, total_pct, last_pct = lines[header].lower(), [], 0.0, 0.0
+    sheet = None if "[" in columns else Sheet.of(columns)
+    leading = 3 if "start" in columns else 2
+    for line in lines[header + 1 :]:
+        if "=====" in line or _HEADER.match(line):
+            break
+        cells, joint = (sheet.cells(line), ", ") if sheet else (line.split(), " ")
+        # A type may hold commas and spaces, so the cells are counted from the two percentages.
+        at = next(
+            (
+                at
+                for at in range(leading + 1, len(cells) - 4)
+                if cells[at].endswith("%") and cells[at + 1].endswith("%")
+            ),
+            None,
+        )
+        if at is not None:  # Else it is another program's line in a shared log.
+            total_pct, last_pct = (
+                total_pct + number(cells[at].rstrip("% ")),
+                number(cells[at + 1].rstrip("% ")),
+            )
+            time_us = 1000 * number(cells[at - 1]) * number(cells[at + 3])
+            operators.append(
+                _operator(joint.join(cells[: at - leading]), joint.join(cells[at + 4 :]), time_us)
+            )
+    else:
+        if not sheet:
+            raise cut_off("the operator table")
+    if last_pct < _WHOLE_TABLE_PCT or total_pct < _WHOLE_TABLE_PCT - 0.005 * len(operators):
+        raise cut_off("the operator table")
+    return operators
+
+
+def _operator(kind: str, name: str, time_us: float) -> OperatorTime:
+    """The model's own are named `[output]:index`. A delegate numbers its kernels in its own way."""
+    if own := re.fullmatch(r"\[(.*)\](?::(\d{1,9}))?", name):
+        index = int(own[2]) if own[2] and "delegate" not in kind.lower() else None
+        return OperatorTime(mean=time_us, type=kind, name=own[1], index=index)
+    if kind == "DelegateOpInvoke":
+        kind = name.removeprefix("Delegate/").rpartition(":")[0] or kind
+    return OperatorTime(mean=time_us, type=kind, name=name)

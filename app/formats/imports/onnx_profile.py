@@ -1,0 +1,155 @@
+"""ONNX Runtime's profile: a Chrome trace with an event for each run, and one for each kernel within it."""
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from app.analysis.profiles import spread
+from app.formats.imports.reading import Reading, Run, Time, refusal
+from app.graph.operators import macs
+from benchd import Notice
+from benchd.catalog import TensorShape
+from benchd.profile import Level, OperatorTime, PhaseTime, Profile
+
+_KERNEL = "_kernel_time"
+_PHASES = {"model_loading_uri": "load", "model_loading_array": "load", "session_initialization": "create"}
+_DTYPES = {"float": "float32", "double": "float64", "mlfloat16": "float16"}
+
+
+class _Details(BaseModel):
+    op_name: str = ""
+    provider: str = ""
+    node_index: int | None = None
+    input_type_shape: list[dict[str, list[int]]] = []
+    output_type_shape: list[dict[str, list[int]]] = []
+    activation_size: int | None = None
+    parameter_size: int = 0
+    output_size: int = 0
+
+
+class _Event(BaseModel):
+    name: str
+    ts: Time
+    dur: Time = 0
+    tid: int = 0
+    args: _Details = Field(default_factory=_Details)
+
+    @property
+    def end(self) -> float:
+        return self.ts + self.dur
+
+
+def _shapes(listed: list[dict[str, list[int]]]) -> list[TensorShape]:
+    return [
+        TensorShape(name="", shape=shape, dtype=_DTYPES.get(dtype, dtype))
+        for each in listed
+        for dtype, shape in each.items()
+    ]
+
+
+@dataclass
+class Kernel:
+    name: str
+    details: _Details
+    times_us: list[float]
+
+    @property
+    def type(self) -> str:
+        return self.details.op_name
+
+    @property
+    def provider(self) -> str:
+        return self.details.provider
+
+    def operator(self) -> OperatorTime:
+        details = self.details
+        inputs, outputs = _shapes(details.input_type_shape), _shapes(details.output_type_shape)
+        return OperatorTime(
+            **spread(self.times_us),
+            type=self.type,
+            name=self.name,
+            device=self.provider.removesuffix("ExecutionProvider") or None,
+            kernels=[self.type],
+            inputs=inputs,
+            outputs=outputs,
+            macs=macs(self.type, [each.shape for each in inputs], outputs[0].shape) if outputs else None,
+            bytes=None
+            if details.activation_size is None
+            else details.activation_size + details.parameter_size + details.output_size,
+        )
+
+
+@dataclass
+class Runs:
+    times_us: list[float]
+    events: list[list[_Event]]
+    phases: list[PhaseTime]
+
+    def kernels(self, wanted: Sequence[int]) -> list[Kernel]:
+        """Over the runs at these positions. A kernel in a loop or a branch is within its caller's time."""
+        found: dict[tuple[str, int | None], Kernel] = {}
+        for column, run in enumerate(wanted):
+            busy_until: dict[int, float] = {}
+            for event in self.events[run]:
+                if event.ts < busy_until.get(event.tid, 0) >= event.end:
+                    continue
+                busy_until[event.tid] = event.end
+                if (key := (event.name, event.args.node_index)) not in found:
+                    found[key] = Kernel(event.name.removesuffix(_KERNEL), event.args, [0.0] * len(wanted))
+                found[key].times_us[column] += event.dur
+        return list(found.values())
+
+
+def recognises(document: Any) -> bool:
+    return isinstance(document, list) and any(
+        isinstance(each, dict) and each.get("cat") == "Session" for each in document
+    )
+
+
+def read_runs(document: Any) -> Runs:
+    events = sorted(
+        TypeAdapter(list[_Event]).validate_python(document), key=lambda event: (event.ts, -event.dur)
+    )
+    runs = [event for event in events if event.name == "model_run"]
+    if not runs:
+        raise refusal("the ONNX Runtime profile holds no finished run; call `run` before `end_profiling`")
+    starts, inside = [run.ts for run in runs], [list[_Event]() for _ in runs]
+    latest: dict[int, list[int]] = {}  # By thread, as an application may run one session from several.
+    for at, run in enumerate(runs):
+        latest.setdefault(run.tid, []).append(at)
+    for event in (each for each in events if each.name.endswith(_KERNEL)):
+        candidates: Sequence[int] = latest.get(event.tid) or range(len(runs))
+        place = bisect.bisect_right(candidates, event.ts, key=starts.__getitem__)
+        if place and event.ts <= runs[candidates[place - 1]].end:
+            inside[candidates[place - 1]].append(event)
+    phases = [
+        PhaseTime(name=_PHASES[event.name], time_ms=event.dur / 1000)
+        for event in events
+        if event.name in _PHASES
+    ]
+    return Runs([run.dur for run in runs], inside, phases)
+
+
+def read(document: Any) -> Reading:
+    runs = read_runs(document)
+    warm = range(len(runs.times_us))[1:] or range(1)
+    operators = [kernel.operator() for kernel in runs.kernels(warm)]
+    run = Run.of_calls(
+        [time_us / 1000 for time_us in runs.times_us],
+        load_ms=sum(each.time_ms for each in runs.phases) or None,
+    )
+    run.profile = Profile(
+        level=Level.DETAILED if operators else Level.BASIC,
+        method="ONNX Runtime's profiler. Nodes are as the runtime rewrote them, so they have no index",
+        runs=len(warm),
+        phases=[*runs.phases, PhaseTime(name="first_run", time_ms=runs.times_us[0] / 1000)],
+        operators=operators,
+        inference_us=spread(runs.times_us[at] for at in warm)["mean"],
+    )
+    message = (
+        "these runs were profiled, which slows them; measure without the profiler for a latency to ship by"
+    )
+    return Reading("onnxruntime", [run], warnings=[Notice(code="profiled_timings", message=message)])

@@ -1,0 +1,87 @@
+"""What a reader makes of a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from app.analysis.profiles import completed
+from app.analysis.statistics import summarise
+from app.errors import InvalidError
+from benchd import Machine, Notice
+from benchd.imports import ImportedRun, ImportResult
+from benchd.profile import Profile
+
+Time = Annotated[float, Field(ge=0, le=1e18, allow_inf_nan=False, strict=True)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+def refusal(message: str) -> InvalidError:
+    return InvalidError("invalid_import", message)
+
+
+def cut_off(what: str) -> InvalidError:
+    return refusal(f"{what} is cut off or has lost rows; save the tool's whole output again")
+
+
+@dataclass
+class Run:
+    figures: dict[str, Any]
+    """Fields of `ImportedRun`."""
+    samples_ms: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    profile: Profile | None = None
+    kept_inputs: list[dict[str, NDArray[Any]]] = field(default_factory=list)
+
+    @classmethod
+    def of_samples(cls, times_ms: Sequence[float] | NDArray[np.float64], **figures: Any) -> Self:
+        samples = np.asarray(times_ms, float)
+        return cls(
+            {**summarise(samples), "iterations": len(samples), "has_samples": True, **figures}, samples
+        )
+
+    @classmethod
+    def of_calls(cls, times_ms: Sequence[float], **figures: Any) -> Self:
+        """The first call is a warm-up, unless it is the only one."""
+        return cls.of_samples(
+            times_ms[1:] or times_ms, first_call_ms=times_ms[0], warmup=int(len(times_ms) > 1), **figures
+        )
+
+
+@dataclass
+class Reading:
+    source: str
+    runs: list[Run]
+    name: str | None = None
+    """Of the model, if the file says."""
+    machine: dict[str, Any] = field(default_factory=dict)
+    """Fields of `Machine`."""
+    warnings: list[Notice] = field(default_factory=list)
+
+    def result(self) -> ImportResult:
+        runs, seen = [], dict[str, int]()
+        for run in self.runs:
+            label = run.figures.get("label") or self.name or self.source
+            seen[label] = seen.get(label, 0) + 1
+            figures = {**run.figures, "label": label + f" ({seen[label]})" * (seen[label] > 1)}
+            runs.append(
+                ImportedRun(**dict(ImportedRun(**figures)))
+            )  # With the nulls set, so that they are served.
+        return ImportResult(source=self.source, runs=runs)
+
+    def samples(self) -> NDArray[np.float64]:
+        return np.concatenate([run.samples_ms for run in self.runs])
+
+    def profiles(self) -> dict[int, Profile]:
+        return {
+            at: completed(run.profile.model_copy(update={"imported": True}))
+            for at, run in enumerate(self.runs)
+            if run.profile
+        }
+
+    def machine_in(self, pool: str, name: str | None) -> Machine:
+        return Machine(
+            **{**self.machine, "pool": pool, "name": name or self.machine.get("name") or "unknown"}
+        )

@@ -1,0 +1,150 @@
+"""What snpe-diagview makes of a SNPEDiag.log: text, or CSV."""
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from app.analysis.profiles import spread
+from app.formats.imports import snpe
+from app.formats.imports.reading import Reading, Run, cut_off
+from app.formats.imports.text import Sheet, folded, number, whole_number
+from benchd import Notice
+from benchd.fields import quote
+from benchd.profile import OperatorTime, Unit
+
+_TOOL = "snpe-diagview"
+_PHASE = re.compile(r"([a-z][\w /()-]{0,80}):\s*([\d.]+)\s*(us|ms)", re.IGNORECASE)
+_LAYER = re.compile(r"(\d{1,9}):\s*([\d.]+)\s*(us|cycles|none)\s*:\s*(\w{3,})(?:\s*:\s*(.+))?", re.IGNORECASE)
+
+
+def _unit(written: str, device: str | None) -> Unit:
+    """Where it gives none, a DSP's layers are in cycles."""
+    if written.lower() in ("us", "microseconds"):
+        return Unit.MICROSECONDS
+    return Unit.CYCLES if "cycle" in written.lower() or device not in ("CPU", "GPU") else Unit.MICROSECONDS
+
+
+def recognises_text(lines: Sequence[str]) -> bool:
+    return any(re.match("dnn runtime load|average snpe statistics", line, re.IGNORECASE) for line in lines)
+
+
+def read_text(lines: Sequence[str]) -> Reading:
+    sections: list[tuple[dict[str, float], list[OperatorTime]]] = [({}, [])]
+    title = ""
+    for line in lines:
+        phases, layers = sections[-1]
+        if line.endswith(":") and not line[0].isdigit():
+            title = line.lower()
+        elif "layer times" in title and re.match(r"\d+(:|$)", line):
+            if not (row := _LAYER.fullmatch(line)):
+                raise cut_off(f"the row {quote(line)}")
+            device = snpe.device_in(row[4])
+            layers.append(
+                OperatorTime(
+                    index=int(row[1]),
+                    mean=number(row[2]),
+                    unit=_unit(row[3], device),
+                    device=device,
+                    name=row[5],
+                )
+            )
+        elif "subnet" not in title and (row := _PHASE.fullmatch(line)):
+            if (
+                (name := snpe.phase_name(row[1])) in phases
+                and snpe.TOTAL in phases
+                and name in ("load", snpe.TOTAL)
+            ):
+                sections.append(({}, []))  # Another graph's, or another log's.
+            sections[-1][0].setdefault(name, number(row[2]) * (1000 if row[3].lower() == "ms" else 1))
+    return Reading(_TOOL, [snpe.run_of(_TOOL, phases, layers) for phases, layers in sections])
+
+
+def _is_header(line: str) -> bool:
+    return "layer id" in line.lower() and {"message", "layer id", "time"} <= set(
+        folded(Sheet.of(line).cells(line))
+    )
+
+
+def recognises_csv(lines: Sequence[str]) -> bool:
+    return any(map(_is_header, lines))
+
+
+@dataclass
+class _Graph:
+    """By message, and then by layer, every value."""
+
+    phases: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    layers: dict[str, dict[int, list[float]]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(list))
+    )
+    about: dict[int, OperatorTime] = field(default_factory=dict)
+
+
+def read_csv(lines: Sequence[str]) -> Reading:
+    start = next(at for at, line in enumerate(lines) if _is_header(line))
+    sheet, graphs = Sheet.of(lines[start]), defaultdict[str, _Graph](_Graph)
+    header = folded(sheet.cells(lines[start]))
+    if header[-1] == "runtimegraph name":  # Two names that the tool runs together.
+        header[-1:] = "runtime", "graph name"
+    for line in lines[start + 1 :]:
+        cells = sheet.cells(line)
+        if _is_header(line) or not (len(cells) > 3 or line[0].isdigit()):  # Else a prompt or a remark.
+            continue
+        row = defaultdict(str, zip(header, cells, strict=False))
+        if not row["time"]:
+            raise cut_off(f"the row {quote(line)}")
+        graph, message, value = (
+            graphs[row["graph name"]],
+            snpe.phase_name(row["message"]),
+            whole_number(row["time"]),
+        )
+        written, device = row["unit of measurement"] or row["runtime"], snpe.device_in(row["runtime"])
+        if message.endswith("layer") and row["layer id"][:1].isdigit():
+            if not written:
+                raise cut_off(f"the row {quote(line)}")
+            graph.layers[message][index := int(number(row["layer id"]))].append(value)
+            about = OperatorTime(
+                index=index,
+                mean=0,
+                unit=_unit(written, device),
+                device=device,
+                name=row["layer name"] or None,
+            )
+            graph.about[index] = about
+        elif written.lower() in ("us", "microseconds"):
+            graph.phases[message].append(value)
+    shared, warnings = graphs.pop("", _Graph()) if len(graphs) > 1 else _Graph(), list[Notice]()
+    runs = [_run(name, graph, shared, warnings) for name, graph in (graphs or {"": shared}).items()]
+    return Reading(_TOOL, runs, warnings=warnings)
+
+
+def _run(name: str, graph: _Graph, shared: _Graph, warnings: list[Notice]) -> Run:
+    values = {**shared.phases, **graph.phases}
+    means = {message: statistics.fmean(each) for message, each in values.items()}
+    phases = {message: mean for message, mean in means.items() if not message.startswith("avg_")}
+    phases |= {
+        message.removeprefix("avg_"): mean for message, mean in means.items() if message.startswith("avg_")
+    }
+    message = min(graph.layers, key=lambda message: message.startswith("avg_"), default="")
+    layers = graph.layers.get(message, {})
+    if len({len(each) for each in layers.values()}) > 1:
+        raise cut_off("the table of layers")
+    operators = [
+        graph.about[index].model_copy(
+            update={"mean": each[0]} if message.startswith("avg_") else spread(each)
+        )
+        for index, each in layers.items()
+    ]
+    run = snpe.run_of(_TOOL, phases, operators, label=name)
+    if samples_us := values.get(snpe.TOTAL):
+        if abs(means[snpe.TOTAL] - phases[snpe.TOTAL]) <= 1:  # The stated mean is cut to a whole microsecond.
+            sampled = Run.of_samples([time_us / 1000 for time_us in samples_us])
+            run.figures, run.samples_ms = run.figures | sampled.figures, sampled.samples_ms
+        else:
+            said = (
+                f"the {len(samples_us)} listed inferences do not give the stated mean, so only that is kept"
+            )
+            warnings.append(Notice(code="samples_left_out", message=said))
+    return run

@@ -1,0 +1,226 @@
+"""Times a model inside an application. It needs no server; `benchd report LOG` reads what it writes."""
+
+import atexit
+import contextlib
+import itertools
+import os
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping
+from time import perf_counter_ns
+from typing import Any, Self, TypeVar, cast
+
+from benchd.errors import BenchdError
+from benchd.fields import quote, suggest
+from benchd.profile import Level
+from benchd.recorder_log import LogWriter, packed
+
+Model = TypeVar("Model")
+MAX_SERIES = 256
+_BATCH = 4096
+_FLUSH_NS = 1_000_000_000
+_KEPT_CALLS = {1, 8, 64, 512}
+_RUNTIMES = {"ai_edge_litert": "litert", "tflite_runtime": "tflite-runtime"}
+_NOTHING = contextlib.nullcontext()
+_OPEN: "weakref.WeakSet[Recorder]" = weakref.WeakSet()
+_Inputs = Callable[..., Mapping[str, Any]]
+
+
+class Recorder:
+    """Appends to the log at `path`. Any thread may use it, and it starts none of its own."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], level: Level | str = Level.BASIC, *, max_bytes: int = 32 * 2**20
+    ) -> None:
+        try:
+            self.level = Level(level)
+        except ValueError:
+            raise BenchdError(
+                f"level: there is no level {quote(level)}; {suggest(str(level), Level)}"
+            ) from None
+        self._log = None if self.level == Level.OFF else LogWriter(path, self.level, max_bytes)
+        self._times: dict[tuple[str, str], deque[int]] = {}
+        self._lock = threading.RLock()
+        self._due_ns = 0
+        if self._log:
+            _OPEN.add(self)
+            atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def wrap(self, model: Model, name: str = "model", *, threads: int | None = None) -> Model:
+        """A stand-in for a TFLite interpreter, an ONNX Runtime session or any function, which times its runs.
+
+        An interpreter does not tell its `threads`, so give them for the report and for a replay.
+        """
+        if not self._log:
+            return model
+        target: Any = model
+        if hasattr(target, "invoke"):
+            self._describe(name, target, threads)
+            return cast(Model, _StandIn(target, self._interpreter_calls(target, name, threads)))
+        if hasattr(target, "get_providers"):
+            self._describe(name, target, threads or target.get_session_options().intra_op_num_threads or None)
+            run = self._runs(target.run, name, lambda output_names, input_feed, run_options=None: input_feed)
+            return cast(Model, _StandIn(target, {"run": run}))
+        if callable(target):
+            return cast(Model, self._runs(target, name))
+        raise BenchdError(f"cannot wrap a {type(model).__name__}; time its calls with `span`")
+
+    def span(self, name: str) -> contextlib.AbstractContextManager[None]:
+        """Times a `with` block. One that raises is not recorded."""
+        return _Span(self, self._series(name, "span")) if self._log else _NOTHING
+
+    def flush(self) -> None:
+        """It happens by itself after the first call in each second, and at exit."""
+        with self._lock:
+            self._due_ns = perf_counter_ns() + _FLUSH_NS
+            for (name, phase), times in list(self._times.items()):
+                if (taken := [times.popleft() for _ in range(len(times))]) and self._log:
+                    self._log.write({"series": name, "phase": phase, "ns": taken})
+
+    def close(self) -> None:
+        """What was wrapped goes on working, unrecorded."""
+        with self._lock:
+            if self._log:
+                self.flush()
+                self._log.close()
+                atexit.unregister(self.close)
+
+    def _write(self, record: Mapping[str, Any]) -> None:
+        with self._lock:
+            if self._log:
+                self._log.write(record)
+
+    def _series(self, name: str, phase: str) -> deque[int]:
+        if (times := self._times.get((name, phase))) is None:
+            with self._lock:
+                names = {name for name, _ in self._times}
+                name = name if name in names or len(names) < MAX_SERIES - 1 else "(others)"
+                times = self._times.setdefault((name, phase), deque())
+        return times
+
+    def _describe(self, name: str, model: Any, threads: int | None, signature: str | None = None) -> None:
+        package = type(model).__module__.partition(".")[0]
+        runtime = {
+            "name": _RUNTIMES.get(package, package),
+            "version": getattr(sys.modules.get(package), "__version__", None),
+        }
+        self._write({"series": name, "runtime": runtime, "threads": threads, "signature": signature})
+
+    def _interpreter_calls(
+        self, interpreter: Any, name: str, threads: int | None
+    ) -> dict[str, Callable[..., Any]]:
+        def inputs() -> dict[str, Any]:
+            return {
+                each["name"]: interpreter.get_tensor(each["index"])
+                for each in interpreter.get_input_details()
+            }
+
+        def get_signature_runner(signature_key: str | None = None) -> Any:
+            runner = interpreter.get_signature_runner(signature_key)
+            key = signature_key or next(iter(interpreter.get_signature_list()))
+            self._describe(f"{name}/{key}", interpreter, threads, key)
+            return _StandIn(runner, {"__call__": self._runs(runner, f"{name}/{key}", lambda **fed: fed)})
+
+        calls = {
+            "invoke": self._runs(interpreter.invoke, name, inputs),
+            "allocate_tensors": self._timed(interpreter.allocate_tensors, name, "allocate"),
+            "get_signature_runner": get_signature_runner,
+        }
+        if self.level.includes(Level.MODERATE):
+            calls["set_tensor"] = self._timed(interpreter.set_tensor, name, "input_copy")
+            calls["get_tensor"] = self._timed(interpreter.get_tensor, name, "output_copy")
+        return calls
+
+    def _runs(self, call: Callable[..., Any], name: str, inputs: _Inputs | None = None) -> Callable[..., Any]:
+        timed = self._timed(call, name, "inference", first="first_run")
+        if not (inputs and self.level == Level.DETAILED):
+            return timed
+        calls = itertools.count(1)
+
+        def keeping(*arguments: Any, **keywords: Any) -> Any:
+            if next(calls) in _KEPT_CALLS:
+                # The call itself will complain of bad arguments, and in the runtime's own words.
+                with contextlib.suppress(TypeError, ValueError, AttributeError):
+                    self._keep(name, inputs(*arguments, **keywords))
+            return timed(*arguments, **keywords)
+
+        return keeping
+
+    def _keep(self, name: str, inputs: Mapping[str, Any]) -> None:
+        """Only while they leave most of the log's room to the timings."""
+        if (
+            self._log
+            and 3 * sum(getattr(values, "nbytes", 0) for values in inputs.values()) < self._log.room_bytes
+        ):
+            self._write({"series": name, "inputs": {key: packed(values) for key, values in inputs.items()}})
+
+    def _timed(
+        self, call: Callable[..., Any], name: str, phase: str, first: str | None = None
+    ) -> Callable[..., Any]:
+        times = self._series(name, phase)
+        append, note = times.append, self._series(name, first or phase).append
+
+        def timed(*arguments: Any, **keywords: Any) -> Any:
+            nonlocal note
+            start = perf_counter_ns()
+            answer = call(*arguments, **keywords)
+            end = perf_counter_ns()
+            note(end - start)
+            note = append
+            if end >= self._due_ns or len(times) >= _BATCH:
+                self.flush()
+            return answer
+
+        return timed
+
+    def _forget_the_parents(self) -> None:
+        self._lock = threading.RLock()
+        for times in self._times.values():
+            times.clear()
+
+
+class _Span:
+    __slots__ = "_recorder", "_start", "_times"
+
+    def __init__(self, recorder: Recorder, times: deque[int]) -> None:
+        self._recorder, self._times = recorder, times
+
+    def __enter__(self) -> None:
+        self._start = perf_counter_ns()
+
+    def __exit__(self, error: object, *details: object) -> None:
+        end = perf_counter_ns()
+        if error is None:
+            self._times.append(end - self._start)
+            if end >= self._recorder._due_ns or len(self._times) >= _BATCH:
+                self._recorder.flush()
+
+
+class _StandIn:
+    """Has the timed calls itself, and passes all else to its target."""
+
+    def __init__(self, target: Any, calls: Mapping[str, Callable[..., Any]]) -> None:
+        vars(self).update(calls, __wrapped__=target)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self)["__wrapped__"], name)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return vars(self)["__call__"](*arguments, **keywords)
+
+
+def _after_fork() -> None:
+    for recorder in _OPEN:
+        recorder._forget_the_parents()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

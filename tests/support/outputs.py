@@ -1,0 +1,97 @@
+"""Invented output, in the layouts of other tools."""
+
+# ruff: noqa: E501
+
+COLUMNS = (
+    "\t             [node type]\t  [first]\t [avg ms]\t     [%]\t  [cdf%]\t  [mem KB]\t[times called]\t[Name]"
+)
+BENCHMARK_MODEL = f"""INFO: STARTING!
+INFO: Graph: [/data/local/tmp/net.tflite]
+INFO: #threads used for CPU inference: [2]
+INFO: Initialized session in 12.5ms.
+INFO: count=40 first=9000 curr=4100 min=4000 max=9000 avg=4200.5 std=310 p5=4010 median=4100 p95=4900
+
+INFO: count=250 first=4100 curr=4050 min=3900 max=5200 avg=4.1e+03 std=120 p5=3950 median=4080 p95=4400
+
+INFO: Inference timings in us: Init: 12500, First inference: 9000, Warmup (avg): 4200.5, Inference (avg): 4100
+INFO: Profiling Info for Benchmark Initialization:
+============================== Run Order ==============================
+{COLUMNS}
+\t ModifyGraphWithDelegate\t   11.000\t   11.000\t100.000%\t100.000%\t  2048.000\t        1\tModifyGraphWithDelegate/0
+
+Number of nodes executed: 1
+INFO: Operator-wise Profiling Info for Regular Benchmark Runs:
+============================== Run Order ==============================
+{COLUMNS}
+\tConvolution (NHWC, F32) IGEMM\t    1.600\t    1.500\t 75.000%\t 75.000%\t     0.000\t        2\tDelegate/Convolution (NHWC, F32) IGEMM:0
+\t                 SOFTMAX\t    1.100\t    1.000\t 25.000%\t100.000%\t     0.000\t        1\t[=scores, other]:7
+
+============================== Top by Computation Time ==============================
+{COLUMNS}
+\t                 SOFTMAX\t    1.100\t    1.000\t 25.000%\t 25.000%\t     0.000\t        1\t[=scores, other]:7
+
+Number of nodes executed: 2
+Timings (microseconds): count=250 first=4000 curr=4000 min=3800 max=5100 avg=4000 std=110
+"""
+OPERATOR_CSV = """Operator-wise Profiling Info for Regular Benchmark Runs:
+============================== Run Order ==============================
+node type,first,avg_ms,%,cdf%,mem KB,times called,name
+Convolution (NHWC, F32) IGEMM,1.6,1.5,75.0%,75.0%,0,2,Delegate/Convolution (NHWC, F32) IGEMM:0
+SOFTMAX,1.1,1.0,25.0%,100.0%,0,1,[=scores, other]:7
+
+============================== Top by Computation Time ==============================
+"""
+SNPE_BENCH = """SNPE SDK version:,2.9.0
+
+Configuration used:
+Model:Name,net
+
+Device Info:
+ro.product.model,Board 7
+
+,, ,CPU_timing(3 runs), , , ,DSP_timing(3 runs), , ,
+,, ,avg (us),max (us),min (us),runtime,avg (us),max (us),min (us),runtime
+,,Init,900,950,850,CPU,250100,260000,240000,CPU
+,,Total Inference Time,30500.5,31000,30000,CPU,4120,4300,4000,CPU
+,,Accelerator, , , , ,3500,3600,3400,DSP
+,,layer_000 (Name:input Type:data),0,0,0,CPU,0,0,0,DSP
+,,layer_001 (Name:conv 1 Type:convolutional),30000,30500,29500,CPU,150200,150900,150000,DSP
+
+,, ,CPU_mem(3 runs), , ,
+,, ,avg (kB),max (kB),min (kB),runtime
+,,pss,9000,9100,8900,CPU
+"""
+DIAGVIEW_TEXT = """Log File Created: Fri Dec 25 10:00:00 2026
+Time Scale: 1e-06
+
+Dnn Runtime Load/Deserialize/Create/De-Init Statistics:
+--------------------------------------------------
+Load: 400 us
+Init: 250100 us
+De-Init: 900 us
+
+Average SNPE Statistics:
+------------------------------
+Total Inference Time: 4120 us
+Forward Propogate Time: 4010 us
+
+Layer Times:
+---------------
+0: 0 NONE : DSP
+1: 150200 cycles : DSP
+2: 90 us : CPU
+"""
+DIAGVIEW_CSV = """Msg Timestamp,Message,Layer Id,Time,RuntimeGraph Name
+1000,INIT,-1,250100,us,
+2000,AVG_TOTAL_INFERENCE_TIME,-1,4120,us,graph_a
+2000,TOTAL_INFERENCE_TIME,-1,4300,us,graph_a
+2000,FORWARD_PROPAGATE_LAYER,0,150000,DSP,graph_a
+2000,FORWARD_PROPAGATE_LAYER,1,80,CPU,graph_a
+3000,TOTAL_INFERENCE_TIME,-1,3940,us,graph_a
+3000,FORWARD_PROPAGATE_LAYER,0,150400,DSP,graph_a
+3000,FORWARD_PROPAGATE_LAYER,1,100,CPU,graph_a
+"""
+DIAGVIEW_CSV_2 = """Msg Timestamp,Message,Time,Unit of Measurement,Layer Id,Layer Name,Runtime
+2000,AVG_TOTAL_INFERENCE_TIME,4120,US,-1,,
+2000,AVG_FORWARD_PROPAGATE_LAYER,150200,CYCLES,0,conv,DSP
+"""
