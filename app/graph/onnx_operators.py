@@ -8,7 +8,7 @@ import onnx
 from app.graph import onnx_file
 from app.graph.operators import OperatorFacts, denormals
 
-_REWRITTEN = re.compile(r"^fused |(/\w+Fusion/|_quant|_nchwc|_bn_nchwc|_mul_nchwc)(_token_\d+)?$")
+_REWRITTEN = re.compile(r"^fused |(/\w+Fusion/?|_quant|_nchwc|_bn_nchwc|_mul_nchwc)(_token_\d+)?$")
 _MOST_FUSED = 3
 
 

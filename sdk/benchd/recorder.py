@@ -8,7 +8,8 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from time import perf_counter_ns
 from typing import Any, Self, TypeVar, cast
 
@@ -44,6 +45,11 @@ class Recorder:
         self._times: dict[tuple[str, str], deque[int]] = {}
         self._lock = threading.RLock()
         self._due_ns = 0
+        self._calls: dict[str, Iterator[int]] = {}
+        """Of each model's name, however often it is wrapped."""
+        self._described: set[str] = set()
+        self._begun: set[int] = set()
+        """The series that have had their first call."""
         if self._log:
             _OPEN.add(self)
             atexit.register(self.close)
@@ -62,20 +68,30 @@ class Recorder:
         if not self._log:
             return model
         target: Any = model
+        name, threads = str(name), threads if threads and threads > 0 else None
+        if any(test(target) for test in (iscoroutinefunction, isgeneratorfunction, isasyncgenfunction)):
+            raise BenchdError(
+                "its call returns before its work is done; put a `span` around the `await` or the loop"
+            )
         if hasattr(target, "invoke"):
             self._describe(name, target, threads)
             return cast(Model, _StandIn(target, self._interpreter_calls(target, name, threads)))
         if hasattr(target, "get_providers"):
             self._describe(name, target, threads or target.get_session_options().intra_op_num_threads or None)
             run = self._runs(target.run, name, lambda output_names, input_feed, run_options=None: input_feed)
-            return cast(Model, _StandIn(target, {"run": run}))
+            return cast(
+                Model,
+                _StandIn(
+                    target, {"run": run, "run_with_iobinding": self._runs(target.run_with_iobinding, name)}
+                ),
+            )
         if callable(target):
-            return cast(Model, self._runs(target, name))
+            return cast(Model, _StandIn(target, {"__call__": self._runs(target, name)}))
         raise BenchdError(f"cannot wrap a {type(model).__name__}; time its calls with `span`")
 
     def span(self, name: str) -> contextlib.AbstractContextManager[None]:
         """Times a `with` block. One that raises is not recorded."""
-        return _Span(self, self._series(name, "span")) if self._log else _NOTHING
+        return _Span(self, self._series(str(name), "span")) if self._log else _NOTHING
 
     def flush(self) -> None:
         """It happens by itself after the first call in each second, and at exit."""
@@ -107,6 +123,9 @@ class Recorder:
         return times
 
     def _describe(self, name: str, model: Any, threads: int | None, signature: str | None = None) -> None:
+        if name in self._described or len(self._described) >= MAX_SERIES:
+            return
+        self._described.add(name)
         package = type(model).__module__.partition(".")[0]
         runtime = {
             "name": _RUNTIMES.get(package, package),
@@ -141,9 +160,9 @@ class Recorder:
 
     def _runs(self, call: Callable[..., Any], name: str, inputs: _Inputs | None = None) -> Callable[..., Any]:
         timed = self._timed(call, name, "inference", first="first_run")
-        if not (inputs and self.level == Level.DETAILED):
+        if not (inputs and self.level == Level.DETAILED and name in self._described):
             return timed
-        calls = itertools.count(1)
+        calls = self._calls.setdefault(name, itertools.count(1))
 
         def keeping(*arguments: Any, **keywords: Any) -> Any:
             if next(calls) in _KEPT_CALLS:
@@ -166,7 +185,13 @@ class Recorder:
         self, call: Callable[..., Any], name: str, phase: str, first: str | None = None
     ) -> Callable[..., Any]:
         times = self._series(name, phase)
-        append, note = times.append, self._series(name, first or phase).append
+        append, firsts = times.append, self._series(name, first or phase)
+
+        def note_first(time_ns: int) -> None:
+            (times if id(times) in self._begun else firsts).append(time_ns)
+            self._begun.add(id(times))
+
+        note: Callable[[int], None] = note_first
 
         def timed(*arguments: Any, **keywords: Any) -> Any:
             nonlocal note
@@ -185,6 +210,12 @@ class Recorder:
         self._lock = threading.RLock()
         for times in self._times.values():
             times.clear()
+        if "multiprocessing" in sys.modules:  # Its children end without `atexit`.
+            from multiprocessing import util
+
+            util.register_after_fork(
+                self, lambda recorder: util.Finalize(None, recorder.close, exitpriority=0)
+            )
 
 
 class _Span:
@@ -211,7 +242,7 @@ class _StandIn:
         vars(self).update(calls, __wrapped__=target)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self)["__wrapped__"], name)
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return vars(self)["__call__"](*arguments, **keywords)

@@ -3,10 +3,10 @@
 import base64
 import io
 import json
+import logging
 import os
 import platform
 import uuid
-import warnings
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -59,9 +59,7 @@ class LogWriter:
             self._file.write(line)
         except OSError as error:
             self.close()
-            warnings.warn(
-                f"benchd stops recording to {self._file.name}: {error}", RuntimeWarning, stacklevel=1
-            )
+            logging.getLogger("benchd").warning("stops recording to %s: %s", self._file.name, error)
 
     def _line(self, record: Mapping[str, Any]) -> bytes:
         """It begins with a line end too, so that what a crash left half written cannot swallow it."""

@@ -3,7 +3,9 @@ import pytest
 from app.analysis.budgets import check_budgets
 from benchd import Budgets, LatencyResult
 
-RESULT = LatencyResult.model_construct(p50_ms=2.0, throughput_items_per_s=500.0, delegation=None)
+RESULT = LatencyResult.model_construct(
+    software=False, p50_ms=2.0, throughput_items_per_s=500.0, delegation=None
+)
 
 
 @pytest.mark.parametrize(

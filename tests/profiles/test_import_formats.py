@@ -52,6 +52,23 @@ def test_old_builds_single_runs_and_several_runs_in_one_log():
     assert [run.label for run in read(outputs.BENCHMARK_MODEL * 2)[0]] == ["net.tflite", "net.tflite (2)"]
 
 
+def test_a_delegate_names_the_device_and_hexagons_rows_are_cycles():
+    log = outputs.BENCHMARK_MODEL.replace("INFO: Initialized", "Applied Hexagon delegate.\nInitialized")
+    (run,), profiles = read(
+        log.replace("Convolution (NHWC, F32) IGEMM", "Supernode_8x8").replace(" 1.500", "900.000")
+    )
+    assert (run.device, layers(profiles[0])) == ("DSP", [(None, 1_800_000, "cycles"), (7, 1000, "us")])
+    assert read(log.replace("Hexagon", "STABLE"))[0][0].device == "STABLE delegate"
+
+
+def test_a_later_signature_and_no_warm_up():
+    empty = f"Regular Benchmark Runs:\n{outputs.COLUMNS}\n=====\nSubgraph (index: 1, name: b) profile:\n"
+    (run,), profiles = read(
+        re.sub("count=40.*", "count=0", outputs.BENCHMARK_MODEL.replace("Regular Benchmark Runs:\n", empty))
+    )
+    assert (run.warmup, run.first_call_ms, len(profiles[0].operators)) == (0, None, 2)
+
+
 def test_snpe_bench_has_a_run_for_each_group_and_a_dsps_layers_in_cycles():
     (cpu, dsp), profiles = read(outputs.SNPE_BENCH)
     assert (cpu.device, cpu.mean_ms, dsp.device, dsp.load_ms) == ("CPU", 30.5005, "DSP", 250.1)
@@ -101,9 +118,12 @@ def prefixed(prefix):
 SAVINGS = {
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "blank rows": lambda text: text.replace("\n", "\n\n \n"),
-    "prompt": lambda text: f"Results, day 2\n[me@lab ~]$ ./run --all\n{text}",
+    "prompt": lambda text: f"Results, day 2\n[me@lab ~]$ ./run --all\n{text}\n[me@lab ~]$ ",
     "logcat": prefixed("12-25 10:00:00.123  4321  4321 I tflite  : "),
     "brief logcat": prefixed("I/tflite  ( 4321): "),
+    "studio": prefixed("2026-12-25 10:00:00.123 4321-4321/org.example I/tflite: "),
+    "jenkins": prefixed("[2026-12-25T10:00:00.123Z] "),
+    "gh": prefixed("bench\tRun it\t2026-12-25T10:00:00.1234567Z "),
     "ci": prefixed("2026-12-25T10:00:00.1234567Z \x1b[0m"),
 }
 SHEETS = [outputs.OPERATOR_CSV, outputs.SNPE_BENCH, outputs.DIAGVIEW_CSV, "run,iteration_ms\n0,1.5\n1,2.25\n"]
@@ -139,9 +159,12 @@ def test_a_file_reads_the_same_however_it_was_saved(text):
         ('{"iteration_ms": [NaN]}', "finite"),
         ('{"iteration_ms": []}', "at least 1"),
         ("1.5\n2.5\n", "no format that benchd knows"),
+        (PLAIN + "\n" + PLAIN, "several JSON documents"),
+        ('iteration_ms\n"1,234"\n987', "thousands separator"),
+        (outputs.SNPE_BENCH.replace("max (us)", "most"), "header"),
         ('{"benchd_log": 99, "session": "a"}', "later benchd"),
     ],
-    ids=range(19),
+    ids=range(22),
 )
 def test_what_cannot_be_trusted_is_refused_with_the_cause(content, said):
     with pytest.raises(InvalidError, match=said):
@@ -194,5 +217,9 @@ def test_a_real_onnx_runtime_profile_leaves_out_its_first_run_and_counts_a_branc
 )
 def test_public_files_give_their_stated_means(name, mean_ms):
     text = (CORPUS / "imports" / name).read_text()
-    for saved in [str, *SAVINGS.values(), *[through_a_spreadsheet] * name.endswith(".csv")]:
+    for saved in [
+        str,
+        *SAVINGS.values(),
+        *[through_a_spreadsheet, lambda text: text.replace(",", "\t")] * name.endswith(".csv"),
+    ]:
         assert read(saved(text))[0][0].mean_ms == mean_ms

@@ -1,3 +1,5 @@
+import asyncio
+import copy
 import csv
 import json
 import re
@@ -104,10 +106,11 @@ def test_no_call_of_any_thread_is_lost_and_memory_stays_bounded(log):
     assert peak < 2 * 2**20
 
 
-def test_a_full_log_stops_the_recording_and_not_the_application(log):
-    with pytest.warns(RuntimeWarning, match="max_bytes"), benchd.Recorder(log, max_bytes=40_000) as recorder:
+def test_a_full_log_stops_the_recording_and_not_the_application(log, caplog):
+    with benchd.Recorder(log, max_bytes=40_000) as recorder:
         assert sum(map(recorder.wrap(abs), [1] * 50_000)) == 50_000
     assert (log.stat().st_size < 40_100, warned(log)) == (True, ["log_full"])
+    assert "max_bytes" in caplog.text
 
 
 def test_the_log_survives_a_crash_and_takes_the_next_start(log):
@@ -117,6 +120,27 @@ def test_the_log_survives_a_crash_and_takes_the_next_start(log):
         file.write(b'{"series":"model","phase":"inference","ns":[12,')
     assert python(app + "os.fork(); print(*sys.modules)", log).stdout.split().count("app") == 0
     assert ([run.iterations for run in runs(log).values()], warned(log)) == ([4096, 4999], ["damaged_log"])
+
+
+def test_a_pools_workers_write_their_calls_when_they_end(log):
+    app = """import benchd, multiprocessing, sys
+timed = benchd.Recorder(sys.argv[1]).wrap(abs)
+def work(x): return timed(x)
+pool = multiprocessing.get_context("fork").Pool(2)
+pool.map(work, range(200)), pool.close(), pool.join()"""
+    assert python(app, log).returncode == 0
+    assert sum(run.iterations + run.warmup for run in runs(log).values()) == 200
+
+
+def test_a_name_that_is_wrapped_for_each_frame_has_one_first_call_and_few_inputs(log):
+    with benchd.Recorder(log, "detailed") as recorder:
+        interpreter = copy.copy(recorder.wrap(Interpreter(model_content=models.add()), log))
+        for _ in range(20):
+            interpreter.get_signature_runner()(x=np.ones((1, 8), np.float32))
+        with pytest.raises(benchd.BenchdError, match="`span`"):
+            recorder.wrap(asyncio.sleep)
+    (run,) = imports.read(log.read_bytes()).runs
+    assert (run.figures["iterations"], len(run.kept_inputs)) == (19, 2)
 
 
 def test_the_example_in_the_docs_goes_from_recording_to_a_table_of_operators(new_server):

@@ -78,9 +78,12 @@ def _read(lines: Sequence[str]) -> Reading:
     document, broken = None, None
     if not recorder_log.recognises(lines) and (start := _JSON_START.search(text)):
         try:
-            document = json.JSONDecoder().raw_decode(text, start.start())[0]
+            document, end = json.JSONDecoder().raw_decode(text, start.start())
         except (ValueError, RecursionError) as error:
             broken = getattr(error, "msg", "it nests too deeply, or a number is too long")
+        else:
+            if _JSON_START.search(text, end) and any(recognises(document) for recognises, _ in JSON_READERS):
+                raise refusal("the file holds several JSON documents; import each on its own")
     for readers, content in ((JSON_READERS, document), (TEXT_READERS, lines)):
         for recognises, reader in readers:
             if recognises(content):

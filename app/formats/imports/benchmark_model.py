@@ -9,7 +9,7 @@ from app.formats.imports.reading import Reading, Run, cut_off, refusal
 from app.formats.imports.text import Sheet, number
 from benchd.fields import quote
 from benchd.jobs import base_name
-from benchd.profile import Level, OperatorTime, PhaseTime, Profile
+from benchd.profile import Level, OperatorTime, PhaseTime, Profile, Unit
 
 _NUMBER = r"(\d[\d.]*(?:e[+-]?\d+)?)"
 _HEADER = re.compile(r"\W*node type\b", re.IGNORECASE)
@@ -26,7 +26,6 @@ _DEVICES = {
     "hexagon": "DSP",
     "nnapi": "NNAPI",
     "coreml": "CoreML",
-    "external": "external delegate",
 }
 _WHOLE_TABLE_PCT = 99.5
 
@@ -56,6 +55,8 @@ def _find(pattern: str, text: str) -> str | None:
 def _statistics(line: str) -> dict[str, float]:
     """In microseconds. One run gives only `curr`, and equal runs add `(all same)`."""
     found = {key.lower(): number(value) for key, value in re.findall(rf"(\w+)={_NUMBER}", line)}
+    if not found["count"]:
+        return found
     if "curr" in found and (found["count"] == 1 or "all same" in line):
         return dict.fromkeys(("first", "min", "max", "avg", "median"), found["curr"]) | {
             "count": found["count"]
@@ -65,24 +66,40 @@ def _statistics(line: str) -> dict[str, float]:
     return found
 
 
+def _device(text: str) -> str | None:
+    applied = re.findall(
+        r"applied (\w+) delegate(?:\.|, and the model graph will be (?:complet|partial))", text, re.IGNORECASE
+    )
+    return next(
+        (_DEVICES.get(name.lower(), f"{name} delegate") for name in applied if not name.endswith("NNPACK")),
+        None,
+    )
+
+
+def _in_their_units(operators: list[OperatorTime], run_us: float, text: str) -> list[OperatorTime]:
+    """Hexagon's profiler puts cycles in the column of milliseconds, where they outgrow the whole run."""
+    if "hexagon" not in text.lower() or sum(each.mean for each in operators) <= 1.5 * run_us:
+        return operators
+    on_cpu = re.compile("[A-Z0-9_]+|TfLite.*")
+    return [
+        each
+        if on_cpu.fullmatch(each.type or "")
+        else each.model_copy(update={"unit": Unit.CYCLES, "device": "DSP", "index": None})
+        for each in operators
+    ]
+
+
 def _run(lines: Sequence[str]) -> Run:
     text = "\n".join(lines)
     graph, threads = (
         _find(r"^Graph: \[(.+)\]", text),
         _find(r"^(?:Num threads|#threads used for CPU inference): \[(\d{1,4})\]", text),
     )
-    delegate = _find(
-        rf"\b({'|'.join(_DEVICES)}) delegate, and the model graph will be (?:complet|partial)", text
-    )
     figures: dict[str, Any] = {
         "label": graph and base_name(graph),
         "threads": threads,
         "signature": _find(r"^Signature to run: \[(.+)\]", text),
-        "device": _DEVICES[delegate.lower()]
-        if delegate
-        else "CPU"
-        if graph and "STARTING!" in text.upper()
-        else None,
+        "device": _device(text) or ("CPU" if graph and "STARTING!" in text.upper() else None),
     }
     passes = [_statistics(line) for line in lines if re.match(r"count=\d", line, re.IGNORECASE)]
     tables = _operators(lines)
@@ -90,13 +107,13 @@ def _run(lines: Sequence[str]) -> Run:
         raise refusal(
             "the log holds several benchmarks without their STARTING! lines; import each on its own"
         )
-    if len(passes) == 2 and not _find(r"^(Benchmarking failed)", text):
+    if len(passes) == 2 and "avg" in passes[1] and not _find(r"^(Benchmarking failed)", text):
         warmup, measured = passes
         figures |= {field: measured[key] / 1000 for key, field in _FIGURES.items() if key in measured}
         figures |= {
             "iterations": int(measured["count"]),
             "warmup": int(warmup["count"]),
-            "first_call_ms": warmup["first"] / 1000,
+            "first_call_ms": warmup["first"] / 1000 if "first" in warmup else None,
         }
     elif mean_us := _find(
         rf"inference timings in us:.*(?:Inference \(avg\)|Inference|no stats): {_NUMBER}$", text
@@ -122,7 +139,7 @@ def _run(lines: Sequence[str]) -> Run:
         phases=[
             PhaseTime(name=name, time_ms=time_ms) for name, time_ms in known.items() if time_ms is not None
         ],
-        operators=tables,
+        operators=_in_their_units(tables, 1000 * figures.get("mean_ms", 0), text),
         inference_us=figures["mean_ms"] * 1000 if "mean_ms" in figures else None,
     )
     return Run(figures, profile=profile)
@@ -135,15 +152,21 @@ def _operators(lines: Sequence[str]) -> list[OperatorTime]:
     regular = next((at for at in titled if "regular benchmark runs" in lowered[at]), None)
     if regular is None and titled:
         raise cut_off("the operator profile")
-    operators = _table(lines[regular or 0 :], required=regular is not None)
-    inner = next(
-        (at for at in range(regular or 0, len(lines)) if lowered[at].startswith("delegate internal")), None
+    inner = next((at for at, line in enumerate(lowered) if line.startswith("delegate internal")), len(lines))
+    graphs = (
+        at
+        for at in range(regular or 0, inner)
+        if lowered[at].startswith("subgraph (index") and lowered[at].endswith(":")
     )
-    if inner is None:
+    # The main graph's table is empty when a later signature ran.
+    tables = (_table(lines[start:], required=regular is not None) for start in (regular or 0, *graphs))
+    operators = next(filter(None, tables), [])
+    if inner == len(lines):
         return operators
-    return [each for each in operators if "delegate" not in (each.type or "").lower()] + _table(
-        lines[inner:], required=True
-    )
+    outside = [
+        each for each in operators if not re.search("(?<!flex)delegate", each.type or "", re.IGNORECASE)
+    ]
+    return outside + _table(lines[inner:], required=True)
 
 
 def _table(lines: Sequence[str], required: bool) -> list[OperatorTime]:
@@ -152,11 +175,13 @@ def _table(lines: Sequence[str], required: bool) -> list[OperatorTime]:
         if required:
             raise cut_off("the operator profile")
         return []
-    columns, operators, total_pct, last_pct = lines[header].lower(), [], 0.0, 0.0
+    columns, operators, total_pct, last_pct = lines[header].lower(), list[OperatorTime](), 0.0, 0.0
     sheet = None if "[" in columns else Sheet.of(columns)
     leading = 3 if "start" in columns else 2
     for line in lines[header + 1 :]:
         if "=====" in line or _HEADER.match(line):
+            if not operators:
+                return []
             break
         cells, joint = (sheet.cells(line), ", ") if sheet else (line.split(), " ")
         # A type may hold commas and spaces, so the cells are counted from the two percentages.

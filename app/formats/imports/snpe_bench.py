@@ -36,7 +36,7 @@ def read(lines: Sequence[str]) -> Reading:
         raise refusal(
             "snpe_bench's file has no table of timings, so the run failed or the file is cut off; run it again"
         )
-    sheet = Sheet.of(lines[headers[0]])
+    sheet = Sheet.of(" ".join(lines[headers[0] : headers[0] + 2]))
     rows = [sheet.cells(line) for line in lines]
     settings = {row[0].lower().rstrip(":"): row[1] for row in rows[: headers[0]] if len(row) > 1}
     groups: dict[str, _Group] = {}
@@ -67,7 +67,9 @@ def _read_table(rows: Sequence[list[str]], groups: dict[str, _Group]) -> None:
     # Columns count from the right of the label, as empty cells before it do not survive every editor.
     header = [cell for cell in folded(rows[1]) if cell]
     starts = [at for at, cell in enumerate(header) if cell.startswith("avg")]
-    if len(starts) != len(found):
+    if len(starts) != len(found) or any(
+        sum(cell.startswith(name) for cell in header) != len(found) for name in _COLUMNS
+    ):
         raise cut_off("the header of snpe_bench's table")
     for (_, match), start, stop in zip(found, starts, [*starts[1:], len(header)], strict=True):
         if match[2].lower() != "timing":
@@ -82,7 +84,7 @@ def _read_table(rows: Sequence[list[str]], groups: dict[str, _Group]) -> None:
             }
             if values and not re.search(r"\d", " ".join(values.values())):
                 continue
-            if values and len(values) < stop - start:
+            if values and (len(values) < stop - start or not values.keys() >= set(_COLUMNS)):
                 raise cut_off(f"the row {quote(label)}")
             if values:
                 group.rows[label] = {name: whole_number(values[name]) for name in _COLUMNS}

@@ -12,12 +12,12 @@ from benchd.fields import quote
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PREFIX = re.compile(
     r"""
-    (?:\d{4}-\d\d-\d\dT[\d:.]+Z\ )?                                        # a CI log's time
+    (?:(?:[^\t]{1,200}\t){0,2}\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]?\ )?  # a CI log's time
     (?:\ {0,8}(?:(?:\d{4}-)?\d\d-\d\d\ [\d:.]+:?\ +)?
-       (?:(?:\d+[ -]+\d+\ +)?[VDIWEF]\ [\w.-]{1,40}\ *:\ ?                # logcat
-         |\d+-\d+\ +\S{1,40}\ +\S{1,80}\ +[VDIWEF]\ \ ?                   # Android Studio
-         |[VDIWEF]/[\w.-]{1,40}\ *(?:\(\ *\d+\))?:\ ?                     # logcat's brief and time formats
-         |[IWEF](?:\d{4}\ [\d:.]+\ +\d+)?\ \S{1,200}:\d+\]\ ?))?          # TensorFlow's logger
+       (?:(?:\d+[ -]+\d+\ +)?[VDIWEF]\ [\w.-]{1,40}\ *:\ ?  # logcat
+         |\d+-\d+\ +\S{1,40}\ +\S{1,80}\ +[VDIWEF]\ \ ?  # Android Studio
+         |(?:\d+-\d+/\S{1,200}\ )?[VDIWEF]/[\w.-]{1,40}\ *(?:\(\ *\d+\))?:\ ?  # logcat's brief and time formats
+         |[IWEF](?:\d{4}\ [\d:.]+\ +\d+)?\ \S{1,200}:\d+\]\ ?))?  # TensorFlow's logger
     (?:(?:INFO|WARN|WARNING|VERBOSE):\ ?(?:\[\S{1,200}:\d+\]\ ?)?)?
     """,
     re.VERBOSE,

@@ -1,18 +1,20 @@
 """Plain timings, and the JSON of `litert-benchmark`."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from app.formats.imports.reading import Count, Reading, Run, Time, refusal
-from app.formats.imports.text import Sheet, folded, number
+from app.formats.imports.text import Sheet, folded, number, whole_number
 from benchd import Notice
 from benchd.fields import Label, Spec
 from benchd.jobs import base_name
 from benchd.profile import Level, PhaseTime, Profile
 
 _COLUMN = "iteration_ms"
+_PROMPT = re.compile(r"[$#>]$|^```")
 _COARSE_MS = 0.5
 """Below this, two decimals are off by up to 1%."""
 
@@ -50,7 +52,15 @@ def read_column(lines: Sequence[str]) -> Reading:
     start = next(at for at, line in enumerate(lines) if _is_header(line))
     header = folded(Sheet.of(lines[start]).cells(lines[start]))
     sheet, runs = Sheet.of(lines[start]) if len(header) > 1 else Sheet(";"), dict[str, list[float]]()
-    for cells in map(sheet.cells, lines[start + 1 :]):
+    rows = [sheet.cells(line) for line in lines[start + 1 :] if not _PROMPT.search(line)]
+    commas = [cell for cells in rows for cell in cells if re.fullmatch(r"\d+,\d+", cell)]
+    if (
+        commas
+        and sheet.delimiter * (len(header) > 1) != ";"
+        and all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in commas)
+    ):
+        whole_number(commas[0])  # It refuses that, as nothing shows the comma to be a decimal one.
+    for cells in rows:
         if len(cells) > len(header):
             raise refusal(
                 f"a row has {len(cells)} cells under {len(header)} names; write decimals with a point"
