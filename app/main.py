@@ -7,6 +7,7 @@ from fastapi_offline import FastAPIOffline
 import benchd
 from app.api import (
     files,
+    history,
     imports,
     jobs,
     machines,
@@ -36,7 +37,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
     app.state.service = service
     app.state.gatekeeper = gatekeeper
     app.state.metrics = metrics.Metrics()
-    for resource in (jobs, imports, reports, samples, profiles, models, files, machines, metrics):
+    for resource in (jobs, imports, reports, samples, profiles, history, models, files, machines, metrics):
         app.include_router(
             resource.router, dependencies=[Depends(authorise)], responses=problems.documented(401, 403, 422)
         )

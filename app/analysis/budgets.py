@@ -1,9 +1,10 @@
 """Holds a result against its job's budgets."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from app.analysis.series import series_of
-from benchd import Budgets, ScenarioResult
+from app.analysis.series import headline_series
+from benchd import Budgets, CompareResult, ScenarioResult
 from benchd.reports import BudgetCheck, Result
 from benchd.scenario_result import ModelResult
 
@@ -32,8 +33,14 @@ def check_budgets(budgets: Budgets, result: Result | None) -> list[BudgetCheck]:
     ]
 
 
+def has_passed(result: Result | None, checks: Sequence[BudgetCheck]) -> bool | None:
+    if result is None or not all(check.met for check in checks):
+        return False
+    return result.verdict.passes if isinstance(result, CompareResult) else True
+
+
 def _figures(result: Result | None, name: str, budgets: Budgets) -> list[_Figure]:
-    series = series_of(result)
+    series = headline_series(result)
     if isinstance(result, ScenarioResult):
         if name == "throughput_requests_per_s":
             return [_Figure(result.throughput_requests_per_s)]

@@ -52,7 +52,7 @@ def overhead(inference_us: float, unattributed_us: float) -> list[Finding]:
     ]
 
 
-def _called(operator: OperatorTime) -> str:
+def called(operator: OperatorTime) -> str:
     index = None if operator.index is None else f"#{operator.index}"
     return " ".join(filter(None, (index, operator.type, operator.name and repr(short_name(operator.name)))))
 
@@ -77,7 +77,7 @@ def _heaviest(operators: Operators) -> Iterator[Finding]:
             yield _finding(
                 "heaviest",
                 top,
-                "; ".join(f"{_called(each)} takes {_cost([each])}" for each in top),
+                "; ".join(f"{called(each)} takes {_cost([each])}" for each in top),
                 "fewer channels, a smaller input, an earlier stride or quantisation, for these first",
             )
 
@@ -103,7 +103,7 @@ def _conversions(edges: Operators) -> Iterator[Finding]:
         yield _finding(
             "edge_conversion",
             edges,
-            f"{listing([_called(each) for each in edges])} convert the model's inputs or outputs, in {_cost(edges)}",
+            f"{listing([called(each) for each in edges])} convert the model's inputs or outputs, in {_cost(edges)}",
             "export the model with integer inputs and outputs of its inner type, and quantise while pre-processing",
         )
 
@@ -120,7 +120,7 @@ def _slow_for_their_work(operators: Operators) -> Iterator[Finding]:
                 yield _finding(
                     "slow_per_mac",
                     [each],
-                    f"{_called(each)} takes {cost_ns:.3g} ns a MAC, {cost_ns / usual_ns:.1f} times the median of the"
+                    f"{called(each)} takes {cost_ns:.3g} ns a MAC, {cost_ns / usual_ns:.1f} times the median of the"
                     f" {len(peers)} of its kind; that is {_cost([each])}",
                     "channel counts that are multiples of 8, no dilation, and a 1x1 or 3x3 kernel",
                 )
@@ -130,7 +130,7 @@ def _denormals(known: Sequence[tuple[OperatorTime, OperatorFacts]]) -> Iterator[
     if hit := [
         (each, fact) for each, fact in known if fact.denormal_weights > _MANY_DENORMALS * fact.weights
     ]:
-        counts = [f"{_called(each)} has {fact.denormal_weights:,} of {fact.weights:,}" for each, fact in hit]
+        counts = [f"{called(each)} has {fact.denormal_weights:,} of {fact.weights:,}" for each, fact in hit]
         operators = [each for each, _ in hit]
         yield _finding(
             "denormal_weights",

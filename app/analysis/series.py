@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from benchd import LatencyResult, ScenarioResult, SweepResult
+from benchd import CompareResult, LatencyResult, ScenarioResult, SweepResult
+from benchd.compare import SIDES
 from benchd.imports import ImportedRun, ImportResult
 from benchd.reports import Result
 from benchd.scenario_result import ModelResult
@@ -47,6 +48,13 @@ def series_of(result: Result | None) -> list[Series]:
         return [Series(model.graph, model, caveat) for model in result.models]
     if isinstance(result, SweepResult):
         return [_measured(run.label, run.result) for run in result.runs]
+    if isinstance(result, CompareResult):
+        return [_measured(side, getattr(result, side)) for side in SIDES]
     if isinstance(result, ImportResult):
         return [Series(run.label, run, "imported") for run in result.runs]
     return [_measured(None, result)]
+
+
+def headline_series(result: Result | None) -> list[Series]:
+    """Those that the job is about: of a comparison, only the candidate."""
+    return series_of(result.candidate if isinstance(result, CompareResult) else result)

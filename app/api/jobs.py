@@ -41,6 +41,14 @@ EXAMPLES: dict[str, dict[str, Any]] = {
             "sweep": {"model": ["mobilenet_float.tflite", "mobilenet_int8.tflite"], "threads": [1, 2]},
         },
     },
+    "compare": {
+        "summary": "Is the candidate slower?",
+        "value": {
+            "kind": "compare",
+            "baseline": {"model": "mobilenet_float.tflite"},
+            "candidate": {"model": "mobilenet_int8.tflite"},
+        },
+    },
     "scenario": {
         "summary": "Two models on one timetable",
         "value": {

@@ -17,7 +17,8 @@ from app.formats import profile_views, trace
 from app.formats.band_profile import write_profile
 from app.scheduling.ledger import REQUESTS, STEPS
 from app.service import Service
-from benchd import Report, ScenarioResult, SweepResult
+from benchd import CompareResult, Kind, Report, ScenarioResult, SweepResult
+from benchd.compare import SIDES
 from benchd.profile import Profile
 
 router = APIRouter(prefix="/reports", tags=["reports"], responses=documented(404, 409))
@@ -29,15 +30,23 @@ Run = Annotated[
 ]
 
 
+_LACKS = {
+    Kind.IMPORT: "its file gives none",
+    Kind.COMPARE: "only a comparison that finds a change takes them",
+}
+
+
 async def _profile(service: Service, report: Report, run: int | None) -> Profile:
     if isinstance(result := result_of(report), SweepResult) and run is None:
         run = result.best
+    if isinstance(result, CompareResult) and run is None:
+        run = SIDES.index("candidate")
     if profile := await service.store.reports.profile(report.id, run):
         return profile
     fix = (
         "set `profiling_level` to basic, moderate or detailed"
         if hasattr(report.job, "profiling_level")
-        else "its file gives none"
+        else _LACKS.get(report.kind)
     )
     raise ConflictError(
         "no_profile", f"the report has no profile{'' if run is None else f' for run {run}'}; {fix}"

@@ -72,7 +72,9 @@ async def get_report(
     if _matches(if_none_match, etag):
         response = Response(status_code=304)
     elif export := EXPORTS.get(format):
-        response = Response(export.write(snapshot.report), media_type=export.media_type)
+        response = Response(
+            await asyncio.to_thread(export.write, [snapshot.report]), media_type=export.media_type
+        )
     else:
         response = await as_json(service, snapshot.report, iterations)
     response.headers.update({"ETag": etag, "Cache-Control": "no-cache"})
@@ -84,5 +86,6 @@ async def get_gate(id: str, request: Request, service: TheService, wait: Wait = 
     """200 only when `passed` is true, so that `curl --fail` is a whole CI step."""
     report = (await awaited(request, service, id, wait)).report
     if not report.passed:
-        raise ConflictError("not_passed" if report.status.finished else "not_finished", report.reason())
+        code = "not_passed" if report.passed is False else "inconclusive" if report.result else "not_finished"
+        raise ConflictError(code, report.reason())
     return Gate(id=report.id, passed=True, reason=report.reason())

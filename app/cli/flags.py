@@ -1,14 +1,49 @@
-"""The flags that stand for nested fields of a job."""
+"""The flags that stand for a job's fields."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from benchd import InvalidJobError
+import typer
+
+from benchd import InvalidJobError, LatencyJob
 from benchd.fields import quote
-from benchd.parsing import read_pairs
+from benchd.parsing import overridden, read_pairs
 
 Words = Sequence[str] | None
+_NESTED = {"dim": "dimensions", "budget": "budgets", "tag": "tags"}
+
+
+def job_field(help: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Job fields (they override a job file)")
+
+
+Threads = Annotated[int | None, job_field("CPU threads. Default: 1.")]
+Device = Annotated[str | None, job_field("Default: CPU.")]
+Runtime = Annotated[str | None, job_field("Default: the one for the model's format.")]
+Signature = Annotated[str | None, job_field("Default: the model's main graph.")]
+Fill = Annotated[str | None, job_field("zeros, ones or random.")]
+Shape = Annotated[list[str] | None, job_field("An input's shape. Repeatable.", "INPUT=1,224,224,3")]
+Dimension = Annotated[list[str] | None, job_field("An ONNX dimension. Repeatable.", "NAME=128")]
+Value = Annotated[list[str] | None, job_field("One value throughout. Repeatable.", "INPUT=16000")]
+Input = Annotated[list[str] | None, job_field("A .npy, image or raw file. Repeatable.", "INPUT=FILE")]
+Budget = Annotated[list[str] | None, job_field("Such as p95_ms=12. Repeatable.", "NAME=LIMIT")]
+Name = Annotated[str | None, job_field("Default: the model's name.")]
+Tag = Annotated[list[str] | None, job_field("Repeatable.", "KEY=VALUE")]
+Pool = Annotated[list[str] | None, job_field("Repeat it for one job in each pool.")]
+Priority = Annotated[int | None, job_field("1 (first) to 5.")]
+
+
+def job_fields(given: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """From a command's parameters, for each pool. What was not given is left out."""
+    fields = {key: value for key, value in given.items() if key in LatencyJob.model_fields}
+    fields |= {field: read_pairs(f"--{flag}", given.get(flag) or []) for flag, field in _NESTED.items()}
+    fields |= {
+        "inputs": _inputs({flag: given.get(flag) for flag in ("shape", "value", "text", "range", "input")}),
+        "input_file": (path := given.get("input_file")) and local_file("--input-file", path),
+        "sweep": _sweep(given.get("sweep")),
+    }
+    return [overridden({}, fields | {"pool": pool}) for pool in given["pool"] or [None]]
 
 
 def _extents(text: str) -> list[str]:
@@ -22,7 +57,7 @@ def local_file(flag: str, text: str) -> str:
     return str(path.absolute())
 
 
-def inputs(flags: Mapping[str, Words]) -> dict[str, dict[str, Any]]:
+def _inputs(flags: Mapping[str, Words]) -> dict[str, dict[str, Any]]:
     """From the words of --shape, --value, --text, --range and --input."""
     specs: dict[str, dict[str, Any]] = {}
     for flag, words in flags.items():
@@ -34,7 +69,7 @@ def inputs(flags: Mapping[str, Words]) -> dict[str, dict[str, Any]]:
     return specs
 
 
-def sweep(words: Words) -> dict[str, Any]:
+def _sweep(words: Words) -> dict[str, Any]:
     lists: dict[str, Any] = {}
     for key, text in read_pairs("--sweep", words or []).items():
         values = [value.strip() for value in text.split(",")]

@@ -3,11 +3,10 @@ from typing import Annotated
 
 import typer
 
-from app.cli.connection import Server, Token, connect
+from app.cli.connection import Server, Token
 from app.cli.jobfiles import LocalJob
-from app.cli.outcome import exit_code
-from app.cli.report import AsJson, Format, show
-from app.cli.run import run_jobs
+from app.cli.report import AsJson, Format
+from app.cli.run import run_and_show
 from benchd import Kind, parse_job
 from benchd.jobs import MODEL_SUFFIXES
 from benchd.parsing import overridden, read_pairs
@@ -47,7 +46,4 @@ def import_files(
             overridden({"kind": Kind.IMPORT, "file": path.name, "models": list(map(str, models))}, fields)
         )
         local.append(LocalJob(job, dict(zip(job.refs(), [path, *models], strict=True))))
-    with connect(server, token, runs_jobs=bool(models)) as client:
-        reports = run_jobs(client, [job.uploaded(client) for job in local])
-        show(client, reports, "json" if json else format)
-    raise typer.Exit(exit_code(reports))
+    run_and_show(local, server, token, "json" if json else format, runs_jobs=bool(models))

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from app.cli.outcome import complain
-from benchd import Client, InvalidJobError, Job, Kind, ScenarioJob, parse_job
+from benchd import Client, CompareJob, InvalidJobError, Job, Kind, ScenarioJob, parse_job
+from benchd.compare import SIDES
 from benchd.documents import read_json
 from benchd.fields import quote
 from benchd.jobs import HASH_PREFIX, Ref
@@ -43,7 +44,9 @@ class LocalJob:
                     f"{ref.field}: {quote(ref.text)} is not here, so the server's upload of that name is used"
                 )
         main = job.refs()[0]
-        name = job.name or (main.name if main in hashes and job.kind == Kind.LATENCY else None)
+        name = job.name or (
+            main.name if main in hashes and job.kind in (Kind.LATENCY, Kind.COMPARE) else None
+        )
         return job.pinned(hashes).model_copy(update={"name": name})
 
 
@@ -62,13 +65,12 @@ def _weights(client: Client, model: Path, names: Sequence[str]) -> dict[str, str
 
 def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJob]:
     """One job for each job file. Without one, or where it names no model, one for each model."""
-    flags = overridden({}, flags)  # Without those that were not given.
     documents = {path: document for path in arguments if (document := _job_document(path)) is not None}
     others = [path for path in arguments if path not in documents]
-    jobs = [] if documents else _jobs(dict(flags), others, Path())
+    jobs = [] if documents else local_jobs(dict(flags), others, Path())
     for path, document in documents.items():
         try:
-            jobs += _jobs(overridden(document, _as_fields(flags, kind_of(document))), others, path.parent)
+            jobs += local_jobs(overridden(document, as_fields(flags, document)), others, path.parent)
         except InvalidJobError as error:
             raise InvalidJobError(f"{path}: {error}") from None
     used = {path for job in jobs for path in job.files.values()}
@@ -87,7 +89,14 @@ def _job_document(path: Path) -> dict[str, Any] | None:
     )
 
 
-def _as_fields(flags: Mapping[str, Any], kind: Kind) -> Mapping[str, Any]:
+def as_fields(flags: Mapping[str, Any], document: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The flags, where this kind of job has them. A baseline from a report keeps its own settings."""
+    if (kind := kind_of(document)) == Kind.COMPARE:
+        shared = {key: value for key, value in flags.items() if key not in CompareJob.model_fields}
+        sides = [side for side in SIDES if isinstance(document.get(side), dict) and "model" in document[side]]
+        return {key: value for key, value in flags.items() if key not in shared} | dict.fromkeys(
+            sides, shared
+        )
     if kind != Kind.SCENARIO:
         return flags
     fields = {"num_threads" if key == "threads" else key: value for key, value in flags.items()}
@@ -96,7 +105,7 @@ def _as_fields(flags: Mapping[str, Any], kind: Kind) -> Mapping[str, Any]:
     return fields
 
 
-def _jobs(document: dict[str, Any], given: Sequence[Path], folder: Path) -> list[LocalJob]:
+def local_jobs(document: dict[str, Any], given: Sequence[Path], folder: Path) -> list[LocalJob]:
     if not (lacks_a_model(document) and given):
         job = parse_job(document)
         found = _find_all(job.refs(), given, folder)
@@ -107,7 +116,7 @@ def _jobs(document: dict[str, Any], given: Sequence[Path], folder: Path) -> list
     if not (models := [path for path in given if path not in inputs.values()]):
         raise InvalidJobError("model: is required; name it in the job, or give it as an argument")
     if kind_of(document) == Kind.SWEEP and len(models) > 1:  # One table for them all.
-        return _jobs(overridden(document, {"sweep": {"model": list(map(str, models))}}), given, folder)
+        return local_jobs(overridden(document, {"sweep": {"model": list(map(str, models))}}), given, folder)
     jobs = {model: parse_job({**document, "model": model.name}) for model in models}
     return [LocalJob(job, {job.refs()[0]: model, **inputs}) for model, job in jobs.items()]
 

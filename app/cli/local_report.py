@@ -56,5 +56,5 @@ def print_file(
         emit(
             report.model_dump_json() + "\n"
             if format == "json"
-            else EXPORTS[ReportFormat(format)].write(report)
+            else EXPORTS[ReportFormat(format)].write([report])
         )

@@ -10,12 +10,20 @@ from typing import Annotated
 import typer
 
 import benchd
-from app.cli import database, demo, imports, machines, report, run, serve, tokens
+from app.cli import compare, database, demo, imports, machines, report, run, serve, tokens
 from app.cli.outcome import ExitCode, complain, exit_code_for
 from app.errors import ServiceError
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve.serve, run.run, report.report, machines.machines, demo.demo, demo.samples):
+for command in (
+    serve.serve,
+    run.run,
+    compare.compare,
+    report.report,
+    machines.machines,
+    demo.demo,
+    demo.samples,
+):
     cli.command()(command)
 cli.command("import")(imports.import_files)
 cli.add_typer(tokens.cli, name="token")
@@ -36,7 +44,7 @@ def options(
 ) -> None:
     """Benchmarks on-device ML models.
 
-    Exit codes: 0 passed; 1 budget missed; 2 bad input; 3 job failed or server unreachable; 4 no verdict.
+    Exit codes: 0 passed; 1 regression or budget missed; 2 bad input; 3 job failed or server unreachable; 4 no verdict.
     """
 
 

@@ -9,6 +9,8 @@ from app.cli.connection import Server, Token, connect
 from app.cli.outcome import complain, emit, exit_code, printable
 from app.cli.progress import wait_with_progress
 from app.cli.views import render, render_profile
+from app.errors import ConflictError
+from app.formats import EXPORTS
 from app.formats.profile_views import Rows
 from benchd import ApiError, Client, ImportResult, Kind, Level, Profile, Report
 from benchd.fields import quote, suggest
@@ -91,6 +93,13 @@ def _profiles(client: Client, report: Report) -> dict[int, Profile]:
 def show(client: Client, reports: Sequence[Report], format: str | None) -> None:
     if format in (None, "text"):
         emit("".join(render(each, _profiles(client, each)) for each in reports))
+    elif format == ReportFormat.JSON:
+        texts = [client.export(each.id, format).rstrip("\n") for each in reports]
+        emit((f"[{','.join(texts)}]" if len(texts) > 1 else texts[0]) + "\n")
     else:
-        texts = [client.export(each.id, str(format)).rstrip("\n") for each in reports]
-        emit((f"[{','.join(texts)}]" if format == "json" and len(texts) > 1 else "\n".join(texts)) + "\n")
+        try:
+            emit(EXPORTS[ReportFormat(format)].write(reports))
+        except ConflictError as error:
+            if all(each.result for each in reports):
+                raise
+            complain(str(error))  # The exit code is still the job's.

@@ -56,6 +56,10 @@ def measured_cpus(cpus: frozenset[int], threads: int, sysfs: Path = SYSFS) -> fr
     return cpus - {min(cpus, key=lambda cpu: (top_frequency_khz(cpu, sysfs), cpu))}
 
 
+def fastest(cpus: frozenset[int], count: int) -> frozenset[int]:
+    return frozenset(sorted(cpus, key=lambda cpu: (top_frequency_khz(cpu), cpu))[-count:])
+
+
 def clusters(sysfs: Path = SYSFS) -> dict[Cluster, frozenset[int]]:
     """By top frequency, as Band draws them. Where all are alike there is no entry for BIG, which is then ALL."""
     tops = {int(cpu.name[3:]): top_frequency_khz(int(cpu.name[3:]), sysfs) for cpu in sysfs.glob("cpu[0-9]*")}

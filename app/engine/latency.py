@@ -57,6 +57,22 @@ def measure(
     on_progress: Callable[[Progress], None],
     limit_s: float | None = None,
 ) -> Outcome:
+    outcome, bench = trial(parent, assignment, job, on_progress, limit_s)
+    if job.profiling_level == Level.OFF:
+        return outcome
+    on_progress(Progress(_MEASURED, "profiling", "lower `profiling_level`, or raise `timeout_s`"))
+    profile, failure = profiling.profile(parent, bench, job.profiling_level, limit_s)
+    return replace(outcome, warnings=outcome.warnings + failure, run_profiles={0: profile} if profile else {})
+
+
+def trial(
+    parent: Parent,
+    assignment: Assignment,
+    job: LatencyJob,
+    on_progress: Callable[[Progress], None],
+    limit_s: float | None = None,
+) -> tuple[Outcome, Bench]:
+    """The timed runs, and how to load the model again just so."""
     subject = Subject.of(job, assignment.files).read_files()
     runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
     job = job.model_copy(update={"runtime": runtime})
@@ -79,12 +95,8 @@ def measure(
         *trust.about_samples(outcome.samples[ITERATIONS]),
         *trust.about_machine(outcome.background_load),
     ]
-    if job.profiling_level == Level.OFF:
-        return replace(outcome, warnings=warnings)
-    on_progress(Progress(_MEASURED, "profiling", "lower `profiling_level`, or raise `timeout_s`"))
     bench = Bench(runtime, replace(request, xnnpack=request.xnnpack and not fallback), [subject], cpus)
-    profile, failure = profiling.profile(parent, bench, job.profiling_level, limit_s)
-    return replace(outcome, warnings=warnings + failure, run_profiles={0: profile} if profile else {})
+    return replace(outcome, warnings=warnings), bench
 
 
 def _about_state(subject: Subject, job: LatencyJob) -> list[Notice]:

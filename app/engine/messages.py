@@ -31,6 +31,7 @@ class Entry:
 @dataclass(frozen=True)
 class LocalFile:
     name: str
+    sha256: str
     path: Path
     facts: ModelFacts | None
 

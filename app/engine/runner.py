@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from app.engine import importing, latency, sweep
+from app.engine.compare import run as compare
 from app.engine.messages import Assignment, Outcome
 from app.engine.processes import Parent
 from app.engine.scenario import run as scenario
@@ -13,6 +14,7 @@ KINDS: dict[Kind, Callable[[Parent, Assignment], Outcome]] = {
     Kind.LATENCY: latency.run,
     Kind.SCENARIO: scenario.run,
     Kind.SWEEP: sweep.run,
+    Kind.COMPARE: compare.run,
     Kind.IMPORT: importing.run,
 }
 

@@ -88,7 +88,9 @@ class Dispatcher:
         for file in attempt.files:
             blob = await self._store.catalog.by_hash(file.sha256)
             path = self._store.files.path(file.sha256)
-            files[HASH_PREFIX + file.sha256] = LocalFile(file.name, path, blob.facts if blob else None)
+            files[HASH_PREFIX + file.sha256] = LocalFile(
+                file.name, file.sha256, path, blob.facts if blob else None
+            )
         logger.info("job %s (%s) started", attempt.job_id, attempt.job.name)
         profiles = await read_profiles(
             self._store.database, LOCAL_POOL, [file.sha256 for file in attempt.files]

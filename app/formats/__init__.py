@@ -1,9 +1,12 @@
 """Other tools' files, in and out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from app.formats import trackers
 from app.formats.band_text import band_text
+from app.formats.junit import junit
+from app.formats.markdown import markdown
 from app.formats.summary_csv import summary_csv
 from benchd import Report
 from benchd.reports import ReportFormat
@@ -11,11 +14,20 @@ from benchd.reports import ReportFormat
 
 class Export(NamedTuple):
     media_type: str
-    write: Callable[[Report], str]
+    write: Callable[[Sequence[Report]], str]
+    """One document, for one report or for several."""
+
+
+def _each(write: Callable[[Report], str]) -> Callable[[Sequence[Report]], str]:
+    return lambda reports: "\n".join(map(write, reports))
 
 
 EXPORTS = {
+    ReportFormat.MARKDOWN: Export("text/markdown", _each(markdown)),
     ReportFormat.CSV: Export("text/csv", summary_csv),
-    ReportFormat.BAND: Export("text/plain", band_text),
+    ReportFormat.JUNIT: Export("application/xml", junit),
+    ReportFormat.BENCHER: Export("application/json", trackers.bencher),
+    ReportFormat.GITHUB_ACTION_BENCHMARK: Export("application/json", trackers.github_action_benchmark),
+    ReportFormat.BAND: Export("text/plain", _each(band_text)),
 }
 """The forms of a report besides its own JSON."""

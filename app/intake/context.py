@@ -1,8 +1,8 @@
 """What a job is checked against."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from app.engine.messages import LocalFile, Outcome
 from app.executor.inspector import Inspector
@@ -20,6 +20,9 @@ class Context:
     prober: Prober
     cpus: frozenset[int]
     """Those of the pool's machine."""
+
+    def only(self, refs: Sequence[Ref]) -> Self:
+        return replace(self, files={ref: self.files[ref] for ref in refs})
 
     @property
     def by_text(self) -> dict[str, LocalFile]:

@@ -9,14 +9,14 @@ from app.engine.messages import LocalFile
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
-from app.intake import imports, latency, scenario
+from app.intake import compare, imports, latency, scenario
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part, account_for, match_part, sole_model
 from app.intake.uploads import Source, Uploads
 from app.settings import Settings
 from app.store import Store
 from app.store.queue import Idempotency
-from benchd import Job, Kind, parse_job
+from benchd import CompareJob, Job, Kind, parse_job
 from benchd.fields import quote, suggest
 from benchd.jobs import Ref
 from benchd.parsing import lacks_a_model, overridden
@@ -25,6 +25,7 @@ PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[Prepared]]] = {
     Kind.LATENCY: latency.prepare,
     Kind.SCENARIO: scenario.prepare,
     Kind.SWEEP: latency.prepare_sweep,
+    Kind.COMPARE: compare.prepare,
     Kind.IMPORT: imports.prepare,
 }
 
@@ -59,7 +60,7 @@ class Intake:
         idempotency_key: str | None,
     ) -> str:
         """Returns the job's id. Each caller has idempotency keys of its own."""
-        document = overridden(written, overrides)
+        document = compare.with_parts(overridden(written, overrides), parts)
         if lacks_a_model(document) and (model := sole_model(parts)):
             document = {**document, "model": model}
         job = parse_job(document)
@@ -78,6 +79,8 @@ class Intake:
                 if ref.kind == "model" and (facts := source.blob.facts)
             }
         )
+        if isinstance(job, CompareJob):
+            job = await compare.with_baseline(job, sources[job.refs()[0]].blob.name, self._store.reports)
         sources |= await self._resolve_all([ref for ref in job.refs() if ref not in sources], parts)
         used = {source.blob.sha256 for source in sources.values()}
         warnings = account_for(
@@ -88,7 +91,7 @@ class Intake:
             has_job=bool(written),
         )
         local = {
-            ref: LocalFile(source.blob.name, source.path, source.blob.facts)
+            ref: LocalFile(source.blob.name, source.blob.sha256, source.path, source.blob.facts)
             for ref, source in sources.items()
         }
         job, doubts, outcome = await PREPARATIONS[job.kind](

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -99,7 +99,15 @@ class Reports:
     async def page(self, wanted: JobFilter, cursor: str | None, limit: int) -> Page[Report]:
         query = sa.select(jobs).where(*wanted.conditions())
         rows, next_cursor = await newest_first(self._database, query, jobs.c.seq, cursor, limit)
-        return Page[Report](items=[_report(row) for row in rows], next_cursor=next_cursor)
+        return Page[Report](
+            items=await asyncio.to_thread(lambda: [_report(row) for row in rows]), next_cursor=next_cursor
+        )
+
+    async def latest(self, wanted: JobFilter, kinds: Sequence[Kind]) -> Report | None:
+        """By when it was submitted, since a job of an older commit may finish later."""
+        query = sa.select(jobs).where(*wanted.conditions(), jobs.c.kind.in_([kind.value for kind in kinds]))
+        row = await self._database.row(query.order_by(jobs.c.seq.desc()).limit(1))
+        return _report(row) if row else None
 
     async def samples(self, job_id: str, series: str, start: int = 0, stop: int = 2**62) -> NDArray[Any]:
         return await read_samples(self._database, job_id, series, start, stop)

@@ -6,21 +6,24 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.analysis.budgets import check_budgets
+from app.analysis.budgets import check_budgets, has_passed
 from app.engine.messages import Outcome
 from app.store.profiles import write_profiles
 from app.store.samples import write_samples
 from app.store.tables import job_logs, jobs, now, run_profiles
 from benchd import Budgets, Machine, Status
+from benchd.compare import SIDES
 
 TRANSITIONS = {
     Status.QUEUED: {Status.RUNNING, Status.FAILED, Status.CANCELLED},
     Status.RUNNING: {Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.CANCELLED},
 }
 """A finished job goes nowhere."""
+_SAMPLES = {"iteration_ms": True}
 _RAW_SAMPLES: Any = {
-    "iteration_ms": True,
-    "runs": {"__all__": {"iteration_ms": True, "result": {"iteration_ms"}}},
+    **_SAMPLES,
+    **dict.fromkeys(SIDES, _SAMPLES),
+    "runs": {"__all__": {**_SAMPLES, "result": _SAMPLES}},
 }
 
 
@@ -76,7 +79,7 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
         warnings=job.warnings + [warning.model_dump() for warning in outcome.warnings],
         error=outcome.error and outcome.error.model_dump(),
         budgets=[check.model_dump() for check in checks],
-        passed=to == Status.SUCCEEDED and all(check.met for check in checks),
+        passed=has_passed(outcome.result, checks),
         result=outcome.result and outcome.result.model_dump(mode="json", exclude=_RAW_SAMPLES),
     )
     await write_samples(connection, job.seq, outcome.samples)

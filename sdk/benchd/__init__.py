@@ -2,7 +2,9 @@
 
 from benchd.catalog import FileInfo, ModelInfo, Notice
 from benchd.client import Client
+from benchd.compare import CompareJob, CompareResult, Verdict
 from benchd.errors import ApiError, BenchdError, InvalidJobError, UnreachableError
+from benchd.history import History
 from benchd.imports import ImportJob, ImportResult
 from benchd.inputs import Fill, InputSpec
 from benchd.jobs import Budgets, Device, Kind, Runtime
@@ -22,9 +24,12 @@ __all__ = [
     "BenchdError",
     "Budgets",
     "Client",
+    "CompareJob",
+    "CompareResult",
     "Device",
     "FileInfo",
     "Fill",
+    "History",
     "ImportJob",
     "ImportResult",
     "InputSpec",
@@ -50,6 +55,7 @@ __all__ = [
     "SweepJob",
     "SweepResult",
     "UnreachableError",
+    "Verdict",
     "__version__",
     "parse_job",
 ]

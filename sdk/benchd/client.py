@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from benchd.catalog import FileInfo, ModelInfo
 from benchd.errors import ApiError, BenchdError, UnreachableError
 from benchd.fields import FROM_SERVER
+from benchd.history import History
 from benchd.jobs import BaseJob
 from benchd.machines import MachineInfo
 from benchd.profile import Profile
@@ -167,8 +168,14 @@ class Client:
         """Reports without raw samples, newest first, fetched a page at a time."""
         filters = {"status": status, "kind": kind, "pool": pool, "name": name, "model": model}
         params: dict[str, Any] = {key: value for key, value in filters.items() if value is not None}
-        params["tag"] = [f"{key}={value}" for key, value in (tags or {}).items()]
+        params["tag"] = _words(tags)
         return self._pages(Page[Report], "/jobs", params)
+
+    def history(
+        self, name: str, *, pool: str | None = None, tags: Mapping[str, str] | None = None
+    ) -> History:
+        params = {"name": name, **({"pool": pool} if pool else {}), "tag": _words(tags)}
+        return self._call(History, "GET", "/history", params=params)
 
     def _pages(self, page_type: type[Page[Answer]], route: str, params: dict[str, Any]) -> Iterator[Answer]:
         while True:
@@ -206,6 +213,10 @@ class Client:
                 f"no answer from {self.url} ({str(error) or type(error).__name__}); "
                 "check the address, and that `benchd serve` runs there"
             ) from error
+
+
+def _words(tags: Mapping[str, str] | None) -> list[str]:
+    return [f"{key}={value}" for key, value in (tags or {}).items()]
 
 
 def _route(*steps: str) -> str:

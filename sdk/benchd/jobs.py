@@ -21,6 +21,7 @@ class Kind(Choice):
     LATENCY = "latency"
     SCENARIO = "scenario"
     SWEEP = "sweep"
+    COMPARE = "compare"
     IMPORT = "import"
 
 

@@ -15,8 +15,8 @@ Threads = Annotated[Integer, Field(ge=1, le=256)]
 Delay = Annotated[Number, Field(ge=0, le=3_600_000)]
 
 
-class LatencySettings(ModelSetup, BaseJob):
-    """What a latency job and a sweep share."""
+class Measurement(ModelSetup):
+    """How to run a model."""
 
     device: Device = Device.CPU
     runtime: Runtime | None = Field(None, description="Default: the one for the model's format.")
@@ -44,6 +44,10 @@ class LatencySettings(ModelSetup, BaseJob):
         if self.delay_ms and self.rate_per_s:
             raise ValueError("delay_ms and rate_per_s exclude each other; keep one")
         return self
+
+
+class LatencySettings(Measurement, BaseJob):
+    """What a latency job and a sweep share."""
 
     def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
         return self.sharing(locations)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
+from benchd.compare import CompareJob
 from benchd.documents import read_json
 from benchd.errors import InvalidJobError
 from benchd.fields import quote, suggest
@@ -15,11 +16,12 @@ from benchd.latency import LatencyJob
 from benchd.scenario import ScenarioJob
 from benchd.sweep import SweepJob
 
-Job: TypeAlias = LatencyJob | ScenarioJob | SweepJob | ImportJob
+Job: TypeAlias = LatencyJob | ScenarioJob | SweepJob | CompareJob | ImportJob
 JOB_TYPES: dict[Kind, type[Job]] = {
     Kind.LATENCY: LatencyJob,
     Kind.SCENARIO: ScenarioJob,
     Kind.SWEEP: SweepJob,
+    Kind.COMPARE: CompareJob,
     Kind.IMPORT: ImportJob,
 }
 
@@ -56,7 +58,7 @@ def overridden(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
 
 
 def kind_of(document: Mapping[str, Any]) -> Kind:
-    implied = Kind.SWEEP if "sweep" in document else Kind.LATENCY
+    implied = Kind.SWEEP if "sweep" in document else Kind.COMPARE if "candidate" in document else Kind.LATENCY
     written = document.get("kind") or (Kind.SCENARIO if "models" in map(str.lower, document) else implied)
     try:
         return Kind(written)

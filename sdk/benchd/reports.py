@@ -6,6 +6,7 @@ from typing import Generic, TypeAlias, TypeVar
 from pydantic import BaseModel, Field
 
 from benchd.catalog import FileInfo, Notice
+from benchd.compare import CompareResult
 from benchd.fields import Choice
 from benchd.imports import ImportResult
 from benchd.jobs import Kind
@@ -14,7 +15,7 @@ from benchd.parsing import Job
 from benchd.scenario_result import ScenarioResult
 from benchd.sweep import SweepResult
 
-Result: TypeAlias = LatencyResult | ScenarioResult | SweepResult | ImportResult
+Result: TypeAlias = LatencyResult | ScenarioResult | SweepResult | CompareResult | ImportResult
 Item = TypeVar("Item")
 
 
@@ -32,7 +33,11 @@ class Status(Choice):
 
 class ReportFormat(Choice):
     JSON = "json"
+    MARKDOWN = "markdown"
     CSV = "csv"
+    JUNIT = "junit"
+    BENCHER = "bencher"
+    GITHUB_ACTION_BENCHMARK = "github-action-benchmark"
     BAND = "band"
 
 
@@ -72,6 +77,12 @@ class BudgetCheck(BaseModel):
     def label(self) -> str:
         return f"{self.name} of {self.subject}" if self.subject else self.name
 
+    def in_words(self) -> str:
+        value = "absent" if self.value is None else f"{self.value:.6g}"
+        return f"{self.label} is {value} against a budget of {self.limit:.6g}" + (
+            f", but {self.cause}" if self.cause else ""
+        )
+
 
 class JobState(BaseModel):
     """The part of a report that moves while the job runs."""
@@ -99,7 +110,9 @@ class Report(JobState):
     warnings: list[Notice]
     error: Notice | None
     budgets: list[BudgetCheck]
-    passed: bool | None = Field(description="The one field that CI needs. Null until the job ends.")
+    passed: bool | None = Field(
+        description="The one field that CI needs. Null until the job ends, and if it is inconclusive."
+    )
     result: Result | None
 
     def reason(self) -> str:
@@ -108,12 +121,8 @@ class Report(JobState):
             return f"the job ended as {self.status}: {self.error.message}"
         if not self.status.finished:
             return f"the job is still {self.status}"
-        missed = [
-            f"{check.label} is {'absent' if check.value is None else f'{check.value:.6g}'}"
-            f" against a budget of {check.limit:.6g}" + (f", but {check.cause}" if check.cause else "")
-            for check in self.budgets
-            if not check.met
-        ]
+        missed = [self.result.in_words()] if isinstance(self.result, CompareResult) else []
+        missed += [check.in_words() for check in self.budgets if not check.met]
         return "; ".join(missed) or "the job succeeded and met its budgets"
 
 

@@ -47,7 +47,7 @@ def subject(tmp_path):
         facts = ModelFacts(
             format="tflite", signatures=[], inputs=tensors, outputs=[], operators=[], warnings=[]
         )
-        files = {"m": LocalFile("m", tmp_path, facts), "f": LocalFile(name, tmp_path / "f", None)}
+        files = {"m": LocalFile("m", "", tmp_path, facts), "f": LocalFile(name, "", tmp_path / "f", None)}
         return Subject.of(parse_job({"model": "m", **job}), files).read_files()
 
     return make

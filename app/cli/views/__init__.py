@@ -8,14 +8,16 @@ from rich.text import Text
 
 from app.analysis.series import series_of
 from app.cli.outcome import printable
-from app.cli.views import imported, latency, profile, scenario, sweep
-from app.cli.views.parts import facts, number
+from app.cli.views import compare, imported, latency, profile, scenario, sweep
+from app.cli.views.parts import facts
+from app.formats.numbers import number
 from benchd import Kind, Machine, MachineInfo, Profile, Report, Status
 
 VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
     Kind.LATENCY: latency.view,
     Kind.SCENARIO: scenario.view,
     Kind.SWEEP: sweep.view,
+    Kind.COMPARE: compare.view,
     Kind.IMPORT: imported.view,
 }
 _MOST_OPERATORS = 10
@@ -92,6 +94,8 @@ def _machine(machine: Machine) -> str:
 def _verdict(report: Report) -> Text:
     if report.passed:
         return Text("PASSED", "bold green")
+    if report.passed is None and report.result:
+        return Text("INCONCLUSIVE", "bold yellow")
     if report.passed is None:
         return Text(f"{report.status.upper()}: {report.progress:.0%} done", "bold yellow")
     log = f"\nFor its log: benchd report {report.id} --log" if report.status == Status.FAILED else ""

@@ -1,6 +1,7 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, number, table
+from app.cli.views.parts import facts, table
+from app.formats.numbers import number
 from benchd.imports import ImportResult
 
 _COLUMNS = "mean", "p50", "p95", "p99", "min", "max", "first_call", "load"

@@ -1,6 +1,7 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, histogram, mebibytes, number, table
+from app.cli.views.parts import facts, histogram, mebibytes, table
+from app.formats.numbers import number
 from benchd import LatencyResult
 
 _COLUMNS = "p50", "p95", "p99", "mean", "stddev", "min", "max", "first_call", "load"

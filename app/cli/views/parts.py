@@ -9,16 +9,9 @@ from rich import box
 from rich.table import Table
 
 from app.cli.outcome import printable
+from app.formats.numbers import number
 
 _BINS, _BAR_WIDTH = 8, 40
-
-
-def number(value: float | None) -> str:
-    """Four significant digits, and never an exponent."""
-    if value is None:
-        return "-"
-    decimals = max(0, 3 - math.floor(math.log10(abs(value)))) if value else 0
-    return f"{value:,.{decimals}f}"
 
 
 def percent(share: float | None) -> str:

@@ -1,7 +1,8 @@
 from rich.console import RenderableType
 
 from app.analysis.findings import short_name
-from app.cli.views.parts import facts, number, table
+from app.cli.views.parts import facts, table
+from app.formats.numbers import number
 from benchd.profile import OperatorTime, Profile
 
 

@@ -1,6 +1,7 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, number, percent, table
+from app.cli.views.parts import facts, percent, table
+from app.formats.numbers import number
 from benchd import ScenarioResult
 from benchd.jobs import base_name
 

@@ -1,0 +1,136 @@
+"""Sorts a name's reports into series of like measurements, and finds where each changed."""
+
+import json
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from app.analysis.series import Series, headline_series
+from benchd import CompareJob, ImportResult, LatencyJob, Report, ScenarioJob, SweepJob, SweepResult
+from benchd.history import ChangePoint, History, HistorySeries, Point
+from benchd.latency import Measurement
+
+_NEAR = 2
+"""A change point can be off by this many points."""
+
+
+class _Entry(NamedTuple):
+    report: Report
+    series: Series
+
+    @property
+    def machine(self) -> object:
+        machine = self.report.machine
+        return machine and (machine.name, machine.cpu, machine.cores, machine.governor, machine.os)
+
+    @property
+    def runtime_version(self) -> str | None:
+        return getattr(self.series.figure("runtime"), "version", None)
+
+
+_MARKS: dict[str, Callable[[_Entry], object]] = {
+    "machine": lambda entry: entry.machine,
+    "runtime_version": lambda entry: entry.runtime_version,
+}
+
+
+def _measurement(job: Measurement, series: Series) -> dict[str, Any]:
+    """Those that change what the time means. The model's own shapes are not among them: a new size is a change."""
+    shapes = {name: spec.shape for name, spec in job.inputs.items() if spec.shape is not None}
+    paced = {"delay_ms": job.delay_ms, "rate_per_s": job.rate_per_s}
+    return {
+        "signature": series.figure("signature"),
+        "shapes": shapes,
+        "dimensions": job.dimensions,
+        "xnnpack": "off" * (job.xnnpack is False),
+        **paced,
+    }
+
+
+def _settings(report: Report) -> Iterator[tuple[Series, dict[str, Any]]]:
+    job, result, found = report.job, report.result, headline_series(report.result)
+    for at, series in enumerate(found):
+        settings: dict[str, Any] = {}
+        if isinstance(job, SweepJob) and isinstance(result, SweepResult):
+            swept = result.runs[at].settings
+            names = {f"sha256:{file.sha256}": file.name for file in report.files}
+            settings = _measurement(job.job_for(swept), series) | {
+                "model": names.get(swept.get("model", "")),
+                "shape": swept.get("shape"),
+            }
+            settings["inputs"] = series.label if "inputs" in swept else None
+        elif isinstance(job, LatencyJob | CompareJob):
+            settings = _measurement(job.candidate if isinstance(job, CompareJob) else job, series)
+        elif isinstance(job, ScenarioJob):
+            workers = [worker.model_dump(mode="json", exclude_none=True) for worker in job.workers]
+            settings = {
+                "model": series.label,
+                "position": at,
+                "execution_mode": job.execution_mode,
+                "schedulers": job.schedulers,
+                "workers": workers,
+            }
+        elif isinstance(result, ImportResult) and (len(found) > 1 or result.source == "recorder"):
+            settings = {"run": re.sub(r" \(\d+\)$", "", series.label or "")}
+        yield series, {key: value for key, value in settings.items() if value}
+
+
+def history(reports: Sequence[Report]) -> History:
+    """From one name's finished reports, oldest first."""
+    groups = defaultdict(list)
+    for report in reports:
+        for series, settings in _settings(report):
+            if series.figure("mean_ms") is not None:
+                runtime = getattr(series.figure("runtime"), "name", None)
+                key = {"name": report.name, "pool": report.pool, "runtime": runtime, "settings": settings}
+                key |= {name: series.figure(name) for name in ("device", "threads")}
+                groups[json.dumps(key, sort_keys=True)].append(_Entry(report, series))
+    return History(series=[_series(json.loads(key), entries) for key, entries in groups.items()])
+
+
+def _series(key: dict[str, Any], entries: Sequence[_Entry]) -> HistorySeries:
+    from app.analysis.change_points import change_points  # Its library takes a second to import.
+
+    metric = "p50_ms" if all(entry.series.figure("p50_ms") is not None for entry in entries) else "mean_ms"
+    points = [
+        Point(
+            report=entry.report.id,
+            kind=entry.report.kind,
+            finished_at=entry.report.finished_at,
+            value_ms=entry.series.figure(metric),
+            p95_ms=entry.series.figure("p95_ms"),
+            tags=entry.report.tags,
+            machine=entry.report.machine and entry.report.machine.name,
+            runtime_version=entry.runtime_version,
+            caveat=entry.series.caveat,
+            marks=[mark for mark, read in _MARKS.items() if read(entry) != read(previous)],
+        )
+        for previous, entry in zip([entries[0], *entries], entries, strict=False)
+    ]
+    values = [point.value_ms for point in points]
+    bounds, changes = [0, *change_points(values), len(values)], []
+    for start, at, stop in zip(bounds, bounds[1:], bounds[2:], strict=False):
+        before_ms, after_ms = statistics.median(values[start:at]), statistics.median(values[at:stop])
+        # Machines that take turns throughout explain nothing. One that is new at the change may.
+        earlier, later = (
+            entries[start : max(at - _NEAR, start + 1)][-10:],
+            entries[min(at + _NEAR, stop - 1) : stop][:10],
+        )
+        changes.append(
+            ChangePoint(
+                index=at,
+                change_pct=100 * (after_ms / max(before_ms, 1e-9) - 1),
+                before_ms=before_ms,
+                after_ms=after_ms,
+                before=points[at - 1],
+                after=points[at],
+                marks=[
+                    mark
+                    for mark, read in _MARKS.items()
+                    if read(earlier[-1]) not in map(read, later) or read(later[0]) not in map(read, earlier)
+                ],
+            )
+        )
+    return HistorySeries(**key, metric=metric, points=points, change_points=changes)

@@ -1,0 +1,27 @@
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from app.analysis.history import history
+from app.api.parameters import Tags, TheService, only
+from app.store.reports import JobFilter
+from benchd import Status
+from benchd.history import History
+from benchd.parsing import read_pairs
+
+router = APIRouter(prefix="/history", tags=["history"])
+
+
+@router.get("", dependencies=[only("name", "pool", "tag", "limit")])
+async def get_history(
+    service: TheService,
+    name: str,
+    tag: Tags,
+    pool: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=2000, description="The latest so many reports.")] = 500,
+) -> History:
+    """A name's figures over time: a series for each pool and set of settings, with the points at which it changed."""
+    wanted = JobFilter(Status.SUCCEEDED, pool=pool, name=name, tags=read_pairs("tag", tag))
+    newest_first = (await service.store.reports.page(wanted, None, limit)).items
+    return await asyncio.to_thread(history, newest_first[::-1])

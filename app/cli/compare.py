@@ -1,0 +1,88 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.cli import flags
+from app.cli.connection import Server, Token
+from app.cli.jobfiles import as_fields, local_jobs
+from app.cli.report import AsJson, Format
+from app.cli.run import run_and_show
+from benchd import Kind
+from benchd.parsing import overridden, read_pairs
+
+_Settings = Annotated[
+    list[str] | None, typer.Option(metavar="FIELD=VALUE", help="For that side alone, such as threads=2.")
+]
+
+
+def compare(
+    context: typer.Context,
+    models: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, metavar="[BASE] CANDIDATE")],
+    baseline_latest: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="For BASE: the latest job of this name with these tags."),
+    ] = None,
+    baseline_report: Annotated[
+        str | None, typer.Option(metavar="ID", help="For BASE: that report's model.")
+    ] = None,
+    allow_missing_baseline: Annotated[
+        bool, typer.Option("--allow-missing-baseline", help="Pass if there is none.")
+    ] = False,
+    threshold_pct: Annotated[
+        float | None, typer.Option(help="The least slowdown that fails. Default: 2.")
+    ] = None,
+    max_time_s: Annotated[float | None, typer.Option(help="Default: 60.")] = None,
+    baseline_set: _Settings = None,
+    candidate_set: _Settings = None,
+    threads: flags.Threads = None,
+    device: flags.Device = None,
+    runtime: flags.Runtime = None,
+    signature: flags.Signature = None,
+    fill: flags.Fill = None,
+    shape: flags.Shape = None,
+    dim: flags.Dimension = None,
+    value: flags.Value = None,
+    input: flags.Input = None,
+    budget: flags.Budget = None,
+    name: flags.Name = None,
+    tag: flags.Tag = None,
+    pool: flags.Pool = None,
+    priority: flags.Priority = None,
+    json: AsJson = False,
+    format: Format = None,
+    server: Server = None,
+    token: Token = None,
+) -> None:
+    """Tell whether a candidate is slower than its baseline, even on a noisy machine."""
+    baselines: list[dict[str, Any]] = [{"model": str(path.absolute())} for path in models[:-1]]
+    baselines += (
+        [{"latest": {"tags": read_pairs("--baseline-latest", baseline_latest)}}] if baseline_latest else []
+    )
+    baselines += [{"report": baseline_report}] if baseline_report is not None else []
+    if len(baselines) != 1:
+        raise typer.BadParameter(
+            "give the candidate and one baseline: a file, --baseline-latest or --baseline-report"
+        )
+    document = {
+        "kind": Kind.COMPARE,
+        "baseline": baselines[0],
+        "candidate": {"model": str(models[-1].absolute())},
+        "allow_missing_baseline": allow_missing_baseline,
+    }
+    own = {
+        "threshold_pct": threshold_pct,
+        "max_time_s": max_time_s,
+        "baseline": read_pairs("--baseline-set", baseline_set or []),
+        "candidate": read_pairs("--candidate-set", candidate_set or []),
+    }
+    documents = (
+        overridden(overridden(document, as_fields(each, document)), own)
+        for each in flags.job_fields(context.params)
+    )
+    run_and_show(
+        [job for each in documents for job in local_jobs(each, [], Path())],
+        server,
+        token,
+        "json" if json else format,
+    )

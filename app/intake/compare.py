@@ -1,0 +1,85 @@
+"""Finds a comparison's baseline, and holds each side against its model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from app.errors import InvalidError, NotFoundError
+from app.intake import latency
+from app.intake.context import Context, Prepared
+from app.intake.parts import Part
+from app.store.reports import JobFilter, Reports
+from benchd import CompareJob, Kind, LatencyJob, Notice, Report, Status
+from benchd.compare import SIDES, ByReport, Side
+from benchd.fields import quote
+
+
+def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, Any]:
+    """A part named `baseline` or `candidate` is the model of that side, unless the job names another."""
+    document, sent = dict(document), {part.field for part in parts if part.filename is not None}
+    if document.get("kind") or document.keys() & {"model", "models", "sweep"}:
+        sent = sent if str(document.get("kind")).lower() == Kind.COMPARE else set()
+    for name in sent.intersection(SIDES):
+        if isinstance(side := document.get(name, {}), dict) and not side.keys() & {"report", "latest"}:
+            document[name] = {"model": name, **side}
+    return document
+
+
+async def with_baseline(job: CompareJob, name: str, reports: Reports) -> CompareJob:
+    """With the model and settings of the report that it points to. `name` is the job's default."""
+    if isinstance(baseline := job.baseline, Side):
+        return job
+    found: Report | None
+    if isinstance(baseline, ByReport):
+        lack = f"there is no report {quote(baseline.report)}"
+        try:
+            found = (await reports.get(baseline.report)).report
+        except NotFoundError:
+            found = None
+    else:
+        name, tags = baseline.latest.name or job.name or name, baseline.latest.tags
+        lack = (
+            f"no latency or compare job named {quote(name)} with the tags {tags} has succeeded in this pool"
+        )
+        found = await reports.latest(
+            JobFilter(Status.SUCCEEDED, pool=job.pool, name=name, tags=tags), (Kind.LATENCY, Kind.COMPARE)
+        )
+    if not found:
+        if job.allow_missing_baseline:
+            return job
+        raise InvalidError(
+            "missing_baseline", f"baseline: {lack}; run one first, or set `allow_missing_baseline`"
+        )
+    if not isinstance(found.job, LatencyJob | CompareJob):
+        raise InvalidError(
+            "invalid_baseline",
+            f"baseline.report: a {found.kind} job has no one model to run again; name a latency or compare job",
+        )
+    side = found.job.candidate if isinstance(found.job, CompareJob) else Side.of(found.job)
+    return job.model_copy(update={"baseline": side, "baseline_report": found.id})
+
+
+async def prepare(job: CompareJob, context: Context) -> Prepared:
+    fields: dict[str, Any] = {}
+    for name, side in job.sides.items():
+        own = context.only(side.refs(name))
+        try:
+            single = (await latency.prepare(side.job(), own)).job
+        except InvalidError as error:
+            raise InvalidError(error.code, f"{name}: {error}") from None
+        assert isinstance(single, LatencyJob)
+        fields[name] = Side.of(single)
+        fields.setdefault("name", job.name or single.name)
+    if "timeout_s" not in job.model_fields_set:
+        fields["timeout_s"] = job.timeout_s + job.max_time_s
+    elif job.timeout_s <= job.max_time_s:
+        raise InvalidError(
+            "invalid_job",
+            f"timeout_s: it would end the {job.max_time_s:g} s of `max_time_s`; raise it, or lower that",
+        )
+    job = job.model_copy(update=fields)
+    by_content = job.pinned({ref: file.sha256 for ref, file in context.files.items()})
+    same = Notice(
+        code="identical_sides",
+        message="the two sides have the same model and settings; check which files were sent",
+    )
+    return Prepared(job, [same] * (by_content.baseline == by_content.candidate))

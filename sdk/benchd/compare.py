@@ -1,0 +1,135 @@
+"""The compare job: is the candidate slower than the baseline? docs/compare.md has the method."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo
+
+from benchd.catalog import Notice
+from benchd.fields import Choice, Label, Positive, RefText, Spec, TagKey, TagValue
+from benchd.inputs import pins
+from benchd.jobs import BaseJob, Kind, Ref
+from benchd.latency import LatencyJob, LatencyResult, Measurement
+
+SIDES = "baseline", "candidate"
+
+
+class Side(Measurement):
+    """A latency job's own fields. `profiling_level` has no effect, nor has `iterations` beside a baseline."""
+
+    model: RefText
+
+    def job(self) -> LatencyJob:
+        return LatencyJob(**dict(self))
+
+    @classmethod
+    def of(cls, job: "LatencyJob | Side") -> Self:
+        return cls(**{field: getattr(job, field) for field in cls.model_fields})
+
+    def refs(self, side: str) -> list[Ref]:
+        return [Ref("model", f"{side}.model", self.model), *self.file_refs(f"{side}.")]
+
+
+class ByReport(Spec):
+    report: Label
+
+
+class Latest(Spec):
+    name: Label | None = Field(None, description="Default: this job's.")
+    tags: Annotated[dict[TagKey, TagValue], Field(max_length=64)] = {}
+
+
+class ByLatest(Spec):
+    """The pool's latest latency or compare job that succeeded."""
+
+    latest: Latest
+
+
+def _as_side(value: Any, info: ValidationInfo) -> Any:
+    """The keys choose the form, so that a mistake gets one message and not three."""
+    if isinstance(value, BaseModel):
+        return Side.of(value) if isinstance(value, LatencyJob) else value
+    value = {"model": value} if isinstance(value, str) else value
+    keys = value if isinstance(value, dict) and info.field_name == "baseline" else {}
+    form = ByReport if "report" in keys else ByLatest if "latest" in keys else Side
+    return form.model_validate(value, context=info.context)
+
+
+class CompareJob(BaseJob):
+    """Runs both sides in turns, over fresh pairs of processes, until the verdict is clear."""
+
+    kind: Literal[Kind.COMPARE] = Kind.COMPARE
+    baseline: Annotated[Side | ByReport | ByLatest, BeforeValidator(_as_side)]
+    candidate: Annotated[Side, BeforeValidator(_as_side)]
+    threshold_pct: Positive = Field(2, le=1000, description="The least slowdown that is a regression.")
+    max_time_s: Positive = Field(60, le=86_400, description="For the measuring.")
+    allow_missing_baseline: bool = False
+    baseline_report: Label | None = Field(None, description="Filled in: the report that gave the baseline.")
+
+    @property
+    def sides(self) -> dict[str, Side]:
+        """The candidate first. A baseline counts once it has been looked up."""
+        return {name: side for name in reversed(SIDES) if isinstance(side := getattr(self, name), Side)}
+
+    def refs(self) -> list[Ref]:
+        return [ref for name, side in self.sides.items() for ref in side.refs(name)]
+
+    def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+        sides = {
+            name: side.naming(locations.get(side.refs(name)[0], {})) for name, side in self.sides.items()
+        }
+        return self.model_copy(update=sides)
+
+    def pinned(self, hashes: Mapping[Ref, str]) -> Self:
+        sides = {}
+        for name, side in self.sides.items():
+            own = {ref: hashes[ref] for ref in side.refs(name) if ref in hashes}
+            model = pins(own, "model").get(side.model, side.model)
+            sides[name] = side.with_files_pinned(own).model_copy(update={"model": model})
+        return self.model_copy(update=sides)
+
+
+class Verdict(Choice):
+    REGRESSED = "regressed"
+    IMPROVED = "improved"
+    UNCHANGED = "unchanged"
+    INCONCLUSIVE = "inconclusive"
+    NO_BASELINE = "no_baseline"
+
+    @property
+    def passes(self) -> bool | None:
+        return {Verdict.REGRESSED: False, Verdict.INCONCLUSIVE: None}.get(self, True)
+
+
+class Cause(Notice):
+    operators: list[int] = Field([], description="In the candidate; for removed ones, in the baseline.")
+
+
+class CompareResult(BaseModel):
+    verdict: Verdict
+    change_pct: float | None = Field(description="Above 0, the candidate is slower.")
+    interval_pct: tuple[float, float] | None = Field(description="Null with too few pairs.")
+    confidence: float
+    threshold_pct: float
+    pairs: int
+    pair_changes_pct: list[float] = Field(description="Each pair's own, in order.")
+    measured_s: float
+    needed_time_s: float | None = Field(
+        description="If inconclusive, an estimate of the `max_time_s` for a verdict."
+    )
+    baseline: LatencyResult | None
+    candidate: LatencyResult
+    causes: list[Cause]
+
+    def in_words(self) -> str:
+        if self.change_pct is None:
+            return "there is no baseline, so the candidate was only measured"
+        words = f"{self.verdict}: the candidate's time differs by {self.change_pct:+.2f}%"
+        if self.interval_pct:
+            words += f" ({self.confidence:.0%} interval {self.interval_pct[0]:+.2f}% to {self.interval_pct[1]:+.2f}%)"
+        words += f" over {self.pairs} pairs, against a threshold of {self.threshold_pct:g}%"
+        if self.verdict != Verdict.INCONCLUSIVE:
+            return words
+        if self.needed_time_s is None:
+            return f"{words}; it is too near the threshold to tell, so choose another"
+        return f"{words}; a verdict needs a `max_time_s` of about {self.needed_time_s:,.0f}"

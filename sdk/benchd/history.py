@@ -1,0 +1,49 @@
+"""A name's figures over time. docs/compare.md has the method."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+
+class Point(BaseModel):
+    report: str
+    kind: str
+    finished_at: datetime
+    value_ms: float = Field(description="The series' `metric`.")
+    p95_ms: float | None
+    tags: dict[str, str]
+    machine: str | None
+    runtime_version: str | None
+    caveat: str | None = Field(description="`imported`, `emulated` or `software`.")
+    marks: list[str] = Field(
+        [], description="What differs from the point before: `machine`, `runtime_version`."
+    )
+
+
+class ChangePoint(BaseModel):
+    index: int = Field(description="Of the first point after the change.")
+    change_pct: float = Field(description="Between the medians of the stretches on each side.")
+    before_ms: float
+    after_ms: float
+    before: Point
+    after: Point
+    marks: list[str] = Field(
+        description="What changed along with it, and so may be its cause in the model's place."
+    )
+
+
+class HistorySeries(BaseModel):
+    name: str
+    pool: str
+    runtime: str | None
+    device: str | None
+    threads: int | None
+    settings: dict[str, Any] = Field(description="What else sets it apart from the name's other series.")
+    metric: str = Field(description="`p50_ms`, or `mean_ms` if a point lacks that.")
+    points: list[Point] = Field(description="Oldest first.")
+    change_points: list[ChangePoint]
+
+
+class History(BaseModel):
+    series: list[HistorySeries]

@@ -1,0 +1,138 @@
+import csv
+import json
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+from app.graph import networks
+from tests.support.programs import BENCHD, ROOT, missing
+from tests.support.server import problem
+
+RECIPES = ROOT / "configs" / "ci"
+NASTY = "=a|b <img src=x> [c](d) *e* `f` @team \uffff"
+
+
+@pytest.fixture(scope="module")
+def exported(bench):
+    job = {
+        "name": NASTY,
+        "tags": {"who": NASTY},
+        "budgets": {"p50_ms": 1e-9, "max_ms": 1e6},
+        "max_time_s": 0.001,
+    }
+    report = bench.run(baseline="add.tflite", candidate="conv_chain_10.tflite", **job)
+    return report, lambda format: bench.http.get(f"/reports/{report['id']}", params={"format": format}).text
+
+
+def test_names_stay_text_in_markdown(exported):
+    html = MarkdownIt("commonmark").enable("table").render(exported[1]("markdown"))
+    assert html.count("=a|b &lt;img src=x&gt; [c](d) *e* `f` @\u200bteam") == 2
+    assert (html.count("<table>"), "10 CONV_2D added" in html) == (2, True)
+
+
+def test_junit_has_a_case_for_the_verdict_and_each_budget(exported):
+    (suite,) = ElementTree.fromstring(exported[1]("JUnit"))
+    assert suite.get("name") == NASTY.replace("\uffff", "\ufffd")
+    assert [(case.get("name"), case[0].tag) for case in suite.iter("testcase")] == [
+        ("comparison", "error"),
+        ("p50_ms", "failure"),
+        ("max_ms", "system-out"),
+    ]
+    assert [suite.get(count) for count in ("tests", "failures", "errors")] == ["3", "1", "1"]
+
+
+def test_csv_and_trackers_give_the_candidates_figures_in_their_units(exported):
+    report, export = exported
+    p50_ms = report["result"]["candidate"]["p50_ms"]
+    _, row = csv.DictReader(export("csv").splitlines())
+    assert (row["name"], float(row["p50_ms"]), row["verdict"]) == (f"'{NASTY}", p50_ms, "inconclusive")
+    assert json.loads(export("bencher"))[NASTY]["latency"]["value"] == p50_ms * 1e6
+    (entry,) = json.loads(export("github-action-benchmark"))
+    assert (entry["name"], entry["unit"], entry["value"], type(entry["range"])) == (NASTY, "ms", p50_ms, str)
+
+
+def test_a_failed_job_is_no_empty_success_in_any_format(bench, tmp_path):
+    route = f"/reports/{bench.run(model='add.tflite', device='NPU')['id']}"
+    assert "needs a result" in problem(bench.http.get(f"{route}?format=bencher"), 409)
+    assert 'errors="1"' in bench.http.get(f"{route}?format=junit").text
+    assert "not passed" in bench.http.get(f"{route}?format=markdown").text
+    assert (
+        bench.command(
+            "report", route.rpartition("/")[2], "--format", "bencher", "--server", bench.url
+        ).returncode
+        == 3
+    )
+
+
+def test_several_reports_make_one_document(bench, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_bytes(networks.conv_chain(1))
+    done = bench.command(
+        "run", tmp_path / "a", tmp_path / "b", "--iterations", 1, "--format", "bencher", "--server", bench.url
+    )
+    assert list(json.loads(done.stdout)) == ["a", "b"]
+
+
+@pytest.fixture
+def shell(bench, tmp_path):
+    """Runs a recipe's command on a chain of so many convolutions."""
+
+    def run(command, layers):
+        (tmp_path / (model := f"{tmp_path.name}.tflite")).write_bytes(networks.conv_chain(layers))
+        names = "GITHUB_SHA", "GITHUB_REF", "CI_COMMIT_SHA", "CI_MERGE_REQUEST_IID"
+        environment = (
+            bench.environment | dict.fromkeys(names, "1") | {"BENCHD_URL": bench.url, "MODEL": model}
+        )
+        environment |= {
+            "PATH": f"{Path(BENCHD).parent}:{environment['PATH']}",
+            "GITHUB_STEP_SUMMARY": "summary",
+            "no_proxy": "127.0.0.1",
+        }
+        return subprocess.run(
+            ["bash", "-ec", command], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    return run
+
+
+def test_the_github_recipe_passes_without_a_baseline_and_fails_a_slower_model(shell, tmp_path):
+    *_, record, compare = yaml.safe_load((RECIPES / "github.yml").read_text())["jobs"]["benchmark"]["steps"]
+    assert [
+        shell(step["run"], layers).returncode for step, layers in ((compare, 2), (record, 2), (compare, 6))
+    ] == [0, 0, 1]
+    assert "regressed" in (tmp_path / "summary").read_text()
+
+
+def test_the_gitlab_recipe_reports_a_regression_as_junit(shell, tmp_path):
+    jobs = yaml.safe_load((RECIPES / "gitlab.yml").read_text())
+    assert [
+        shell(*jobs[job]["script"], layers).returncode
+        for job, layers in (("record main", 2), ("compare with main", 6))
+    ] == [0, 1]
+    assert (
+        ElementTree.parse(tmp_path / "benchd.xml").find(".//failure").get("message").startswith("regressed")
+    )
+
+
+def test_curl_and_the_command_keep_two_files_of_one_name_apart(shell, tmp_path):
+    if not (shutil.which("curl") and shutil.which("jq")):
+        missing("curl or jq is not installed")
+    for folder, layers in (("main", 2), ("pr", 6)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "model.tflite").write_bytes(networks.conv_chain(layers))
+    slower = shell(f"{RECIPES}/gate.sh main/model.tflite pr/model.tflite", 1)
+    assert (slower.returncode, "regressed" in slower.stdout) == (22, True)
+    faster = shell("benchd compare pr/model.tflite main/model.tflite --threads 1", 1)
+    assert (faster.returncode, "improved" in faster.stdout) == (0, True)
+
+
+def test_actionlint_accepts_the_workflow():
+    if not (program := shutil.which("actionlint")):
+        missing("actionlint is not installed")
+    done = subprocess.run([program, RECIPES / "github.yml"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

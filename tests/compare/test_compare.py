@@ -1,0 +1,167 @@
+"""The sides differ many times over, or the threshold is wide, so that no verdict here depends on the machine."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+
+from app.graph import networks
+from tests.support import awkward, models
+from tests.support.server import codes, problem, until
+
+SHORT, LONG = networks.conv_chain(2), networks.conv_chain(6)
+
+
+def compare(server, baseline, candidate, /, **job):
+    files = {"baseline": ("model.tflite", baseline), "candidate": ("model.tflite", candidate)}
+    response = server.http.post("/jobs?wait=100", files=files, data={"job": json.dumps(job)} if job else None)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def causes(report):
+    return {cause["code"]: cause for cause in report["result"]["causes"]}
+
+
+def test_added_operators_are_a_regression_and_its_cause(server):
+    report = compare(server, SHORT, LONG)
+    result = report["result"]
+    assert (report["kind"], report["name"], result["verdict"], report["passed"]) == (
+        "compare",
+        "model.tflite",
+        "regressed",
+        False,
+    )
+    assert 0 < result["interval_pct"][0] < result["change_pct"] < result["interval_pct"][1]
+    assert causes(report)["operators_added"]["operators"] == [2, 3, 4, 5]
+    assert "model_size" in causes(report)
+    medians = [
+        np.median(np.reshape(result[side]["iteration_ms"], (result["pairs"], -1)), axis=1)
+        for side in ("baseline", "candidate")
+    ]
+    assert result["change_pct"] == pytest.approx(100 * math.expm1(np.log(medians[1] / medians[0]).mean()))
+    assert result["candidate"]["p50_ms"] == np.median(result["candidate"]["iteration_ms"])
+    assert "regressed" in problem(server.http.get(f"/reports/{report['id']}/gate"), 409)
+    assert len(server.http.get(f"/reports/{report['id']}/profile").json()["operators"]) == 6
+
+
+def test_a_faster_layer_and_its_shape_are_named_and_budgets_hold_for_the_candidate(bench):
+    report = compare(bench, networks.conv_chain(4, heavy=2), networks.conv_chain(4), budgets={"p50_ms": 1e-6})
+    assert (report["result"]["verdict"], report["passed"]) == ("improved", False)
+    assert [causes(report)[code]["operators"] for code in ("operators_faster", "shapes")] == [[2], [2]]
+    assert [check["value"] for check in report["budgets"]] == [report["result"]["candidate"]["p50_ms"]]
+
+
+def test_identical_sides_are_unchanged_with_a_warning(bench):
+    report = compare(bench, SHORT, SHORT, threshold_pct=90)
+    assert (report["result"]["verdict"], report["passed"], codes(report)) == (
+        "unchanged",
+        True,
+        {"identical_sides"},
+    )
+
+
+def test_out_of_time_is_inconclusive_and_says_how_long_it_needs(bench, tmp_path):
+    (tmp_path / "a").write_bytes(LONG)
+    (tmp_path / "b").write_bytes(models.add())
+    done = bench.command(
+        "compare", tmp_path / "a", tmp_path / "b", "--max-time-s", 0.001, "--json", "--server", bench.url
+    )
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["status"], report["passed"]) == (4, "succeeded", None)
+    assert (report["result"]["interval_pct"], codes(report)) == (None, {"different_shapes"})
+    assert report["result"]["needed_time_s"] >= 1
+    assert {"operators_added", "operators_removed", "shapes"} <= set(causes(report))
+    assert bench.http.get(f"/reports/{report['id']}/gate").json()["code"] == "inconclusive"
+
+
+def test_sides_may_differ_in_settings_and_in_format(bench):
+    job = {"baseline": {"xnnpack": False, "threads": 2}, "max_time_s": 0.001}
+    report = compare(bench, LONG, LONG, **job)
+    assert ({"delegation", "settings"} <= set(causes(report)), codes(report)) == (True, set())
+    result = compare(bench, SHORT, awkward.onnx_embedding().SerializeToString(), max_time_s=0.001)["result"]
+    assert [result[side]["runtime"]["name"] for side in ("baseline", "candidate")] == [
+        "litert",
+        "onnxruntime",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("side", "broken"),
+    [("baseline", awkward.custom("FlexAdd")), ("candidate", models.wears_out(9))],
+    ids=["at once", "later"],
+)
+def test_a_side_that_fails_is_named(bench, side, broken):
+    report = compare(bench, *{"baseline": SHORT, "candidate": SHORT, side: broken}.values())
+    assert (report["passed"], report["error"]["message"].partition(":")[0]) == (False, f"the {side}")
+
+
+def test_a_baseline_from_a_report_runs_again_with_its_settings(server):
+    def record(content, branch, **job):
+        return server.run(
+            model="sha256:" + server.put("net", content)["sha256"],
+            name="kept",
+            iterations=1,
+            tags={"branch": branch},
+            **job,
+        )
+
+    record(SHORT, "main")
+    latest = record(LONG, "main", inputs={"image": {"shape": [1, 8, 8, 16]}})
+    record(SHORT, "other")
+    record(SHORT, "main", device="NPU")
+    for baseline in ({"latest": {"tags": {"branch": "main"}}}, {"report": latest["id"]}):
+        report = server.run(
+            kind="compare",
+            name="kept",
+            baseline=baseline,
+            candidate={"model": "add.tflite"},
+            max_time_s=0.001,
+        )
+        assert (report["job"]["baseline_report"], report["job"]["baseline"]["model"]) == (
+            latest["id"],
+            latest["job"]["model"],
+        )
+        assert report["result"]["baseline"]["shapes"][0]["shape"] == [1, 8, 8, 16]
+    assert server.run(**report["job"])["status"] == "succeeded"
+
+
+def test_a_missing_baseline_is_an_error_unless_allowed(bench):
+    job = {"baseline": {"latest": {"name": "nobody"}}, "candidate": {"model": "add.tflite", "iterations": 3}}
+    assert "allow_missing_baseline" in problem(bench.http.post("/jobs", json=job), 422)
+    report = bench.run(**job, allow_missing_baseline=True)
+    assert (
+        report["result"]["verdict"],
+        report["passed"],
+        len(report["result"]["candidate"]["iteration_ms"]),
+    ) == ("no_baseline", True, 3)
+
+
+@pytest.mark.parametrize(
+    ("job", "said"),
+    [
+        ({"baseline": {"report": "nope"}}, "there is no report 'nope'"),
+        (
+            {"baseline": {"model": "add.tflite", "thread": 2}},
+            "baseline: unknown key 'thread'; did you mean 'threads'",
+        ),
+        (
+            {"baseline": {"model": "add.tflite", "inputs": {"q": {}}}},
+            "baseline: inputs: the model has no input 'q'",
+        ),
+        ({"baseline": {}}, "baseline.model: is required"),
+        ({"baseline": "add.tflite", "threshold_pct": 0}, "threshold_pct"),
+        ({"baseline": "add.tflite", "timeout_s": 30}, "max_time_s"),
+    ],
+)
+def test_a_mistake_names_its_side(bench, job, said):
+    assert said in problem(bench.http.post("/jobs", json={"candidate": {"model": "add.tflite"}, **job}), 422)
+
+
+def test_cancelling_leaves_no_stopped_process(bench):
+    job_id = bench.reaches(
+        bench.submit(baseline="add.tflite", candidate="add.tflite", threshold_pct=1e-6), "comparing"
+    )
+    bench.http.post(f"/jobs/{job_id}/cancel")
+    assert until(lambda: not bench.job_processes())
