@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from app.analysis.series import Series, headline_series
-from benchd import CompareJob, ImportResult, LatencyJob, Report, ScenarioJob, SweepJob, SweepResult
+from benchd import CompareJob, Fill, ImportResult, LatencyJob, Report, ScenarioJob, SweepJob, SweepResult
 from benchd.history import ChangePoint, History, HistorySeries, Point
 from benchd.latency import Measurement
 
 _NEAR = 2
 """A change point can be off by this many points."""
+_LOAD = {"name", "period_ms", "batch_size", "slo_us", "slo_scale", "worker_id"}
 
 
 class _Entry(NamedTuple):
@@ -46,6 +47,9 @@ def _measurement(job: Measurement, series: Series) -> dict[str, Any]:
         "dimensions": job.dimensions,
         "xnnpack": "off" * (job.xnnpack is False),
         **paced,
+        "fill": job.fill != Fill.ZEROS and job.fill,
+        "values": {name: spec.value for name, spec in job.inputs.items() if spec.value is not None},
+        "reset_state": job.reset_state,
     }
 
 
@@ -71,6 +75,9 @@ def _settings(report: Report) -> Iterator[tuple[Series, dict[str, Any]]]:
                 "execution_mode": job.execution_mode,
                 "schedulers": job.schedulers,
                 "workers": workers,
+                "load": [
+                    model.model_dump(mode="json", include=_LOAD, exclude_none=True) for model in job.models
+                ],
             }
         elif isinstance(result, ImportResult) and (len(found) > 1 or result.source == "recorder"):
             settings = {"run": re.sub(r" \(\d+\)$", "", series.label or "")}

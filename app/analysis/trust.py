@@ -20,13 +20,17 @@ _THROTTLED = {
 }
 
 
-def about_samples(times_ms: NDArray[np.float64]) -> Iterator[Notice]:
-    if short := {name: runs for name, runs in RUNS_NEEDED.items() if len(times_ms) < runs}:
+def about_count(count: int) -> Iterator[Notice]:
+    if short := {name: runs for name, runs in RUNS_NEEDED.items() if count < runs}:
         yield Notice(
             code="few_samples",
-            message=f"{len(times_ms)} runs are too few for {' and '.join(short)}; set `iterations` to "
+            message=f"{count} runs are too few for {' and '.join(short)}; set `iterations` to "
             + ", and ".join(f"{runs} for {name}" for name, runs in short.items()),
         )
+
+
+def about_samples(times_ms: NDArray[np.float64]) -> Iterator[Notice]:
+    yield from about_count(len(times_ms))
     if len(times_ms) >= _MIN_RUNS_FOR_DRIFT:
         early, _, late = (np.percentile(third, [25, 50, 75]) for third in np.array_split(times_ms, 3))
         apart = not (early[0] <= late[1] <= early[2] or late[0] <= early[1] <= late[2])

@@ -93,10 +93,14 @@ def as_fields(flags: Mapping[str, Any], document: Mapping[str, Any]) -> Mapping[
     """The flags, where this kind of job has them. A baseline from a report keeps its own settings."""
     if (kind := kind_of(document)) == Kind.COMPARE:
         shared = {key: value for key, value in flags.items() if key not in CompareJob.model_fields}
-        sides = [side for side in SIDES if isinstance(document.get(side), dict) and "model" in document[side]]
-        return {key: value for key, value in flags.items() if key not in shared} | dict.fromkeys(
-            sides, shared
-        )
+        written = {side: document.get(side) for side in SIDES}
+        sides = {side: {"model": each} if isinstance(each, str) else each for side, each in written.items()}
+        own = {key: value for key, value in flags.items() if key not in shared}
+        return own | {
+            side: overridden(each, shared)
+            for side, each in sides.items()
+            if isinstance(each, dict) and "model" in each
+        }
     if kind != Kind.SCENARIO:
         return flags
     fields = {"num_threads" if key == "threads" else key: value for key, value in flags.items()}
@@ -109,7 +113,7 @@ def local_jobs(document: dict[str, Any], given: Sequence[Path], folder: Path) ->
     if not (lacks_a_model(document) and given):
         job = parse_job(document)
         found = _find_all(job.refs(), given, folder)
-        if isinstance(job, ScenarioJob):
+        if isinstance(job, ScenarioJob | CompareJob):
             job.check_distinct(found)
         return [LocalJob(job, found)]
     inputs = _find_all(parse_job({**document, "model": "?"}).refs()[1:], given, folder)

@@ -1,6 +1,6 @@
 """Finds a comparison's baseline, and holds each side against its model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from app.errors import InvalidError, NotFoundError
@@ -11,6 +11,8 @@ from app.store.reports import JobFilter, Reports
 from benchd import CompareJob, Kind, LatencyJob, Notice, Report, Status
 from benchd.compare import SIDES, ByReport, Side
 from benchd.fields import quote
+
+_UNUSED = "iterations", "profiling_level", "warmup"
 
 
 def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, Any]:
@@ -40,8 +42,8 @@ async def with_baseline(job: CompareJob, name: str, reports: Reports) -> Compare
         lack = (
             f"no latency or compare job named {quote(name)} with the tags {tags} has succeeded in this pool"
         )
-        found = await reports.latest(
-            JobFilter(Status.SUCCEEDED, pool=job.pool, name=name, tags=tags), (Kind.LATENCY, Kind.COMPARE)
+        found = await reports.latest_baseline(
+            JobFilter(Status.SUCCEEDED, pool=job.pool, name=name, tags=tags)
         )
     if not found:
         if job.allow_missing_baseline:
@@ -59,6 +61,7 @@ async def with_baseline(job: CompareJob, name: str, reports: Reports) -> Compare
 
 
 async def prepare(job: CompareJob, context: Context) -> Prepared:
+    job.check_distinct({ref: (file.path, file.name) for ref, file in context.files.items()})
     fields: dict[str, Any] = {}
     for name, side in job.sides.items():
         own = context.only(side.refs(name))
@@ -78,8 +81,32 @@ async def prepare(job: CompareJob, context: Context) -> Prepared:
         )
     job = job.model_copy(update=fields)
     by_content = job.pinned({ref: file.sha256 for ref, file in context.files.items()})
-    same = Notice(
-        code="identical_sides",
-        message="the two sides have the same model and settings; check which files were sent",
-    )
-    return Prepared(job, [same] * (by_content.baseline == by_content.candidate))
+    return Prepared(job, list(_doubts(by_content)))
+
+
+def _doubts(job: CompareJob) -> Iterator[Notice]:
+    old, new = job.baseline, job.candidate
+    if not isinstance(old, Side):
+        return
+    differing = [
+        field
+        for field in Side.model_fields
+        if field not in _UNUSED and getattr(old, field) != getattr(new, field)
+    ]
+    if not differing:
+        yield Notice(
+            code="identical_sides",
+            message="the two sides have the same model and settings; check which files were sent",
+        )
+    if job.baseline_report and (
+        settings := [field for field in differing if field not in ("model", "external_data")]
+    ):
+        message = (
+            f"the baseline keeps its report's {', '.join(settings)}, so the change is not the model's alone"
+        )
+        yield Notice(code="different_settings", message=message)
+    if old.model != new.model and old.external_data.items() & new.external_data.items():
+        message = (
+            "the two models load the same file of weights; if each has its own, name it in `external_data`"
+        )
+        yield Notice(code="shared_weights", message=message)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -103,9 +103,13 @@ class Reports:
             items=await asyncio.to_thread(lambda: [_report(row) for row in rows]), next_cursor=next_cursor
         )
 
-    async def latest(self, wanted: JobFilter, kinds: Sequence[Kind]) -> Report | None:
-        """By when it was submitted, since a job of an older commit may finish later."""
-        query = sa.select(jobs).where(*wanted.conditions(), jobs.c.kind.in_([kind.value for kind in kinds]))
+    async def latest_baseline(self, wanted: JobFilter) -> Report | None:
+        """By when it was submitted, since a job of an older commit may finish later.
+
+        A comparison counts only if it passed, or running a failed one again would compare its candidate with itself.
+        """
+        usable = (jobs.c.kind == Kind.LATENCY.value) | ((jobs.c.kind == Kind.COMPARE.value) & jobs.c.passed)
+        query = sa.select(jobs).where(*wanted.conditions(), usable)
         row = await self._database.row(query.order_by(jobs.c.seq.desc()).limit(1))
         return _report(row) if row else None
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo
 
 from benchd.catalog import Notice
-from benchd.fields import Choice, Label, Positive, RefText, Spec, TagKey, TagValue
+from benchd.errors import InvalidJobError
+from benchd.fields import Choice, Label, Positive, RefText, Spec, TagKey, TagValue, quote
 from benchd.inputs import pins
 from benchd.jobs import BaseJob, Kind, Ref
 from benchd.latency import LatencyJob, LatencyResult, Measurement
@@ -74,6 +75,16 @@ class CompareJob(BaseJob):
     def refs(self) -> list[Ref]:
         return [ref for name, side in self.sides.items() for ref in side.refs(name)]
 
+    def check_distinct(self, found: Mapping[Ref, object]) -> None:
+        """A path counts as its base name, so two refs can come to one file, and the gate would open."""
+        refs = [side.refs(name)[0] for name, side in self.sides.items()]
+        named = {ref.text: found[ref] for ref in refs if ref.sha256 is None and ref in found}
+        if len(named) == len(SIDES) and len(set(named.values())) == 1:
+            raise InvalidJobError(
+                f"baseline.model: {' and '.join(map(quote, named))} both come to one file; send each side's"
+                " file, or name a stored one by its hash"
+            )
+
     def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
         sides = {
             name: side.naming(locations.get(side.refs(name)[0], {})) for name, side in self.sides.items()
@@ -113,6 +124,7 @@ class CompareResult(BaseModel):
     threshold_pct: float
     pairs: int
     pair_changes_pct: list[float] = Field(description="Each pair's own, in order.")
+    pair_runs: list[int] = Field(description="How many of each side's `iteration_ms` belong to each pair.")
     measured_s: float
     needed_time_s: float | None = Field(
         description="If inconclusive, an estimate of the `max_time_s` for a verdict."
@@ -131,5 +143,6 @@ class CompareResult(BaseModel):
         if self.verdict != Verdict.INCONCLUSIVE:
             return words
         if self.needed_time_s is None:
-            return f"{words}; it is too near the threshold to tell, so choose another"
-        return f"{words}; a verdict needs a `max_time_s` of about {self.needed_time_s:,.0f}"
+            return f"{words}; no time in reach would tell, so use a quieter machine or another threshold"
+        about = "about" if self.interval_pct else "at least"
+        return f"{words}; a verdict needs a `max_time_s` of {about} {self.needed_time_s:,.0f}"

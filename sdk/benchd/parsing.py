@@ -52,6 +52,8 @@ def overridden(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
             old = merged.get(key, {})
             if value and isinstance(old, dict):
                 merged[key] = overridden(old, value)
+            elif isinstance(old, str) and old == value.get("model"):  # A comparison's side, written short.
+                merged[key] = value
         elif value is not None:
             merged[key] = value
     return merged

@@ -36,8 +36,9 @@ def test_added_operators_are_a_regression_and_its_cause(server):
     assert 0 < result["interval_pct"][0] < result["change_pct"] < result["interval_pct"][1]
     assert causes(report)["operators_added"]["operators"] == [2, 3, 4, 5]
     assert "model_size" in causes(report)
+    cuts = np.cumsum(result["pair_runs"])[:-1]
     medians = [
-        np.median(np.reshape(result[side]["iteration_ms"], (result["pairs"], -1)), axis=1)
+        np.array([np.median(part) for part in np.split(result[side]["iteration_ms"], cuts)])
         for side in ("baseline", "candidate")
     ]
     assert result["change_pct"] == pytest.approx(100 * math.expm1(np.log(medians[1] / medians[0]).mean()))
@@ -124,7 +125,31 @@ def test_a_baseline_from_a_report_runs_again_with_its_settings(server):
             latest["job"]["model"],
         )
         assert report["result"]["baseline"]["shapes"][0]["shape"] == [1, 8, 8, 16]
+        assert "different_settings" in codes(report)
     assert server.run(**report["job"])["status"] == "succeeded"
+
+
+def test_a_comparison_that_did_not_pass_is_no_baseline(server):
+    job = {"name": "retried", "candidate": "add.tflite", "max_time_s": 0.001}
+    assert server.run(baseline="residual.tflite", **job)["passed"] is None
+    assert "no latency or compare job" in problem(
+        server.http.post("/jobs", json={"baseline": {"latest": {}}, **job}), 422
+    )
+
+
+def test_two_refs_must_not_come_to_one_file_and_flags_reach_both_sides(bench, tmp_path):
+    form = {"files": {"candidate": ("add.tflite", LONG)}, "data": {"job": '{"baseline": "add.tflite"}'}}
+    assert "both come to one file" in problem(bench.http.post("/jobs", **form), 422)
+    for folder in ("main", "pr"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "m").write_bytes(SHORT)
+    (tmp_path / "job.json").write_text(
+        '{"baseline": "main/m", "candidate": {"model": "pr/m"}, "max_time_s": 0.001}'
+    )
+    command = "run", "--server", bench.url, tmp_path / "job.json"
+    assert "both come to one file" in bench.command(*command, tmp_path / "pr/m").stderr
+    job = json.loads(bench.command(*command, "--threads", 2, "--json").stdout)["job"]
+    assert (job["baseline"]["threads"], job["candidate"]["threads"]) == (2, 2)
 
 
 def test_a_missing_baseline_is_an_error_unless_allowed(bench):

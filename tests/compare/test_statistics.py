@@ -5,6 +5,7 @@ import pytest
 
 from app.analysis.change_points import change_points
 from app.analysis.sequential import MIN_PAIRS, Evidence
+from app.engine.compare.pairs import is_settled
 
 PAIRS, TRIALS = 200, 1500
 
@@ -65,6 +66,18 @@ def test_the_pairs_needed_are_enough_and_not_many_more():
     assert Evidence(50, math.log(1.02) - 1e-9, 0.05).pairs_needed(2) is None
 
 
+def test_ending_a_pair_once_it_has_settled_narrows_its_ratio_and_does_not_bend_it():
+    random, fixed, settled = np.random.default_rng(0), [], []
+    for _ in range(600):
+        speed = np.repeat(random.choice([1, 1.3], 16), 3) * random.normal(1, 0.03, 48)
+        old, new = (speed * factor * random.normal(1, 0.01, 48) for factor in (1, 1.03))
+        turns = next((turns for turns in range(12, 48) if is_settled(old[:turns], new[:turns])), 48)
+        for ratios, runs in ((fixed, 12), (settled, turns)):
+            ratios.append(np.median(new[:runs]) / np.median(old[:runs]))
+    assert np.mean(settled) == pytest.approx(1.03, abs=0.0005)
+    assert np.std(settled) < 0.85 * np.std(fixed)
+
+
 def series(seed, step):
     """Noise of 1.5%, and one point in twenty far too slow."""
     random = np.random.default_rng(seed)
@@ -80,7 +93,7 @@ def test_a_step_of_five_percent_is_found_within_two_points_and_a_flat_series_has
         )
         >= 190
     )
-    assert sum(bool(change_points(series(seed, 0))) for seed in range(200)) <= 4
+    assert sum(bool(change_points(series(seed, 0))) for seed in range(1000)) <= 20
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """One pair of fresh processes, a baseline and a candidate, which take short turns on the same CPUs."""
 
 import contextlib
+import math
 import os
 import random
 import signal
+import statistics
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 from app.engine import loading
 from app.engine.cpus import confine
@@ -16,28 +19,41 @@ from app.engine.processes import Parent, Worker
 from app.engine.profiling.bench import Bench
 from app.engine.timing import Extent, time_runs
 from app.errors import RunError, ServiceError
-from benchd import Device, LatencyJob
+from benchd import CompareJob, Device, LatencyJob
 
-_TURNS, _TURN_MS, _MOST_IN_A_TURN = 12, 2, 25
-"""Many short turns: a pair's two medians then meet the same changes in the machine's speed."""
+_MIN_TURNS, _MAX_TURNS = 12, 48
+_AGREEMENT = 0.004
+_TURN_MS, _MOST_IN_A_TURN = 2, 25
 _SLOW_MS = 200
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One for both sides, since any difference would bend every pair alike."""
+
+    warmup: int
+    runs_a_turn: int
+    min_turns: int
+    max_turns: int
+
+    @classmethod
+    def of(cls, job: CompareJob, run_ms: float) -> Self:
+        """From the slower side's time. A slow model is soon warm, and needs the time for more pairs."""
+        sides = job.sides.values()
+        pause_ms = max(1000 / side.rate_per_s if side.rate_per_s else side.delay_ms or 0 for side in sides)
+        affordable = max(round(_SLOW_MS / (run_ms + pause_ms)), 1)
+        return cls(
+            warmup=max(min(max(side.warmup for side in sides), int(_SLOW_MS / run_ms)), 1),
+            runs_a_turn=min(max(round(_TURN_MS / (run_ms + pause_ms)), 1), _MOST_IN_A_TURN),
+            min_turns=min(affordable, _MIN_TURNS),
+            max_turns=min(affordable, _MAX_TURNS),
+        )
 
 
 @dataclass(frozen=True)
 class Contender:
     job: LatencyJob
     bench: Bench
-    run_ms: float
-    """About how long a run takes."""
-
-    @property
-    def runs_a_turn(self) -> int:
-        return min(max(round(_TURN_MS / self.run_ms), 1), _MOST_IN_A_TURN)
-
-    @property
-    def warmup(self) -> int:
-        """A slow model is warm after one run, and more would cost pairs."""
-        return max(1, min(self.job.warmup, int(_SLOW_MS / self.run_ms)))
 
     @property
     def holds_its_device(self) -> bool:
@@ -63,36 +79,55 @@ def blaming(side: str) -> Iterator[None]:
         raise RunError(error.code, f"the {side}: {error}") from None
 
 
-def run_pair(parent: Parent, contenders: Mapping[str, Contender], chance: random.Random) -> dict[str, Sample]:
-    slowest_ms = max(each.run_ms for each in contenders.values())
-    turns = min(max(round(_SLOW_MS / slowest_ms), 1), _TURNS)  # A slow model needs the time for more pairs.
+def run_pair(
+    parent: Parent, contenders: Mapping[str, Contender], schedule: Schedule, chance: random.Random
+) -> dict[str, Sample]:
     if not all(each.holds_its_device for each in contenders.values()):
-        return _take_turns(parent, contenders, turns, chance)
+        return _take_turns(parent, contenders, schedule, chance)
     samples: dict[str, Sample] = {}
     for side in chance.sample(list(contenders), len(contenders)):
-        samples |= _take_turns(parent, {side: contenders[side]}, turns, chance)
+        samples |= _take_turns(parent, {side: contenders[side]}, schedule, chance)
     return samples
 
 
+def is_settled(one_ms: Sequence[float], other_ms: Sequence[float]) -> bool:
+    """Whether the ratio of the medians agrees with the median of the ratios, run by run.
+
+    Where the machine's speed changes, each side's median can fall on another level, which the second does not
+    mind. The rule sees neither which side is which nor how far apart they are, so it favours no verdict.
+    """
+    by_run = statistics.median(math.log(one / other) for one, other in zip(one_ms, other_ms, strict=True))
+    return abs(math.log(statistics.median(one_ms) / statistics.median(other_ms)) - by_run) <= _AGREEMENT
+
+
 def _take_turns(
-    parent: Parent, contenders: Mapping[str, Contender], turns: int, chance: random.Random
+    parent: Parent, contenders: Mapping[str, Contender], schedule: Schedule, chance: random.Random
 ) -> dict[str, Sample]:
     order, workers, samples = chance.sample(list(contenders), len(contenders)), {}, dict[str, Sample]()
     with contextlib.ExitStack() as stack:
         for side in order:
             with blaming(side):
-                call = partial(_serve, contender=contenders[side], padding=chance.randrange(2**16))
+                call = partial(
+                    _serve,
+                    contender=contenders[side],
+                    warmup=schedule.warmup,
+                    padding=chance.randrange(2**16),
+                )
                 workers[side] = stack.enter_context(Worker(parent, call))
                 workers[side].stage = "loading or running the model"
                 with _awake(workers[side]):
                     samples[side] = workers[side].receive()
-        for _ in range(turns):
+        for turn in range(1, schedule.max_turns + 1):
             chance.shuffle(order)
             for side in order:
                 with blaming(side), _awake(workers[side]):
-                    workers[side].send(contenders[side].runs_a_turn)
+                    workers[side].send(schedule.runs_a_turn)
                     times_ms, samples[side].cpu_s = workers[side].receive()
                 samples[side].times_ms += times_ms
+            if turn >= schedule.min_turns and is_settled(
+                samples[order[0]].times_ms, samples[order[-1]].times_ms
+            ):
+                break
     return samples
 
 
@@ -106,7 +141,7 @@ def _awake(worker: Worker[None]) -> Iterator[None]:
         os.kill(worker.pid, signal.SIGSTOP)
 
 
-def _serve(parent: Parent, contender: Contender, padding: int) -> None:
+def _serve(parent: Parent, contender: Contender, warmup: int, padding: int) -> None:
     job, phases = contender.job, loading.Phases()
     confine(contender.bench.cpus)
     # Every worker is forked with one heap, so without this a side's tensors would lie alike in each pair.
@@ -114,7 +149,7 @@ def _serve(parent: Parent, contender: Contender, padding: int) -> None:
     session = contender.bench.load(phases)
     resets = [session.reset_state] if job.reset_state else []
     with loading.running():
-        first_ms = time_runs(session.invoke, Extent.exactly(contender.warmup), before_each=resets)[0]
+        first_ms = time_runs(session.invoke, Extent.exactly(warmup), before_each=resets)[0]
         parent.send(Sample(sum(phases.times_ms.values()), float(first_ms)))
         while True:
             runs = parent.channel.receive()

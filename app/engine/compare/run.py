@@ -14,7 +14,7 @@ from app.analysis.causes import Measured, causes
 from app.analysis.sequential import CONFIDENCE, Evidence, to_pct
 from app.analysis.statistics import summarise
 from app.engine import latency
-from app.engine.compare.pairs import Contender, Sample, blaming, run_pair
+from app.engine.compare.pairs import Contender, Sample, Schedule, blaming, run_pair
 from app.engine.cpus import fastest
 from app.engine.machine import LoadMeter
 from app.engine.messages import Assignment, Outcome, Progress
@@ -27,6 +27,7 @@ from benchd.compare import SIDES, Verdict
 MAX_PAIRS = 2000
 _TRIAL_RUNS = 3
 _MEASURED = 0.95
+_SPARE_S = 2
 _OF_THE_TRIAL_ALONE = {"few_samples", "drift", "background_load", "throttled", "rate_not_kept"}
 _Pair = Mapping[str, Sample]
 
@@ -39,10 +40,11 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     began = time.monotonic()
     contenders, trials, warnings = _try_each(parent, assignment, job)
 
+    schedule = Schedule.of(job, max(trial.p50_ms for trial in trials.values()))
     pairs, meter, started = list[_Pair](), LoadMeter(), time.monotonic()
     log_ratios, chance = list[float](), random.Random()
     while True:
-        pairs.append(pair := run_pair(parent, contenders, chance))
+        pairs.append(pair := run_pair(parent, contenders, schedule, chance))
         log_ratios.append(
             math.log(
                 statistics.median(pair["candidate"].times_ms) / statistics.median(pair["baseline"].times_ms)
@@ -68,9 +70,11 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     verdict = evidence.verdict(job.threshold_pct)
     needed = evidence.pairs_needed(job.threshold_pct) if verdict == Verdict.INCONCLUSIVE else None
     profiles = (
-        _profiles(parent, contenders, warnings) if verdict in (Verdict.REGRESSED, Verdict.IMPROVED) else {}
+        _profiles(parent, contenders, warnings, began + job.timeout_s)
+        if verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
+        else {}
     )
-    results = {side: _pooled(trials[side], [pair[side] for pair in pairs]) for side in SIDES}
+    results = {side: _pooled(trials[side], schedule, [pair[side] for pair in pairs]) for side in SIDES}
     old, new = (
         Measured(
             results[side],
@@ -91,6 +95,7 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         threshold_pct=job.threshold_pct,
         pairs=len(pairs),
         pair_changes_pct=list(map(to_pct, log_ratios)),
+        pair_runs=[len(pair["candidate"].times_ms) for pair in pairs],
         measured_s=measured_s,
         needed_time_s=math.ceil(started - began + (needed + 1) * pair_s)
         if needed and needed <= MAX_PAIRS
@@ -103,8 +108,12 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         message = "the two sides have different input shapes, so the change is not the model's alone"
         warnings.append(Notice(code="different_shapes", message=message))
     samples = [time_ms for side in SIDES for pair in pairs for time_ms in pair[side].times_ms]
-    # Noise widens the interval and does not bend it, so the machine matters only where that is too wide.
-    doubts = list(trust.about_machine(load)) if verdict == Verdict.INCONCLUSIVE else []
+    # Noise widens the interval and does not bend it, but it does bend the figures that budgets judge.
+    doubts = (
+        list(trust.about_machine(load)) if verdict == Verdict.INCONCLUSIVE or job.budgets.limits() else []
+    )
+    if job.budgets.p95_ms or job.budgets.p99_ms:
+        doubts += trust.about_count(new.result.iterations)
     return Outcome(result, {ITERATIONS: np.array(samples)}, warnings + doubts, load, run_profiles=profiles)
 
 
@@ -132,23 +141,18 @@ def _try_each(
     cpus = latency.take_cpus(parent, assignment, threads)
     if all(side.device == Device.CPU for side in job.sides.values()):  # A driver has threads of its own.
         cpus = fastest(cpus, threads)
-    contenders = {
-        side: Contender(job.sides[side].job(), replace(benches[side], cpus=cpus), trials[side].p50_ms)
-        for side in SIDES
-    }
-    trials = {
-        side: trial.model_copy(update={"cpus": sorted(cpus), "warmup": contenders[side].warmup})
-        for side, trial in trials.items()
-    }
+    contenders = {side: Contender(job.sides[side].job(), replace(benches[side], cpus=cpus)) for side in SIDES}
+    trials = {side: trial.model_copy(update={"cpus": sorted(cpus)}) for side, trial in trials.items()}
     return contenders, trials, warnings
 
 
-def _pooled(trial: LatencyResult, samples: Sequence[Sample]) -> LatencyResult:
+def _pooled(trial: LatencyResult, schedule: Schedule, samples: Sequence[Sample]) -> LatencyResult:
     times_ms = np.concatenate([sample.times_ms for sample in samples])
     summary = summarise(times_ms)
     return trial.model_copy(
         update={
             **summary,
+            "warmup": schedule.warmup,
             "iterations": len(times_ms),
             "throughput_items_per_s": trial.items_per_iteration / (summary["p50_ms"] / 1000),
             "load_ms": statistics.median(sample.load_ms for sample in samples),
@@ -159,12 +163,14 @@ def _pooled(trial: LatencyResult, samples: Sequence[Sample]) -> LatencyResult:
 
 
 def _profiles(
-    parent: Parent, contenders: Mapping[str, Contender], warnings: list[Notice]
+    parent: Parent, contenders: Mapping[str, Contender], warnings: list[Notice], deadline: float
 ) -> dict[int, Profile]:
     parent.send(Progress(_MEASURED, "looking for the cause"))
     profiles = {}
     for at, side in enumerate(SIDES):
-        profile, failure = profiling.profile(parent, contenders[side].bench, Level.DETAILED)
+        # Four steps share what is left, so that looking for the cause cannot cost the verdict.
+        limit_s = max(deadline - time.monotonic() - _SPARE_S, 0.01) / 4
+        profile, failure = profiling.profile(parent, contenders[side].bench, Level.DETAILED, limit_s)
         warnings += failure
         if profile:
             profiles[at] = profile
@@ -183,6 +189,7 @@ def _alone(parent: Parent, assignment: Assignment, job: CompareJob) -> Outcome:
         threshold_pct=job.threshold_pct,
         pairs=0,
         pair_changes_pct=[],
+        pair_runs=[],
         measured_s=0,
         needed_time_s=None,
         baseline=None,
