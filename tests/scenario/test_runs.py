@@ -88,8 +88,8 @@ def test_the_report_reads_in_bands_words_and_as_csv(server, overloaded):
 
 def test_a_latency_job_has_no_scenario_forms(bench):
     route = "/reports/" + bench.run(model="add.tflite", iterations=1)["id"]
-    for path in ("?format=band", "/trace"):
-        assert "scenario" in problem(bench.http.get(route + path), 409)
+    assert "scenario" in problem(bench.http.get(route + "?format=band"), 409)
+    assert "profiling_level" in problem(bench.http.get(route + "/trace"), 409)
 
 
 @pytest.mark.parametrize("scheduler", Scheduler)
