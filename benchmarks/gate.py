@@ -18,6 +18,8 @@ from benchd import Client, CompareResult, LatencyResult
 from benchmarks.harness import model, server
 
 TRIALS, THRESHOLD_PCT = 20, 1.5
+SMALLER = {"102": (100, 102), "101": (100, 101), "201": (200, 201)}
+"""Lengths of chains, compared at a threshold of half the slowdown."""
 
 
 def chain(client: Client, length: int) -> str:
@@ -95,20 +97,16 @@ def steps() -> None:
 
 
 def main() -> None:
-    parts = sys.argv[1:] or ["quiet", "loaded", "103", "102", "101", "steps"]
+    parts = sys.argv[1:] or ["quiet", "loaded", "103", *SMALLER, "steps"]
     with server() as client:
         same = client.upload_model(model("retinaface_mbv2_quant_160.tflite")).name
         for part in parts:
             if part == "steps":
                 steps()
-            elif part in ("102", "101"):
-                gate(
-                    client,
-                    f"100 against {part}",
-                    chain(client, 100),
-                    chain(client, int(part)),
-                    (int(part) - 100) / 2,
-                )
+            elif part in SMALLER:
+                short, long = SMALLER[part]
+                sides = chain(client, short), chain(client, long)
+                gate(client, f"{short} against {long}", *sides, 50 * (long - short) / short)
             else:
                 sides = (chain(client, 100), chain(client, 103)) if part == "103" else (same, same)
                 with bursty_load() if part == "loaded" else contextlib.nullcontext():
