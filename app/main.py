@@ -6,6 +6,7 @@ from fastapi_offline import FastAPIOffline
 
 import benchd
 from app.api import (
+    costs,
     files,
     history,
     imports,
@@ -37,7 +38,19 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
     app.state.service = service
     app.state.gatekeeper = gatekeeper
     app.state.metrics = metrics.Metrics()
-    for resource in (jobs, imports, reports, samples, profiles, history, models, files, machines, metrics):
+    for resource in (
+        jobs,
+        imports,
+        reports,
+        samples,
+        profiles,
+        history,
+        costs,
+        models,
+        files,
+        machines,
+        metrics,
+    ):
         app.include_router(
             resource.router, dependencies=[Depends(authorise)], responses=problems.documented(401, 403, 422)
         )

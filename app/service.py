@@ -10,6 +10,7 @@ from app.executor.dispatcher import Dispatcher
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
 from app.intake.jobs import Intake
+from app.intake.predictions import Predictor
 from app.intake.uploads import Uploads
 from app.settings import Settings
 from app.store import Store, open_store
@@ -23,6 +24,7 @@ class Service:
     intake: Intake
     dispatcher: Dispatcher
     prober: Prober
+    predictor: Predictor
 
 
 @contextlib.asynccontextmanager
@@ -40,7 +42,9 @@ async def open_service(settings: Settings, *, private: bool = False) -> AsyncIte
             intake = Intake(settings, store, uploads, inspector, prober, children.cpus)
             dispatcher = Dispatcher(settings, store, children, prober)
             try:
-                yield Service(settings, store, uploads, intake, dispatcher, prober)
+                yield Service(
+                    settings, store, uploads, intake, dispatcher, prober, Predictor(store, uploads, inspector)
+                )
             finally:
                 await dispatcher.stop(drain_s=0)
 

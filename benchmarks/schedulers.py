@@ -4,46 +4,30 @@ import statistics
 from typing import Any
 
 from app.scheduling.schedulers import POLICIES
-from benchd import LatencyResult, ScenarioResult
+from benchd import ScenarioResult
 from benchd.scenario import Preparation, Scheduler
-from benchmarks.harness import model, scenario, server
+from benchmarks.harness import scenario, server
+from benchmarks.mixes import DEEPLAB, MOBILENET_V2, RETINAFACE, Part, fixed_to, latencies_ms, periodic
 
 ROUNDS, SECONDS, LOAD = 5, 3, 0.8
 """LOAD is the share of the two workers' time that the requests need."""
-# Each model's share of that load, its batch, its SLO in multiples of its own latency, and its fixed worker.
-MIX = {
-    "mobilenet_v2_224_uint8.tflite": (0.4, 1, 4, 0),
-    "retinaface_mbv2_quant_160.tflite": (0.4, 3, 6, 1),
-    "deeplabv3_mnv2_dm05_uint8.tflite": (0.2, 1, 3, 0),
-}
-SIX = [scheduler for scheduler in Scheduler if scheduler != Scheduler.FIXED_WORKER_GLOBAL_QUEUE]
+MIX = [Part(MOBILENET_V2, 0.4, 1, 4), Part(RETINAFACE, 0.4, 3, 6), Part(DEEPLAB, 0.2, 1, 3)]
+FIXED_WORKERS = 0, 1, 0
+SIX = [each for each in Scheduler if each not in (Scheduler.FIXED_WORKER_GLOBAL_QUEUE, Scheduler.ADAPTIVE)]
 Entrant = tuple[Scheduler, Preparation]
 ENTRANTS = [(scheduler, Preparation.NO_FALLBACK_SUBGRAPH) for scheduler in SIX] + [
     (scheduler, Preparation.MERGE_UNIT_SUBGRAPH) for scheduler in SIX if POLICIES[scheduler].splits
 ]
 
 
-def config(latencies_ms: dict[str, float], scheduler: Scheduler, preparation: Preparation) -> dict[str, Any]:
-    models = [
-        {
-            "graph": name,
-            "batch_size": batch,
-            "period_ms": batch * latencies_ms[name] / (2 * LOAD * share),
-            "slo_us": 1000 * slo * latencies_ms[name],
-            "worker_id": worker,
-        }
-        for name, (share, batch, slo, worker) in MIX.items()
-    ]
-    return {
-        "models": models,
+def config(times_ms: dict[str, float], scheduler: Scheduler, preparation: Preparation) -> dict[str, Any]:
+    return fixed_to(periodic(MIX, LOAD, times_ms), FIXED_WORKERS) | {
         "schedulers": [scheduler],
         "subgraph_preparation_type": preparation,
-        "execution_mode": "periodic",
         "running_time_ms": 1000 * SECONDS,
         "workers": [{"device": "CPU"}, {"device": "NPU", "emulate": {"unsupported_ops": ["ADD"]}}],
         "default_workers": False,
         "schedule_window_size": 10,
-        "profile_num_runs": 10,
     }
 
 
@@ -65,15 +49,11 @@ def row(scheduler: Scheduler, preparation: Preparation, results: list[ScenarioRe
 def main() -> None:
     results: dict[Entrant, list[ScenarioResult]] = {entrant: [] for entrant in ENTRANTS}
     with server() as client:
-        latencies_ms = {}
-        for name in MIX:
-            latency = client.run({"model": client.upload_model(model(name)).name, "fill": "random"}).result
-            assert isinstance(latency, LatencyResult)
-            latencies_ms[name] = latency.mean_ms
+        times_ms = latencies_ms(client, (part.graph for part in MIX))
         for turn in range(ROUNDS):
             for entrant in ENTRANTS[2 * turn :] + ENTRANTS[: 2 * turn]:
-                results[entrant].append(scenario(client, **config(latencies_ms, *entrant)))
-    print(", ".join(f"{name}: {latency:.2f} ms" for name, latency in latencies_ms.items()))
+                results[entrant].append(scenario(client, **config(times_ms, *entrant)))
+    print(", ".join(f"{name}: {latency:.2f} ms" for name, latency in times_ms.items()))
     print(
         "| Scheduler | Models | SLOs met (range) | MobileNetV2 | RetinaFace | DeepLab | Dropped | A planning pass |"
     )

@@ -68,12 +68,13 @@ def _settings(report: Report) -> Iterator[tuple[Series, dict[str, Any]]]:
         elif isinstance(job, LatencyJob | CompareJob):
             settings = _measurement(job.candidate if isinstance(job, CompareJob) else job, series)
         elif isinstance(job, ScenarioJob):
-            workers = [worker.model_dump(mode="json", exclude_none=True) for worker in job.workers]
+            workers = [worker.model_dump(mode="json", exclude_defaults=True) for worker in job.workers]
             settings = {
                 "model": series.label,
                 "position": at,
                 "execution_mode": job.execution_mode,
                 "schedulers": job.schedulers,
+                "simulated": job.simulate,
                 "workers": workers,
                 "load": [
                     model.model_dump(mode="json", include=_LOAD, exclude_none=True) for model in job.models

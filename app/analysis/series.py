@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from benchd import CompareResult, LatencyResult, ScenarioResult, SweepResult
+from benchd import CalibrateResult, CompareResult, LatencyResult, ScenarioResult, SweepResult
 from benchd.compare import SIDES
 from benchd.imports import ImportedRun, ImportResult
 from benchd.reports import Result
@@ -17,7 +17,7 @@ class Series:
     figures: LatencyResult | ImportedRun | ModelResult | None
     """None for a run that failed."""
     caveat: str | None = None
-    """`emulated`, `software` or `imported`."""
+    """`simulated`, `emulated`, `software` or `imported`."""
 
     def figure(self, name: str) -> Any:
         if isinstance(self.figures, ModelResult) and name.endswith("_ms"):
@@ -45,6 +45,7 @@ def series_of(result: Result | None) -> list[Series]:
         caveat = next(
             (name for name in ("emulated", "software") if any(getattr(worker, name) for worker in used)), None
         )
+        caveat = "simulated" if result.simulated else caveat
         return [Series(model.graph, model, caveat) for model in result.models]
     if isinstance(result, SweepResult):
         return [_measured(run.label, run.result) for run in result.runs]
@@ -52,7 +53,7 @@ def series_of(result: Result | None) -> list[Series]:
         return [_measured(side, getattr(result, side)) for side in SIDES]
     if isinstance(result, ImportResult):
         return [Series(run.label, run, "imported") for run in result.runs]
-    return [_measured(None, result)]
+    return [_measured(None, None if isinstance(result, CalibrateResult) else result)]
 
 
 def headline_series(result: Result | None) -> list[Series]:

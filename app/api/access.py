@@ -86,10 +86,11 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 
 
 async def authorise(request: Request, credentials: _Bearer) -> Caller:
-    """Reading takes the scope `read`, and anything else `submit`."""
+    """What changes nothing takes the scope `read`, and anything else `submit`."""
     gatekeeper: Gatekeeper = request.app.state.gatekeeper
     caller = await gatekeeper.identify(request, credentials.credentials if credentials else None)
-    needed = Scope.READ if request.method in ("GET", "HEAD") else Scope.SUBMIT
+    reads = request.method in ("GET", "HEAD") or request.scope["route"].path == "/predictions"
+    needed = Scope.READ if reads else Scope.SUBMIT
     if not caller.scope.allows(needed):
         raise ForbiddenError(
             "insufficient_scope",

@@ -10,7 +10,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from app.errors import InvalidError, TooLargeError
-from app.formats import imports
+from app.formats import exec_time, imports
 from app.intake.parts import Part
 from app.service import Service
 from app.store.files import Upload
@@ -45,6 +45,9 @@ class _Limit:
             self.check(received := received + len(chunk))
             yield chunk
 
+    async def read(self, request: Request) -> bytes:
+        return b"".join([chunk async for chunk in self.stream(request)])
+
 
 def _file_limit(service: Service) -> _Limit:
     return _Limit("the file", service.settings.max_model_bytes, "raise BENCHD_MAX_MODEL_BYTES")
@@ -64,6 +67,14 @@ async def received_file(
             await upload.write(chunk)
         await upload.flush()
         yield upload
+
+
+async def received_document(request: Request, service: Service) -> dict[str, Any]:
+    return read_document(await _job_limit(service).read(request))
+
+
+async def received_table(request: Request) -> bytes:
+    return await _Limit("the table", exec_time.MAX_BYTES, "send it in parts").read(request)
 
 
 def _boundary(request: Request) -> bytes | None:
@@ -92,7 +103,7 @@ async def received_job(
 ) -> AsyncIterator[tuple[dict[str, Any], list[Part]]]:
     """The job's document and the files sent with it, which last as long as the block."""
     if not (boundary := _boundary(request)):
-        yield read_document(b"".join([chunk async for chunk in _job_limit(service).stream(request)])), []
+        yield await received_document(request, service), []
         return
     with contextlib.ExitStack() as uploads:
         form = _Form(service, uploads)

@@ -31,6 +31,7 @@ Run = Annotated[
 
 
 _LACKS = {
+    Kind.CALIBRATE: "its operators' times are in the pool's cost table",
     Kind.IMPORT: "its file gives none",
     Kind.COMPARE: "only a comparison that finds a change takes them",
 }

@@ -16,7 +16,7 @@ def save_artifacts(client: Client, local: LocalJob, report: Report) -> None:
         return
     if job.log_path:
         _save("log_path", Path(job.log_path), lambda path: client.save_trace(report.id, path))
-    if job.profile_data_path:
+    if job.profile_data_path and not job.simulate:
         read_from = local.files.get(ref) if (ref := job.profile_ref()) else None
         target = read_from or Path(job.profile_data_path)
         _save(

@@ -36,7 +36,7 @@ Priority = Annotated[int | None, job_field("1 (first) to 5.")]
 
 def job_fields(given: Mapping[str, Any]) -> list[dict[str, Any]]:
     """From a command's parameters, for each pool. What was not given is left out."""
-    fields = {key: value for key, value in given.items() if key in LatencyJob.model_fields}
+    fields = {key: value for key, value in given.items() if key in (*LatencyJob.model_fields, "simulate")}
     fields |= {field: read_pairs(f"--{flag}", given.get(flag) or []) for flag, field in _NESTED.items()}
     fields |= {
         "inputs": _inputs({flag: given.get(flag) for flag in ("shape", "value", "text", "range", "input")}),

@@ -43,10 +43,8 @@ class LocalJob:
                 complain(
                     f"{ref.field}: {quote(ref.text)} is not here, so the server's upload of that name is used"
                 )
-        main = job.refs()[0]
-        name = job.name or (
-            main.name if main in hashes and job.kind in (Kind.LATENCY, Kind.COMPARE) else None
-        )
+        main = job.refs()[0] if job.kind in (Kind.LATENCY, Kind.COMPARE) else None
+        name = job.name or (main.name if main and main in hashes else None)
         return job.pinned(hashes).model_copy(update={"name": name})
 
 
@@ -65,7 +63,7 @@ def _weights(client: Client, model: Path, names: Sequence[str]) -> dict[str, str
 
 def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJob]:
     """One job for each job file. Without one, or where it names no model, one for each model."""
-    documents = {path: document for path in arguments if (document := _job_document(path)) is not None}
+    documents = job_documents(arguments)
     others = [path for path in arguments if path not in documents]
     jobs = [] if documents else local_jobs(dict(flags), others, Path())
     for path, document in documents.items():
@@ -77,6 +75,10 @@ def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJo
     if spare := [path for path in others if path not in used]:
         raise InvalidJobError(f"{spare[0]}: no job names this file; name it in the job, or leave it out")
     return jobs
+
+
+def job_documents(arguments: Sequence[Path]) -> dict[Path, dict[str, Any]]:
+    return {path: document for path in arguments if (document := _job_document(path)) is not None}
 
 
 def _job_document(path: Path) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import benchd
-from app.cli import compare, database, demo, imports, machines, report, run, serve, tokens
+from app.cli import compare, costs, database, demo, imports, machines, rank, report, run, serve, tokens
 from app.cli.outcome import ExitCode, complain, exit_code_for
 from app.errors import ServiceError
 
@@ -19,6 +19,9 @@ for command in (
     serve.serve,
     run.run,
     compare.compare,
+    costs.calibrate,
+    costs.predict,
+    rank.rank,
     report.report,
     machines.machines,
     demo.demo,

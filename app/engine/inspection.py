@@ -9,6 +9,10 @@ from app.engine.processes import Parent
 from app.engine.subject import Subject
 from app.errors import InvalidError, RunError
 from app.graph import tflite
+from app.graph.features import Features
+from app.graph.operators import OperatorFacts
+from app.graph.tflite_features import features_of
+from app.runtimes import litert
 from app.runtimes.protocol import Load
 from benchd.catalog import ModelFacts
 
@@ -42,6 +46,28 @@ def inspect_model(parent: Parent, path: Path) -> ModelFacts:
 
 def read_input_files(parent: Parent, subjects: Sequence[Subject]) -> list[Subject]:
     return [subject.read_files() for subject in subjects]
+
+
+def read_features(parent: Parent, request: Load) -> list[tuple[OperatorFacts, Features]]:
+    """The runtime works out the inner tensors' shapes, but runs nothing."""
+    model = tflite.with_graph_first(request.model, request.subgraph) if request.subgraph else request.model
+    parsed = tflite.read(model)
+    try:
+        session = litert.INTERPRETERS.load(replace(request, model=model, subgraph=0, xnnpack=False))
+    except RunError as error:
+        if request.shapes:
+            raise InvalidError(
+                "invalid_shape", f"inputs: with these shapes {error}; try the model's own"
+            ) from None
+        return list(features_of(parsed, {}).values())  # It needs a device, and such a model has fixed shapes.
+    # The runtime stops at the first shape that depends on values. Past it, a stored shape may be a placeholder.
+    tensors = parsed.subgraphs[0].tensors
+    unsized = {
+        tensor
+        for tensor in session.unallocated()
+        if request.shapes or -1 in tflite.integers(tensors[tensor].shapeSignature)[1:]
+    }
+    return list(features_of(parsed, session.shapes(), unsized).values())
 
 
 def object_to_shapes(parent: Parent, format: str, request: Load) -> str | None:

@@ -8,10 +8,14 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from app.analysis.costs.calibration import Calibration
+from app.analysis.costs.table import Table
 from app.runtimes.devices import Devices
 from app.runtimes.protocol import Load
+from app.scheduling.conduct import Conduct
 from benchd import Device, Job, Notice
 from benchd.catalog import ModelFacts
+from benchd.costs import CostMeasurement
 from benchd.machines import DeviceStatus
 from benchd.profile import Profile
 from benchd.reports import BackgroundLoad, Machine, Result
@@ -49,6 +53,11 @@ class ProfileKey(NamedTuple):
     operators: str
 
 
+class StoredProfile(NamedTuple):
+    time_us: float
+    conduct: Conduct | None
+
+
 @dataclass(frozen=True)
 class Assignment:
     """All that a runner needs."""
@@ -59,8 +68,9 @@ class Assignment:
     cpus: frozenset[int]
     """The CPUs that the job may use."""
     max_records: int
-    profiles: Mapping[ProfileKey, float]
-    """The microseconds that the pool has measured for parts of the job's models."""
+    profiles: Mapping[ProfileKey, StoredProfile]
+    """What the pool has measured for parts of the job's models."""
+    transfers: Table
     devices: Devices
     probed: Sequence[DeviceStatus]
     """Filled in for a scenario. Other jobs just try their device."""
@@ -94,6 +104,9 @@ class Outcome:
     warnings: list[Notice] = field(default_factory=list)
     background_load: BackgroundLoad | None = None
     profiles: Mapping[ProfileKey, float] = field(default_factory=dict)
+    conduct: Mapping[ProfileKey, Conduct] = field(default_factory=dict)
+    costs: Sequence[CostMeasurement] = ()
+    calibrations: Sequence[Calibration] = ()
     run_profiles: Mapping[int, Profile] = field(default_factory=dict)
     """By the position of the run, which is 0 in a job of one."""
     machine: Machine | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from app.engine import importing, latency, sweep
 from app.engine.compare import run as compare
+from app.engine.costs import calibrate
 from app.engine.messages import Assignment, Outcome
 from app.engine.processes import Parent
 from app.engine.scenario import run as scenario
@@ -16,6 +17,7 @@ KINDS: dict[Kind, Callable[[Parent, Assignment], Outcome]] = {
     Kind.SWEEP: sweep.run,
     Kind.COMPARE: compare.run,
     Kind.IMPORT: importing.run,
+    Kind.CALIBRATE: calibrate.run,
 }
 
 

@@ -102,6 +102,7 @@ class Dispatcher:
             self._children.cpus,
             self._settings.max_iterations,
             profiles,
+            await self._store.costs.transfers(LOCAL_POOL) if attempt.job.kind == Kind.SCENARIO else {},
             self._prober.devices,
             probed,
         )

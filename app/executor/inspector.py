@@ -9,6 +9,8 @@ from app.engine.messages import Entry, LocalFile, Outcome
 from app.engine.subject import Subject
 from app.errors import InvalidError, RunError
 from app.executor.children import ChildDiedError, Children
+from app.graph.features import Features
+from app.graph.operators import OperatorFacts
 from app.runtimes.protocol import Load
 from benchd import ImportJob
 from benchd.catalog import ModelFacts
@@ -39,6 +41,14 @@ class Inspector:
             return cast(tuple[str | None, Outcome], await self._ask("importing:read", job, files))
         except RunError as error:
             raise InvalidError("invalid_import", f"the file cannot be read: {error}") from None
+
+    async def features(self, request: Load) -> list[tuple[OperatorFacts, Features]]:
+        try:
+            return cast(
+                list[tuple[OperatorFacts, Features]], await self._ask("inspection:read_features", request)
+            )
+        except RunError as error:
+            raise InvalidError("invalid_model", f"model: its operators cannot be read: {error}") from None
 
     async def objection_to_shapes(self, format: str, request: Load) -> str | None:
         try:

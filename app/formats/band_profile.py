@@ -23,6 +23,7 @@ from benchd.scenario import Cluster
 from benchd.scenario_result import ProfileSource
 
 OWN_KEY = "benchd"
+_UNMEASURED = ProfileSource.ESTIMATED, ProfileSource.DESCRIBED
 _Time = Annotated[float, Field(allow_inf_nan=False, le=1e12)]
 _MODELS = TypeAdapter(dict[str, dict[str, list[_Time | None]]])
 
@@ -63,6 +64,11 @@ class BandProfile:
         emulated = [setup.worker for setup in setups if setup.emulated]
         hashes = setup_hash(setups), setup_hash(setups, with_masks=False)
         return self.header.hash in hashes and self.header.benchd.emulated_workers == emulated
+
+    @property
+    def workers(self) -> set[int]:
+        """Those that it has a time for."""
+        return {worker for entries in self.models.values() for worker, _ in entries}
 
     def _path(self, label: str) -> str:
         alike = [path for path in self.models if base_name(path) == base_name(label)]
@@ -118,7 +124,7 @@ def write_profile(result: ScenarioResult) -> dict[str, Any]:
     document: dict[str, Any] = {}
     origin = _Origin(emulated_workers=[setup.worker for setup in setups if setup.emulated])
     for model in reversed(result.models):  # The file has room for one entry of a path, so the first stays.
-        measured = [each for each in model.subgraphs if each.profile_source != ProfileSource.ESTIMATED]
+        measured = [each for each in model.subgraphs if each.profile_source not in _UNMEASURED]
         origin.fingerprints[model.graph] = [subgraph.fingerprint for subgraph in measured]
         subgraphs = document[model.graph] = dict[str, list[int | None]]()
         for subgraph in measured:

@@ -21,7 +21,7 @@ def band_text(report: Report) -> str:
     options: _Lines = [
         ("Execution mode", job.execution_mode),
         ("Running time (ms)", f"{job.running_time_ms:.10g}"),
-        ("Measured duration (ms)", result.duration_ms),
+        (f"{'Simulated' if result.simulated else 'Measured'} duration (ms)", result.duration_ms),
     ]
     options += [("Scheduler", scheduler) for scheduler in job.schedulers]
     options += [

@@ -110,4 +110,5 @@ def _record(result: ScenarioResult, row: dict[str, Any]) -> RequestRecord:
         queue_wait_ms=row["waited_us"] / 1000,
         inference_ms=row["inference_us"] / 1000,
         slo_met=completed and latency_us <= model.slo_us if model.slo_us else None,
+        simulated=result.simulated,
     )

@@ -23,7 +23,7 @@ def _losses_lane(result: ScenarioResult) -> int:
 def lanes(name: str, result: ScenarioResult) -> list[Event]:
     names = {_lane(w.id): f"worker {w.id}: {w.device}" + " (emulated)" * w.emulated for w in result.workers}
     names[_losses_lane(result)] = "dropped and failed requests"
-    return named_lanes(name, names)
+    return named_lanes(name + " (simulated)" * result.simulated, names)
 
 
 def named_lanes(name: str, names: dict[int, str]) -> list[Event]:

@@ -8,6 +8,7 @@ from app.engine.messages import LocalFile, Outcome
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
 from app.settings import Settings
+from app.store import Store
 from benchd import Job, Notice
 from benchd.jobs import Ref
 
@@ -16,6 +17,7 @@ from benchd.jobs import Ref
 class Context:
     files: Mapping[Ref, LocalFile]
     settings: Settings
+    store: Store
     inspector: Inspector
     prober: Prober
     cpus: frozenset[int]

@@ -9,7 +9,7 @@ from app.engine.messages import LocalFile
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
-from app.intake import compare, imports, latency, scenario
+from app.intake import calibrate, compare, imports, latency, scenario
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part, account_for, match_part, sole_model
 from app.intake.uploads import Source, Uploads
@@ -27,6 +27,7 @@ PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[Prepared]]] = {
     Kind.SWEEP: latency.prepare_sweep,
     Kind.COMPARE: compare.prepare,
     Kind.IMPORT: imports.prepare,
+    Kind.CALIBRATE: calibrate.prepare,
 }
 
 
@@ -95,7 +96,7 @@ class Intake:
             for ref, source in sources.items()
         }
         job, doubts, outcome = await PREPARATIONS[job.kind](
-            job, Context(local, self._settings, self._inspector, self._prober, self._cpus)
+            job, Context(local, self._settings, self._store, self._inspector, self._prober, self._cpus)
         )
         if not outcome:
             await self._check_pool(job)
@@ -119,7 +120,7 @@ class Intake:
         if job.pool not in usable:
             known = job.pool in await self._store.pools.names()
             cause = (
-                f"{quote(job.pool)} holds only imports, and has no machine"
+                f"{quote(job.pool)} holds only imports or costs, and has no machine"
                 if known
                 else f"there is no pool {quote(job.pool)}"
             )

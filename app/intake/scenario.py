@@ -2,15 +2,17 @@
 
 import asyncio
 
+from app.engine.messages import LocalFile
 from app.engine.scenario import demand
 from app.engine.scenario.seats import seat_workers
 from app.engine.subject import Subject
 from app.errors import InvalidError, TooLargeError
-from app.formats.band_profile import read_profile
+from app.formats.band_profile import BandProfile
 from app.intake import subjects
 from app.intake.context import Context, Prepared
+from app.store.profiles import read_profiles
 from benchd import Notice, ScenarioJob
-from benchd.fields import Spec, nearest, quote
+from benchd.fields import Spec, nearest, quote, suggest
 from benchd.jobs import base_name
 from benchd.scenario import MAX_FRAME_REQUESTS, ExecutionMode, ScenarioModel, WorkerSpec
 
@@ -29,7 +31,12 @@ async def prepare(job: ScenarioJob, context: Context) -> Prepared:
     ]
     name = job.name or " + ".join(dict.fromkeys(base_name(model.label) for model in models))[:255]
     job = job.model_copy(update={"models": models, "name": name, "timeout_s": _timeout_s(job)})
-    seat_workers(job, await context.prober.possible_devices(), context.cpus)
+    file = await asyncio.to_thread(_read_profile, job, context)
+    seating = seat_workers(job, await context.prober.possible_devices(), context.cpus, file=file)
+    if job.simulate:
+        _check_described(job)
+        if not (file or all(seat.described for seat in seating.seats)):
+            await _check_measured(job, context)
     for at, model in enumerate(job.models):
         try:
             subject = Subject(context.by_text[model.graph], model, context.by_text, job.fill, job.seed)
@@ -40,8 +47,29 @@ async def prepare(job: ScenarioJob, context: Context) -> Prepared:
     return Prepared(job, [*_ignored_keys(job), *_unused_operators(job, context)])
 
 
+def _check_described(job: ScenarioJob) -> None:
+    names = [name for model in job.models for name in (model.label, base_name(model.label))]
+    for at, worker in enumerate(job.workers):
+        if stray := [name for name in worker.profile_us if name not in names]:
+            cause = f"no model is named {quote(stray[0])}; {suggest(stray[0], dict.fromkeys(names))}"
+            raise InvalidError("invalid_job", f"workers[{at}].profile_us: {cause}")
+
+
+async def _check_measured(job: ScenarioJob, context: Context) -> None:
+    hashes = [context.files[ref].sha256 for ref in job.model_refs()]
+    measured = {key.model for key in await read_profiles(context.store.database, job.pool, hashes)}
+    for model, sha256 in zip(job.models, hashes, strict=True):
+        if sha256 not in measured:
+            raise InvalidError(
+                "no_measurements",
+                f"simulate: the pool {quote(job.pool)} has no profile of {model.label}; {demand.FIRST_RUN}",
+            )
+
+
 def _timeout_s(job: ScenarioJob) -> float:
-    running_s = 0 if job.execution_mode == ExecutionMode.WORKLOAD else job.running_time_ms / 1000
+    running_s = (
+        0 if job.simulate or job.execution_mode == ExecutionMode.WORKLOAD else job.running_time_ms / 1000
+    )
     if "timeout_s" not in job.model_fields_set:
         return job.timeout_s + running_s
     if job.timeout_s <= running_s:
@@ -49,15 +77,19 @@ def _timeout_s(job: ScenarioJob) -> float:
     return job.timeout_s
 
 
-def _check_load(job: ScenarioJob, context: Context) -> None:
+def _own_files(context: Context) -> dict[str, LocalFile]:
+    return {ref.text: file for ref, file in context.files.items() if ref.kind == "file"}
+
+
+def _read_profile(job: ScenarioJob, context: Context) -> BandProfile | None:
     for ref, file in context.files.items():
         if ref in job.own_refs() and file.path.stat().st_size > MAX_FILE_BYTES:
             raise TooLargeError("too_large", f"{ref.field}: it is past the limit of {MAX_FILE_BYTES:,} bytes")
-    if (profile := job.profile_ref()) and profile in context.files:
-        read_profile(context.files[profile].path.read_bytes())
-    frames = demand.frames_of(
-        job, {ref.text: file for ref, file in context.files.items() if ref.kind == "file"}
-    )
+    return demand.profile_file(job, _own_files(context))
+
+
+def _check_load(job: ScenarioJob, context: Context) -> None:
+    frames = demand.frames_of(job, _own_files(context))
     if sum(step.size for step in frames[0].values()) > MAX_FRAME_REQUESTS:
         raise InvalidError(
             "too_many_requests", f"batch_size: a frame may hold {MAX_FRAME_REQUESTS:,} requests; lower it"

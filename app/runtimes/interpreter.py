@@ -156,6 +156,10 @@ class Session:
         tensors = range(tflite.root(self._request.model).Subgraphs(self._subgraph).TensorsLength())
         return {tensor: self._native.TensorSize(tensor, self._subgraph).tolist() for tensor in tensors}
 
+    def unallocated(self) -> list[int]:
+        """The tensors that have no memory yet."""
+        return [tensor for tensor in self.shapes() if self._address(tensor) is None]
+
     def close(self) -> None:
         del self.invoke, self._native, self._interpreter
         if self._device_nodes is not None:

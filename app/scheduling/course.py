@@ -11,7 +11,7 @@ from enum import Enum, auto
 from app.scheduling.estimator import Estimator
 from app.scheduling.ledger import Fate, Ledger, Timing
 from app.scheduling.planner import Arrangement, Planner, Task
-from app.scheduling.terms import Request
+from app.scheduling.terms import Request, Standing, Subgraph
 from app.scheduling.traffic import Batch, Traffic
 
 
@@ -22,6 +22,8 @@ class Demand:
     slo_us: float | None = None
     fixed_worker: int = 0
     max_backlog: float = math.inf
+    requests_per_us: float = 0
+    """Where they come on a timetable."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,14 @@ class Course:
         self.traffic = traffic
         self.ledger = Ledger()
         self.early_end: EarlyEnd | None = None
-        self._demands = demands
+        self.demands = demands
+        self.estimator = estimator
         self._ends = [routes.end for routes in arrangement.routes]
         self._planner = Planner(
-            arrangement, estimator, lambda request, now: self._end(request, Fate.DROPPED_SLO, now)
+            arrangement,
+            estimator,
+            [Standing(each.slo_us or math.inf, each.requests_per_us) for each in demands],
+            lambda request, now: self._end(request, Fate.DROPPED_SLO, now),
         )
         self._limits = limits
         self._emulated = emulated
@@ -91,7 +97,7 @@ class Course:
         if max(self._released + batch.size, self.ledger.step_count) > self._limits.max_records:
             self.early_end = EarlyEnd.TOO_MANY_RECORDS
             return
-        demand, due_us = self._demands[batch.model], batch.scheduled_us
+        demand, due_us = self.demands[batch.model], batch.scheduled_us
         deadline_us = due_us + (demand.slo_us or math.inf)
         self._last_deadline_us = max(self._last_deadline_us, due_us + (demand.slo_us or 0))
         self._unended[batch.id] = batch.size
@@ -118,9 +124,9 @@ class Course:
         """See `Planner.foregone`."""
         return self._planner.foregone(most)
 
-    def took(self, worker: int, request: Request, now_us: float) -> None:
+    def took(self, worker: int, request: Request, now_us: float) -> Subgraph:
         """A worker that had finished began a foregone request by itself."""
-        self._planner.hand_over(worker, request, now_us)
+        return self._planner.hand_over(worker, request, now_us)
 
     def failed(self, worker: int, sent_us: float, now_us: float) -> None:
         """The worker is set aside. The request that it was running fails, and is not run a second time."""

@@ -4,6 +4,8 @@ The rows are stored as they are, so a field may be added but none may change its
 """
 
 import struct
+from collections import Counter
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -34,6 +36,17 @@ class Timing(NamedTuple):
     began_us: float
     ended_us: float
     inference_us: float
+
+
+@dataclass(slots=True)
+class Effort:
+    """What it took to drive a course."""
+
+    passes: int = 0
+    planning_us: float = 0
+    taken_ahead: int = 0
+    failures: Counter[int] = field(default_factory=Counter)
+    """By worker."""
 
 
 class _Rows:

@@ -97,15 +97,15 @@ def partition(
     """`cpus` are the workers that run everything; `others` gives the operators that each other one runs."""
     if kind == Preparation.NO_FALLBACK_SUBGRAPH or not flow.operators:
         return whole(flow, sorted([*cpus, *others]))
-    usable = {worker: _worth_sending(flow, supported, minimum) for worker, supported in others.items()}
+    least = minimum if cpus else 1  # A small piece has nowhere else to go.
+    usable = {worker: _worth_sending(flow, supported, least) for worker, supported in others.items()}
     takers = {
         op.index: sorted([*cpus, *(w for w in usable if op.index in usable[w])]) for op in flow.operators
     }
     if stranded := next((op for op in flow.operators if not takers[op.index]), None):
         raise RunError(
             "unsupported_operator",
-            f"no worker takes operator {stranded.index} ({stranded.type}), which is unsupported or in a piece"
-            " below `minimum_subgraph_size`; add a CPU worker",
+            f"no worker supports operator {stranded.index} ({stranded.type}); add a CPU worker",
         )
 
     pending, known, units = list(flow.operators), set(flow.inputs), []

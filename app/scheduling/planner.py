@@ -10,7 +10,7 @@ from typing import NamedTuple
 from app.scheduling.estimator import Estimator
 from app.scheduling.routes import Routes, Transfer
 from app.scheduling.schedulers import Policy
-from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation, Subgraph
+from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation, Standing, Subgraph
 
 
 class Task(NamedTuple):
@@ -50,10 +50,15 @@ class Arrangement:
 
 class Planner:
     def __init__(
-        self, arrangement: Arrangement, estimator: Estimator, on_drop: Callable[[Request, float], None]
+        self,
+        arrangement: Arrangement,
+        estimator: Estimator,
+        standings: Sequence[Standing],
+        on_drop: Callable[[Request, float], None],
     ) -> None:
         self._arrangement = arrangement
         self._estimator = estimator
+        self._standings = standings
         self._on_drop = on_drop
         self._workers = [
             _Worker(worker in arrangement.workers) for worker in range(max(arrangement.workers) + 1)
@@ -129,7 +134,9 @@ class Planner:
         reserved_us = [0.0] * len(workers)
         for subgraph, count in self._reservations.items():
             reserved_us[subgraph.worker] += count * expected_us[subgraph.id]
-        situation = Situation(now_us, idle, [worker.wait_us(now_us) for worker in workers], reserved_us)
+        situation = Situation(
+            now_us, idle, [worker.wait_us(now_us) for worker in workers], reserved_us, self._standings
+        )
         window = islice(queue, self._arrangement.window) if policy.windowed else queue
         dropped = False
         for decision in list(policy.schedule(window, situation, self._costs)):
@@ -202,25 +209,30 @@ class Planner:
             islice(takewhile(is_free_to_go, policy.foresee(upcoming, window, workers, self._costs)), most)
         )
 
-    def hand_over(self, worker_id: int, request: Request, now_us: float) -> None:
+    def hand_over(self, worker_id: int, request: Request, now_us: float) -> Subgraph:
         """An idle worker has begun a foregone request."""
         del self._queues[self._arrangement.queue_of[request.model]][request]
         subgraph, worker = self._costs.whole(request.model, worker_id), self._workers[worker_id]
         assert subgraph
         worker.running = Task(request, subgraph, self._estimator.expected_us[subgraph.id])
         worker.due_us = now_us + worker.running.expected_us
+        return subgraph
 
     def finish(self, worker_id: int, inference_us: float, now_us: float) -> Task:
         """The worker's task has run. What is left of its request is queued again."""
         worker = self._workers[worker_id]
         assert worker.running
         task, worker.running = worker.running, None
-        request, subgraph, _ = task
+        request, subgraph, expected_us = task
+        standing, is_crowded = self._standings[request.model], any(each.running for each in self._workers)
+        standing.observe(now_us - worker.due_us + expected_us, expected_us, is_crowded)
         self._estimator.observe(subgraph.id, inference_us, now_us)
         request.done |= subgraph.units
         request.last_worker = worker_id
         if request.done != self._arrangement.routes[request.model].end:
             self.submit(request)
+        else:
+            standing.completed += 1
         return task
 
     def set_aside(self, worker_id: int) -> Task | None:

@@ -78,6 +78,10 @@ class Routes:
         finish, _, _, steps = min(best[self.end].values())
         return Plan(finish, steps, steps[1] if self._in_order and len(steps) > 1 else None)
 
+    def live_bytes(self, done: int) -> int:
+        """What the rest of the model needs of the units that have run."""
+        return self._live_bytes[done]
+
     def through_each(self) -> list[tuple[Subgraph, ...]]:
         """Complete routes that between them use every subgraph that a request can reach."""
         before: dict[int, tuple[Subgraph, ...]] = {0: ()}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -53,6 +53,33 @@ class Plan(NamedTuple):
     reservation: Subgraph | None = None
 
 
+_SMOOTHING = 0.05
+_MOST_STRETCH = 3
+
+
+@dataclass(slots=True)
+class Standing:
+    """How one model has fared so far."""
+
+    slo_us: float = math.inf
+    requests_per_us: float = 0
+    used_us: float = 0
+    completed: int = 0
+    stretch: list[float] = field(default_factory=lambda: [1.0, 1.0])
+    """Its steps' time from dispatch to reply over their estimate: alone, and beside a busy worker."""
+    deviation: list[float] = field(default_factory=lambda: [0.05, 0.05])
+
+    @property
+    def service_us(self) -> float:
+        return self.used_us / self.completed if self.completed else math.inf
+
+    def observe(self, taken_us: float, expected_us: float, is_crowded: bool) -> None:
+        self.used_us += taken_us
+        miss = min(taken_us / max(expected_us, 1), _MOST_STRETCH) - self.stretch[is_crowded]
+        self.stretch[is_crowded] += _SMOOTHING * miss
+        self.deviation[is_crowded] += _SMOOTHING * (abs(miss) - self.deviation[is_crowded])
+
+
 class Situation(NamedTuple):
     now_us: float
     idle: Sequence[int]
@@ -60,6 +87,8 @@ class Situation(NamedTuple):
     waits_us: Sequence[float]
     """By worker id: the expected time until it is free. Infinite for one that is missing or set aside."""
     reserved_us: Sequence[float]
+    standings: Sequence[Standing] = ()
+    """By model."""
 
 
 class Costs(NamedTuple):

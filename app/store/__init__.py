@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from app.settings import Settings
 from app.store.catalog import Catalog
 from app.store.changes import Changes
+from app.store.costs import Costs
 from app.store.database import Database
 from app.store.files import FileStore
 from app.store.pools import Pools
@@ -26,6 +27,7 @@ class Store:
     reports: Reports
     pools: Pools
     tokens: Tokens
+    costs: Costs
 
 
 @contextlib.asynccontextmanager
@@ -37,7 +39,15 @@ async def open_store(settings: Settings, *, private: bool = False) -> AsyncItera
             queue = Queue(database, changes, files, private)
             reports = Reports(database, changes)
             yield Store(
-                database, files, changes, Catalog(database), queue, reports, Pools(database), Tokens(database)
+                database,
+                files,
+                changes,
+                Catalog(database),
+                queue,
+                reports,
+                Pools(database),
+                Tokens(database),
+                Costs(database),
             )
     finally:
         await database.close()

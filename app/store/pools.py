@@ -2,9 +2,11 @@
 
 import sqlalchemy as sa
 
+from app.errors import NotFoundError
 from app.store.database import Database, upsert
 from app.store.tables import machines, pools
 from benchd import MachineInfo
+from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL
 
 _LOCAL = pools.c.name == LOCAL_POOL
@@ -16,6 +18,12 @@ class Pools:
 
     async def names(self) -> list[str]:
         return [row.name for row in await self._database.rows(sa.select(pools.c.name).order_by(pools.c.name))]
+
+    async def require(self, pool: str) -> None:
+        if pool not in (known := await self.names()):
+            raise NotFoundError(
+                "unknown_pool", f"pool: there is no pool {quote(pool)}; {suggest(pool, known)}"
+            )
 
     async def with_machines(self) -> list[str]:
         return sorted(

@@ -1,33 +1,47 @@
-"""The subgraph times that a pool has measured, for scenarios that do not profile online."""
+"""The subgraph times that a pool has measured, for simulations and scenarios that do not profile online."""
 
+import statistics
 from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.engine.messages import ProfileKey
+from app.engine.messages import ProfileKey, StoredProfile
+from app.scheduling.conduct import Conduct
 from app.store.database import Database, upsert
 from app.store.tables import now, profiles
 
 
 async def write_profiles(
-    connection: AsyncConnection, pool: str, times_us: Mapping[ProfileKey, float]
+    connection: AsyncConnection,
+    pool: str,
+    times_us: Mapping[ProfileKey, float],
+    conduct: Mapping[ProfileKey, Conduct],
 ) -> None:
-    """The latest measurement replaces the one before."""
-    if times_us:
-        insert = upsert(connection, profiles)
-        newer = {"time_us": insert.excluded.time_us, "measured_at": insert.excluded.measured_at}
+    """The latest measurement replaces the one before. A part that was never profiled gets its mean in the run."""
+    insert = upsert(connection, profiles)
+    for key in sorted({*times_us, *conduct}):
+        seen = conduct.get(key)
+        values: dict[str, object] = {"conduct": seen and seen._asdict(), "measured_at": now()}
+        if key in times_us:
+            values["time_us"] = times_us[key]
+        first = {"time_us": statistics.fmean(seen.alone_us or seen.crowded_us)} if seen else {}
         await connection.execute(
-            insert.on_conflict_do_update(index_elements=list(profiles.primary_key), set_=newer),
-            [
-                {"pool": pool, **key._asdict(), "time_us": times_us[key], "measured_at": now()}
-                for key in sorted(times_us)
-            ],
+            insert.values({"pool": pool, **key._asdict(), **first, **values}).on_conflict_do_update(
+                index_elements=list(profiles.primary_key), set_=values
+            )
         )
 
 
-async def read_profiles(database: Database, pool: str, models: Iterable[str]) -> dict[ProfileKey, float]:
+async def read_profiles(
+    database: Database, pool: str, models: Iterable[str]
+) -> dict[ProfileKey, StoredProfile]:
     rows = await database.rows(
         sa.select(profiles).where(profiles.c.pool == pool, profiles.c.model.in_(models))
     )
-    return {ProfileKey(row.model, row.worker, row.operators): row.time_us for row in rows}
+    return {
+        ProfileKey(row.model, row.worker, row.operators): StoredProfile(
+            row.time_us, row.conduct and Conduct(**row.conduct)
+        )
+        for row in rows
+    }

@@ -161,6 +161,27 @@ profiles = sa.Table(
     sa.Column("operators", sa.Text, primary_key=True),
     sa.Column("time_us", sa.Double, nullable=False),
     sa.Column("measured_at", UtcTime, nullable=False),
+    sa.Column("conduct", Document),  # null until a scenario has run it often enough
+)
+
+cost_series = sa.Table(
+    "cost_series",
+    metadata,
+    sa.Column("pool", sa.Text, sa.ForeignKey("pools.name"), primary_key=True),
+    sa.Column("backend", sa.Text, primary_key=True),
+    sa.Column("operation", sa.Text, primary_key=True),
+    sa.Column("quant", sa.Boolean, primary_key=True),
+    sa.Column("points", Document, nullable=False),  # pairs of size and time, by size
+)
+
+calibrations = sa.Table(
+    "calibrations",
+    metadata,
+    sa.Column("pool", sa.Text, sa.ForeignKey("pools.name"), primary_key=True),
+    sa.Column("backend", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("calibration", Document, nullable=False),
+    sa.Column("measured_at", UtcTime, nullable=False),
 )
 
 run_profiles = sa.Table(

@@ -8,6 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.analysis.budgets import check_budgets, has_passed
 from app.engine.messages import Outcome
+from app.store.costs import write_calibrations, write_measurements
 from app.store.profiles import write_profiles
 from app.store.samples import write_samples
 from app.store.tables import job_logs, jobs, now, run_profiles
@@ -83,7 +84,9 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
         result=outcome.result and outcome.result.model_dump(mode="json", exclude=_RAW_SAMPLES),
     )
     await write_samples(connection, job.seq, outcome.samples)
-    await write_profiles(connection, job.pool, outcome.profiles)
+    await write_profiles(connection, job.pool, outcome.profiles, outcome.conduct)
+    await write_measurements(connection, job.pool, outcome.costs)
+    await write_calibrations(connection, job.pool, outcome.calibrations)
     for run, profile in outcome.run_profiles.items():
         document = await asyncio.to_thread(profile.model_dump, mode="json")
         await connection.execute(

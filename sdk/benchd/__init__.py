@@ -3,6 +3,7 @@
 from benchd.catalog import FileInfo, ModelInfo, Notice
 from benchd.client import Client
 from benchd.compare import CompareJob, CompareResult, Verdict
+from benchd.costs import CalibrateJob, CalibrateResult, CostMeasurement, Prediction, PredictionRequest
 from benchd.errors import ApiError, BenchdError, InvalidJobError, UnreachableError
 from benchd.history import History
 from benchd.imports import ImportJob, ImportResult
@@ -23,9 +24,12 @@ __all__ = [
     "ApiError",
     "BenchdError",
     "Budgets",
+    "CalibrateJob",
+    "CalibrateResult",
     "Client",
     "CompareJob",
     "CompareResult",
+    "CostMeasurement",
     "Device",
     "FileInfo",
     "Fill",
@@ -44,6 +48,8 @@ __all__ = [
     "MachineInfo",
     "ModelInfo",
     "Notice",
+    "Prediction",
+    "PredictionRequest",
     "Profile",
     "Recorder",
     "Report",

@@ -3,20 +3,21 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from benchd.catalog import FileInfo, ModelInfo
+from benchd.costs import CostMeasurement, ExecTimes, Lookup, Prediction, PredictionRequest
 from benchd.errors import ApiError, BenchdError, UnreachableError
 from benchd.fields import FROM_SERVER
 from benchd.history import History
-from benchd.jobs import BaseJob
+from benchd.jobs import LOCAL_POOL, BaseJob
 from benchd.machines import MachineInfo
 from benchd.profile import Profile
 from benchd.reports import JobState, Page, Report
@@ -84,9 +85,8 @@ class Client:
 
     def submit(self, job: BaseJob | Mapping[str, Any], *, idempotency_key: str | None = None) -> Report:
         """Queues a job and returns its report so far."""
-        body = job.model_dump(mode="json", exclude_unset=True) if isinstance(job, BaseJob) else dict(job)
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-        return self._call(Report, "POST", "/jobs", json=body, headers=headers)
+        return self._call(Report, "POST", "/jobs", json=_written(job), headers=headers)
 
     def run(self, job: BaseJob | Mapping[str, Any]) -> Report:
         """Queues a job and returns its finished report."""
@@ -177,6 +177,27 @@ class Client:
         params = {"name": name, **({"pool": pool} if pool else {}), "tag": _words(tags)}
         return self._call(History, "GET", "/history", params=params)
 
+    def costs(self, pool: str = LOCAL_POOL) -> ExecTimes:
+        """The pool's cost table, laid out as onert's exec_time.json."""
+        return self._call(RootModel[ExecTimes], "GET", _route("costs", pool)).root
+
+    def put_costs(self, table: Mapping[str, Any], pool: str = LOCAL_POOL) -> ExecTimes:
+        """Replaces the series that `table` names, and returns the whole."""
+        return self._call(RootModel[ExecTimes], "PUT", _route("costs", pool), json=table).root
+
+    def add_costs(self, measurements: Iterable[CostMeasurement], pool: str = LOCAL_POOL) -> None:
+        body = [each.model_dump() for each in measurements]
+        self._call(RootModel[Any], "POST", _route("costs", pool, "measurements"), json=body)
+
+    def cost_us(self, backend: str, operation: str, quant: bool, size: int, pool: str = LOCAL_POOL) -> int:
+        """-1 when unknown."""
+        params = {"backend": backend, "operation": operation, "quant": quant, "size": size}
+        return self._call(Lookup, "GET", _route("costs", pool, "lookup"), params=params).time_us
+
+    def predict(self, request: PredictionRequest | Mapping[str, Any]) -> Prediction:
+        """A model's latency on a pool, estimated without running it."""
+        return self._call(Prediction, "POST", "/predictions", json=_written(request))
+
     def _pages(self, page_type: type[Page[Answer]], route: str, params: dict[str, Any]) -> Iterator[Answer]:
         while True:
             page = self._call(page_type, "GET", route, params=params)
@@ -213,6 +234,10 @@ class Client:
                 f"no answer from {self.url} ({str(error) or type(error).__name__}); "
                 "check the address, and that `benchd serve` runs there"
             ) from error
+
+
+def _written(spec: BaseModel | Mapping[str, Any]) -> dict[str, Any]:
+    return spec.model_dump(mode="json", exclude_unset=True) if isinstance(spec, BaseModel) else dict(spec)
 
 
 def _words(tags: Mapping[str, str] | None) -> list[str]:

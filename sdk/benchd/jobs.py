@@ -23,6 +23,7 @@ class Kind(Choice):
     SWEEP = "sweep"
     COMPARE = "compare"
     IMPORT = "import"
+    CALIBRATE = "calibrate"
 
 
 class Device(Choice):

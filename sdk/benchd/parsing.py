@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from pydantic import ValidationError
 
 from benchd.compare import CompareJob
+from benchd.costs import CalibrateJob
 from benchd.documents import read_json
 from benchd.errors import InvalidJobError
 from benchd.fields import quote, suggest
@@ -16,13 +17,14 @@ from benchd.latency import LatencyJob
 from benchd.scenario import ScenarioJob
 from benchd.sweep import SweepJob
 
-Job: TypeAlias = LatencyJob | ScenarioJob | SweepJob | CompareJob | ImportJob
+Job: TypeAlias = LatencyJob | ScenarioJob | SweepJob | CompareJob | ImportJob | CalibrateJob
 JOB_TYPES: dict[Kind, type[Job]] = {
     Kind.LATENCY: LatencyJob,
     Kind.SCENARIO: ScenarioJob,
     Kind.SWEEP: SweepJob,
     Kind.COMPARE: CompareJob,
     Kind.IMPORT: ImportJob,
+    Kind.CALIBRATE: CalibrateJob,
 }
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from benchd.catalog import FileInfo, Notice
 from benchd.compare import CompareResult
+from benchd.costs import CalibrateResult
 from benchd.fields import Choice
 from benchd.imports import ImportResult
 from benchd.jobs import Kind
@@ -15,7 +16,9 @@ from benchd.parsing import Job
 from benchd.scenario_result import ScenarioResult
 from benchd.sweep import SweepResult
 
-Result: TypeAlias = LatencyResult | ScenarioResult | SweepResult | CompareResult | ImportResult
+Result: TypeAlias = (
+    LatencyResult | ScenarioResult | SweepResult | CompareResult | ImportResult | CalibrateResult
+)
 Item = TypeVar("Item")
 
 
@@ -123,7 +126,8 @@ class Report(JobState):
             return f"the job is still {self.status}"
         missed = [self.result.in_words()] if isinstance(self.result, CompareResult) else []
         missed += [check.in_words() for check in self.budgets if not check.met]
-        return "; ".join(missed) or "the job succeeded and met its budgets"
+        is_simulated = isinstance(self.result, ScenarioResult) and self.result.simulated
+        return "simulated: " * is_simulated + ("; ".join(missed) or "the job succeeded and met its budgets")
 
 
 class Page(BaseModel, Generic[Item]):

@@ -37,11 +37,13 @@ class Scheduler(Choice):
     HEFT = "heterogeneous_earliest_finish_time"
     LEAST_SLACK_TIME_FIRST = "least_slack_time_first"
     HEFT_RESERVED = "heterogeneous_earliest_finish_time_reserved"
+    ADAPTIVE = "adaptive"
+    """benchd's own, which has no number."""
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
         if type(value) is int:
-            return dict(enumerate(cls)).get(value)
+            return dict(enumerate(each for each in cls if each != cls.ADAPTIVE)).get(value)
         return super()._missing_(str(value).lower().replace("fixed_device", "fixed_worker"))
 
 
@@ -108,6 +110,9 @@ class WorkerSpec(Spec):
     cpu_masks: CpuMask | None = None
     profile_copy_computation_ratio: Ratios | None = None
     emulate: Emulation | None = None
+    profile_us: Annotated[
+        dict[RefText, Annotated[Number, Field(ge=1, le=1e12)]], Field(max_length=MAX_MODELS)
+    ] = Field({}, description="For a simulation: each whole model's time on a worker that the machine lacks.")
 
     @model_validator(mode="after")
     def _cpu_is_real(self) -> Self:
@@ -149,7 +154,7 @@ _OWN_KEYS = {
     *BaseJob.model_fields,
     *("kind", "default_workers", "verify_outputs", "allow_missing_devices", "closed_loop", "max_backlog"),
     *ModelSetup.model_fields,
-    *("plan_ahead", "fill", "seed", "queue", "emulate"),
+    *("plan_ahead", "fill", "seed", "queue", "emulate", "simulate", "profile_us"),
 }
 _SPELLINGS = {"model_profile": "profile_data_path"}
 
@@ -181,6 +186,7 @@ class ScenarioJob(BaseJob):
     execution_mode: ExecutionMode
     running_time_ms: Positive = Field(60_000, le=_DAY_MS)
     workload: _Workload = None
+    simulate: bool = Field(False, description="Run on a virtual clock, from stored profiles.")
     closed_loop: bool = False
     max_backlog: Integer = Field(128, ge=1, le=MAX_FRAME_REQUESTS)
     fill: Fill = Fill.RANDOM
@@ -219,8 +225,6 @@ class ScenarioJob(BaseJob):
             return data
         if info.context is FROM_SERVER:
             return {key: value for key, value in data.items() if key in cls.model_fields}
-        if "simulate" in data:
-            raise ValueError("simulate: this release has no simulator; leave the key out for a real run")
         ignored: list[str] = []
         data = _sift(data, cls.model_fields, "", ignored)
         for key, spec in (("models", ScenarioModel), ("workers", WorkerSpec)):
@@ -238,6 +242,11 @@ class ScenarioJob(BaseJob):
                 raise ValueError(f"models[{at}].period_ms: periodic mode needs it, above 0")
             if (model.queue or 0) >= len(self.schedulers):
                 raise ValueError(f"models[{at}].queue: the queues are 0 to {len(self.schedulers) - 1}")
+        for at, worker in enumerate(self.workers):
+            if worker.profile_us and not self.simulate:
+                raise ValueError(
+                    f"workers[{at}].profile_us: it is for a simulation; set `simulate`, or leave it out"
+                )
         if self.execution_mode == ExecutionMode.WORKLOAD and not self.workload:
             raise ValueError("workload: this mode needs it, as a list of frames or an uploaded file's name")
         return self
@@ -269,7 +278,7 @@ class ScenarioJob(BaseJob):
         return None
 
     def profile_ref(self) -> Ref | None:
-        if self.profile_data_path and not self.profile_online:
+        if self.profile_data_path and (self.simulate or not self.profile_online):
             return Ref("file", "profile_data_path", self.profile_data_path, optional=True)
         return None
 

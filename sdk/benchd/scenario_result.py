@@ -24,6 +24,7 @@ class ProfileSource(Choice):
     FILE = "file"
     STORED = "stored"
     ESTIMATED = "estimated"
+    DESCRIBED = "described"
 
 
 class SubgraphResult(BaseModel):
@@ -65,6 +66,7 @@ class WorkerResult(BaseModel):
     device: Device
     emulated: bool
     software: bool = Field(description="The machine's own device, but the CPU does its work.")
+    described: bool = Field(False, description="Not on the machine: a simulation was given its times.")
     num_threads: int
     cpu_masks: Cluster | list[int]
     cpus: list[int]
@@ -118,3 +120,4 @@ class RequestRecord(BaseModel):
     queue_wait_ms: float
     inference_ms: float
     slo_met: bool | None
+    simulated: bool = False

@@ -146,3 +146,17 @@ def test_a_bad_device_file_names_its_fault(tmp_path, devices, said):
     (tmp_path / "d").write_text(json.dumps(devices))
     with pytest.raises(SetupError, match=f"BENCHD_DEVICES: .*{said}"):
         read_devices(tmp_path / "d")
+
+
+def test_a_calibration_marks_what_the_device_refuses(board):
+    for device in ("CPU", "NPU"):
+        result = board.result(kind="calibrate", models=["residual.tflite"], device=device)
+    (model,) = result["calibrated"]
+    assert (model["measured"], model["unsupported"]) == (3, ["MUL"])
+    table = board.http.get("/costs/local").json()
+    times = {name: series["0"][0][1] for name, series in table["litert/NPU/1"].items()}
+    assert times.pop("MUL") == 2**31 - 1
+    assert (set(times), max(times.values()) < 2**31 - 1) == ({"ADD", "litert/CPU/1", "litert/NPU/1"}, True)
+    found = board.http.post("/predictions", json={"model": "residual.tflite", "device": "NPU"}).json()
+    assert {each["type"]: each["device"] for each in found["operators"]} == {"MUL": "CPU", "ADD": "NPU"}
+    assert board.run(kind="calibrate", device="GPU")["error"]["code"] == "device_missing"

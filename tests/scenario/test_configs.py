@@ -50,7 +50,7 @@ BAD = [
     ({"profile_copy_computation_ratio": [1, 2]}, "four of them"),
     ({"budget": {"p95_ms": 1}}, "did you mean 'budgets'?"),
     ({"tag": {}}, "did you mean 'tags'?"),
-    ({"simulate": True}, "no simulator"),
+    ({"simulated": True}, "did you mean 'simulate'"),
     ({"execution_mode": "workload"}, "workload: this mode needs it"),
     ({"execution_mode": "workload", "workload": "absent.json"}, "workload: no file 'absent.json'"),
     ({"execution_mode": "workload", "workload": [{"0": {"model": "add.tflite"}}]}, "count: is required"),

@@ -54,10 +54,9 @@ def test_offline_it_measures_the_whole_once_estimates_the_parts_and_prefers_what
     assert set(wholes) == {(0, 0, 1, 2, 3), (1, 0, 1, 2, 3)}
     # With no convolutions only bytes count: the whole has two tensors at its ends, and an ADD three.
     assert first["estimated"][0, 1] == pytest.approx(max(1, 1.5 * wholes[0, 0, 1, 2, 3]))
-    assert by_source(server.run(**job, profile_online=False)) == {
-        "stored": wholes,
-        "estimated": first["estimated"],
-    }
+    second = by_source(server.run(**job, profile_online=False))
+    assert wholes.items() < second["stored"].items(), "the parts that ran are known too"
+    assert second.get("estimated", {}).items() < first["estimated"].items()
     online = by_source(server.run(**job))["measured"]
     assert by_source(server.run(**job, profile_online=False)) == {"stored": wholes | online}
     assert "stored" not in by_source(server.run(**job, profile_online=False, num_threads=2))

@@ -1,6 +1,6 @@
 """Reports as text for a terminal, one module for each kind of job."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -8,10 +8,10 @@ from rich.text import Text
 
 from app.analysis.series import series_of
 from app.cli.outcome import printable
-from app.cli.views import compare, imported, latency, profile, scenario, sweep
+from app.cli.views import calibrate, compare, imported, latency, prediction, profile, ranking, scenario, sweep
 from app.cli.views.parts import facts
 from app.formats.numbers import number
-from benchd import Kind, Machine, MachineInfo, Profile, Report, Status
+from benchd import Kind, Machine, MachineInfo, Prediction, Profile, Report, Status
 
 VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
     Kind.LATENCY: latency.view,
@@ -19,6 +19,7 @@ VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
     Kind.SWEEP: sweep.view,
     Kind.COMPARE: compare.view,
     Kind.IMPORT: imported.view,
+    Kind.CALIBRATE: calibrate.view,
 }
 _MOST_OPERATORS = 10
 
@@ -51,6 +52,14 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
 
 def render_profile(found: Profile) -> str:
     return _text(profile.view(found, None))
+
+
+def render_prediction(predicted: Prediction, every_operator: bool) -> str:
+    return _text(prediction.view(predicted, None if every_operator else _MOST_OPERATORS))
+
+
+def render_ranking(reports: Sequence[Report]) -> str:
+    return _text(ranking.view(reports))
 
 
 def render_machine(machine: MachineInfo) -> str:

@@ -24,7 +24,8 @@ def view(result: ScenarioResult) -> list[RenderableType]:
         [
             f"{worker.id}: {worker.device}"
             + " (emulated)" * worker.emulated
-            + " (software)" * worker.software,
+            + " (software)" * worker.software
+            + " (described)" * worker.described,
             str(worker.num_threads),
             ",".join(map(str, worker.cpus)),
             percent(worker.busy_fraction),
@@ -33,7 +34,10 @@ def view(result: ScenarioResult) -> list[RenderableType]:
         for worker in result.workers
     ]
     rows = [
-        ("run", f"{result.frames:,} frames in {number(result.duration_ms)} ms"),
+        (
+            "run",
+            f"{result.frames:,} frames in {number(result.duration_ms)} ms" + ", SIMULATED" * result.simulated,
+        ),
         ("throughput", f"{number(result.throughput_requests_per_s)} requests/s"),
         ("scheduler", ", ".join(dict.fromkeys(model.scheduler for model in result.models))),
     ]

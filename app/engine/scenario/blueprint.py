@@ -167,6 +167,11 @@ class Blueprint:
         inputs, outputs = (self.flow.inputs, self.flow.outputs) if whole else self.flow.boundary(operators)
         return Piece(subgraph, operators, whole, inputs, outputs, scheduled)
 
+    def whole_on(self, worker: int) -> Piece:
+        """Its id is -1 if the scenario has no such subgraph."""
+        found = (piece for piece in self.pieces if piece.whole and piece.subgraph.worker == worker)
+        return next(found, None) or self._piece(Subgraph(-1, -1, worker, self.partition.everything), False)
+
     @property
     def is_split(self) -> bool:
         return len(self.partition.units) > 1

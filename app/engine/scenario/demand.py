@@ -7,12 +7,24 @@ from pydantic import ValidationError
 
 from app.engine.messages import LocalFile
 from app.errors import InvalidError
+from app.formats.band_profile import BandProfile, read_profile
 from app.scheduling.traffic import Frames, Periodic, Step, Traffic
 from app.scheduling.workload import steps_of
 from benchd import ScenarioJob
 from benchd.documents import read_json
 from benchd.parsing import explain
 from benchd.scenario import FRAMES, ExecutionMode
+
+FIRST_RUN = (
+    "first run this scenario for real, for a second or two: without `simulate` and described workers, and with"
+    ' "profile_online": false'
+)
+"""What gives a simulation its times. That setting measures the whole models on every worker."""
+
+
+def profile_file(job: ScenarioJob, files: Mapping[str, LocalFile]) -> BandProfile | None:
+    uploaded = files.get(job.profile_data_path or "") if job.profile_ref() else None
+    return read_profile(uploaded.path.read_bytes()) if uploaded else None
 
 
 def frames_of(job: ScenarioJob, files: Mapping[str, LocalFile]) -> list[dict[int, Step]]:

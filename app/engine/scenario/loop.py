@@ -5,7 +5,7 @@ import math
 import select
 import sys
 import time
-from collections import Counter
+from array import array
 from collections.abc import Callable, Sequence
 
 from app.engine.cpus import wake_promptly
@@ -13,7 +13,7 @@ from app.engine.scenario.crew import Crew
 from app.engine.scenario.tickets import CAPACITY
 from app.errors import ServiceError
 from app.scheduling.course import Course
-from app.scheduling.ledger import Timing
+from app.scheduling.ledger import Effort, Timing
 from app.scheduling.terms import Request
 from benchd import Notice
 
@@ -36,11 +36,10 @@ class Loop:
         self._retry_at_us: dict[int, float] = {}
         """The workers that are set aside. Infinite for one that is loading again."""
         self._strikes: dict[int, int] = {}
-        self.failures: Counter[int] = Counter()
         self.warnings: list[Notice] = []
-        self.passes = 0
-        self.planning_us = 0.0
-        self.taken_ahead = 0
+        self.effort = Effort()
+        self.dispatch_us = array("d")
+        """For each task, the time from its pass until it began, plus that from its end until its reply was read."""
 
     def release_slot(self, request: Request) -> None:
         if (slot := self._slots.pop(request, None)) is not None:
@@ -58,8 +57,8 @@ class Loop:
             if self._plans_ahead and (offered := course.foregone(CAPACITY)):
                 crew.tickets.offer([request.model for request in offered])
                 self._offered = offered
-            self.passes += 1
-            self.planning_us += clock() - now_us
+            self.effort.passes += 1
+            self.effort.planning_us += clock() - now_us
             for request, subgraph, _ in starts:
                 if request not in slots:
                     slots[request] = crew.free_slots.pop()
@@ -96,7 +95,7 @@ class Loop:
             self._sent[worker] = request, timing.ended_us
             course.finished(worker, timing, timing.ended_us)
             course.took(worker, request, timing.ended_us)
-            self.taken_ahead += 1
+            self.effort.taken_ahead += 1
 
     def _hear(self, course: Course, worker: int) -> None:
         try:
@@ -108,15 +107,16 @@ class Loop:
             del self._retry_at_us[worker]
             course.restored(worker)
         else:
-            course.finished(worker, self._timing(reply), self._now_us())
+            course.finished(worker, timing := self._timing(reply), now_us := self._now_us())
+            self.dispatch_us.append(now_us - self._sent[worker][1] - (timing.ended_us - timing.began_us))
             self._strikes[worker] = 0
 
     def _set_aside(self, course: Course, worker: int, error: ServiceError, now_us: float) -> None:
         message = f"worker {worker} was set aside after {now_us / 1000:,.0f} ms: {error}"
         print(message, file=sys.stderr)
-        if not self.failures[worker]:
+        if not self.effort.failures[worker]:
             self.warnings.append(Notice(code="worker_failed", message=message))
-        self.failures[worker] += 1
+        self.effort.failures[worker] += 1
         self._strikes[worker] = self._strikes.get(worker, 0) + 1
         if worker not in self._retry_at_us:
             course.failed(worker, self._sent[worker][1] if worker in self._sent else now_us, now_us)

@@ -5,13 +5,16 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from app.engine.messages import ProfileKey
+from app.engine.messages import Assignment, ProfileKey
 from app.engine.scenario.blueprint import Blueprint, Piece
 from app.engine.scenario.crew import Crew
+from app.engine.scenario.demand import FIRST_RUN, profile_file
 from app.engine.scenario.seats import Seat
-from app.formats.band_profile import BandProfile, Setup
+from app.errors import RunError
+from app.formats.band_profile import BandProfile
 from app.scheduling.estimator import scaled_us
 from benchd import Notice, ScenarioJob
+from benchd.jobs import base_name
 from benchd.scenario_result import ProfileSource
 
 
@@ -22,6 +25,7 @@ class Profile:
     times_us: dict[int, float] = field(default_factory=dict)
     sources: dict[int, ProfileSource] = field(default_factory=dict)
     fingerprints: dict[int, str] = field(default_factory=dict)
+    keys: dict[int, ProfileKey] = field(default_factory=dict)
     measured: dict[ProfileKey, float] = field(default_factory=dict)
     """For the pool to keep."""
     warnings: list[Notice] = field(default_factory=list)
@@ -33,23 +37,19 @@ def _digest(*about: object) -> str:
 
 class Profiler:
     def __init__(
-        self, job: ScenarioJob, seats: Sequence[Seat], crew: Crew, stored: Mapping[ProfileKey, float]
+        self, job: ScenarioJob, seats: Sequence[Seat], crew: Crew | None, assignment: Assignment
     ) -> None:
+        """A simulation has no crew, and measures nothing."""
         self._job = job
         self._seats = {seat.id: seat for seat in seats}
         self._crew = crew
-        self._stored = stored
+        self._assignment = assignment
         self._profile = Profile()
 
-    def profile(
-        self, models: Sequence[Blueprint], file: BandProfile | None, on_progress: Callable[[float], None]
-    ) -> Profile:
+    def profile(self, models: Sequence[Blueprint], on_progress: Callable[[float], None]) -> Profile:
         """One subgraph at a time, while every other worker is idle."""
-        setups = [
-            Setup(seat.id, seat.device, seat.threads, seat.mask, seat.emulated)
-            for seat in self._seats.values()
-        ]
-        if file and not file.fits(setups):
+        file = profile_file(self._job, self._assignment.files)
+        if file and not file.fits([seat.setup for seat in self._seats.values()]):
             self._warn("the profile file was made with other workers, and is ignored")
             file = None
         elif not file and self._job.profile_ref():
@@ -59,10 +59,11 @@ class Profiler:
             self._profile.fingerprints |= {
                 piece.subgraph.id: self._fingerprint(model, piece) for piece in model.pieces
             }
+            self._profile.keys |= {piece.subgraph.id: self._key(model, piece) for piece in model.pieces}
             from_file = self._file_entries(model, file) if file else {}
             for piece in sorted(model.pieces, key=lambda piece: not piece.whole):
                 subgraph = piece.subgraph
-                time_us, source = self._time(model, piece, from_file.get((subgraph.worker, subgraph.units)))
+                time_us, source = self._time(model, piece, from_file)
                 self._profile.times_us[subgraph.id], self._profile.sources[subgraph.id] = time_us, source
                 on_progress(len(self._profile.times_us) / total)
         return self._profile
@@ -88,7 +89,9 @@ class Profiler:
             for subgraph in (piece.subgraph for piece in model.pieces)
             if (subgraph.worker, subgraph.units) in entries
         }
-        if not file.is_about(model.spec.label, wanted):
+        # A file that describes a worker comes from another machine, so its fingerprints cannot match.
+        is_foreign = any(seat.described for seat in self._seats.values())
+        if not (is_foreign or file.is_about(model.spec.label, wanted)):
             self._warn(
                 f"the profile file measured {model.spec.label} in another version, in other parts or on other"
                 " workers, and is ignored for it"
@@ -101,17 +104,23 @@ class Profiler:
         return {}
 
     def _time(
-        self, model: Blueprint, piece: Piece, from_file_us: float | None
+        self, model: Blueprint, piece: Piece, from_file: Mapping[tuple[int, int], float]
     ) -> tuple[float, ProfileSource]:
-        seat = self._seats[piece.subgraph.worker]
-        key = self._key(model, piece)
-        if not self._job.profile_online:
-            if from_file_us:
+        seat, key = self._seats[piece.subgraph.worker], self._key(model, piece)
+        if not (self._crew and self._job.profile_online):
+            label = model.spec.label
+            if piece.whole and (
+                given_us := seat.profile_us.get(label) or seat.profile_us.get(base_name(label))
+            ):
+                return given_us, ProfileSource.DESCRIBED
+            if from_file_us := from_file.get((seat.id, piece.subgraph.units)):
                 return from_file_us, ProfileSource.FILE
-            if key in self._stored:
-                return self._stored[key], ProfileSource.STORED
+            if not seat.described and (stored := self._assignment.profiles.get(key)):
+                return stored.time_us, ProfileSource.STORED
             if not piece.whole:
-                return self._scaled(model, piece, seat), ProfileSource.ESTIMATED
+                return self._scaled(model, piece, seat, from_file), ProfileSource.ESTIMATED
+        if not self._crew:
+            raise self._unknown(model, seat)
         warmup, subgraph = self._job.profile_warmup_runs, piece.subgraph
         runs_us = [
             self._crew.run(subgraph, subgraph.model) for _ in range(warmup + self._job.profile_num_runs)
@@ -119,10 +128,20 @@ class Profiler:
         self._profile.measured[key] = statistics.fmean(runs_us[warmup:])
         return self._profile.measured[key], ProfileSource.MEASURED
 
-    def _scaled(self, model: Blueprint, piece: Piece, seat: Seat) -> float:
-        whole = next(each for each in model.pieces if each.whole and each.subgraph.worker == seat.id)
+    def _unknown(self, model: Blueprint, seat: Seat) -> RunError:
+        fix = "give it under that worker's `profile_us`" if seat.described else FIRST_RUN
+        causes = "".join(f"{each.message}; " for each in self._profile.warnings)
+        return RunError(
+            "no_measurements",
+            f"there is no time for {model.spec.label} on worker {seat.id} ({seat.device}); {causes}{fix}",
+        )
+
+    def _scaled(
+        self, model: Blueprint, piece: Piece, seat: Seat, from_file: Mapping[tuple[int, int], float]
+    ) -> float:
+        whole = model.whole_on(seat.id)
         part_size, whole_size = (model.size_bytes(each.inputs + each.outputs) for each in (piece, whole))
-        whole_us = self._profile.times_us[whole.subgraph.id]
+        whole_us = self._profile.times_us.get(whole.subgraph.id) or self._time(model, whole, from_file)[0]
         return scaled_us(
             whole_us, model.macs(piece), part_size, model.macs(whole), whole_size, seat.copy_ratio
         )

@@ -1,11 +1,12 @@
 """Which workers a scenario has on this machine, and on which CPUs."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from app.engine.cpus import SYSFS, clusters
 from app.errors import InvalidError
+from app.formats.band_profile import BandProfile, Setup
 from benchd import Device, Notice, Runtime, ScenarioJob
 from benchd.scenario import Cluster, WorkerSpec
 
@@ -21,17 +22,24 @@ class Seat:
     cpus: frozenset[int]
     copy_ratio: float
     lacks: frozenset[str] | None
-    """The operators that it is emulated without. None for a real device."""
+    """The operators that it is emulated or described without. None for a real device."""
 
     software: bool = False
+    described: bool = False
+    """It is not on this machine, and a simulation takes its times from the job."""
+    profile_us: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def runs_on(self) -> Device:
-        return Device.CPU if self.emulated else self.device
+        return Device.CPU if self.emulated or self.described else self.device
 
     @property
     def emulated(self) -> bool:
-        return self.lacks is not None
+        return self.lacks is not None and not self.described
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.id, self.device, self.threads, self.mask, self.emulated)
 
     def profile_key(self, runtime: Runtime) -> str:
         """Workers with one key take the same time. It is stored, so its form must stay."""
@@ -62,8 +70,29 @@ def seat_workers(
     allowed: frozenset[int],
     sysfs: Path = SYSFS,
     software: Set[Device] = frozenset(),
+    file: BandProfile | None = None,
 ) -> Seating:
-    """`software` are those of the devices whose work the CPU does. They get a worker only when it is listed."""
+    """`software` are those of the devices whose work the CPU does. They get a worker only when it is listed.
+
+    In a simulation, a profile file that was made with all the listed workers describes the missing ones.
+    """
+    if job.simulate and file:
+        seating = _seat(job, devices, allowed, sysfs, software, describes_missing=True)
+        described = {seat.id for seat in seating.seats if seat.described}
+        # Band's hash alone is too weak: a CPU with a DSP has that of a CPU.
+        if file.fits([seat.setup for seat in seating.seats]) and described & file.workers:
+            return seating
+    return _seat(job, devices, allowed, sysfs, software, describes_missing=False)
+
+
+def _seat(
+    job: ScenarioJob,
+    devices: Set[Device],
+    allowed: frozenset[int],
+    sysfs: Path,
+    software: Set[Device],
+    describes_missing: bool,
+) -> Seating:
     seating, by_cluster = Seating(), clusters(sysfs)
 
     def warn(code: str, message: str) -> None:
@@ -94,10 +123,13 @@ def seat_workers(
         if device in devices - listed - software and job.default_workers
     ]
     for worker, spec in enumerate([*job.workers, *defaults]):
-        if spec.device not in devices and not spec.emulate:
+        is_missing = spec.device not in devices and not spec.emulate
+        described = bool(spec.profile_us) or (is_missing and describes_missing)
+        if is_missing and not described:
             seating.missing[worker] = spec.device
             warn("device_missing", f"this machine has no {spec.device}, so worker {worker} is left out")
             continue
+        lacking = spec.emulate.unsupported_ops if spec.emulate else []
         mask, ratio = spec.cpu_masks or job.cpu_masks, spec.profile_copy_computation_ratio
         ratio = job.profile_copy_computation_ratio if ratio is None else ratio
         seating.seats.append(
@@ -108,8 +140,10 @@ def seat_workers(
                 mask=mask,
                 cpus=resolve(mask),
                 copy_ratio=ratio[list(Device).index(spec.device)] if isinstance(ratio, list) else ratio,
-                lacks=frozenset(op.upper() for op in spec.emulate.unsupported_ops) if spec.emulate else None,
-                software=spec.device in software and not spec.emulate,
+                lacks=frozenset(op.upper() for op in lacking) if spec.emulate or described else None,
+                software=spec.device in software and not (spec.emulate or described),
+                described=described,
+                profile_us=spec.profile_us,
             )
         )
     seating.planner_cpus = resolve(job.planner_cpu_masks or job.cpu_masks)

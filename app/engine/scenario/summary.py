@@ -1,43 +1,54 @@
 """From a finished run's records to its result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.analysis.statistics import distribution
-from app.engine.scenario.blueprint import Blueprint
-from app.engine.scenario.loop import Loop
+from app.engine.scenario import demand
+from app.engine.scenario.arrangement import Scenario
 from app.engine.scenario.profiling import Profile
-from app.engine.scenario.seats import Seat, Seating
+from app.engine.scenario.seats import Seat
 from app.engine.scenario.verification import Verdict
-from app.scheduling.course import Demand
-from app.scheduling.estimator import Estimator
-from app.scheduling.ledger import DROPPED, FAILED, Fate
+from app.scheduling.course import Course, EarlyEnd
+from app.scheduling.ledger import DROPPED, FAILED, REQUESTS, STEPS, Effort, Fate
 from app.scheduling.partition import members
 from benchd import Notice, ScenarioResult
+from benchd.scenario import ExecutionMode
 from benchd.scenario_result import ModelResult, PlannerResult, SubgraphResult, WorkerResult
 
 _BUSY_PLANNER = 0.2
+_EARLY_ENDS = {
+    EarlyEnd.TOO_MANY_RECORDS: "it reached the limit of stored requests; shorten `running_time_ms`",
+    EarlyEnd.NOTHING_RUNS: "every request is dropped before it starts; raise the SLO above the model's latency",
+}
 
 
-@dataclass(frozen=True)
 class Run:
-    seating: Seating
-    models: Sequence[Blueprint]
-    demands: Sequence[Demand]
-    verdicts: Sequence[Verdict | None]
-    profile: Profile
-    estimator: Estimator
-    loop: Loop
-    requests: NDArray[Any]
-    steps: NDArray[Any]
-    frames: int
-    duration_us: float
-    timetable_us: float | None
-    """In periodic mode, where one model's backlog does not hold up another's last request."""
+    def __init__(
+        self,
+        scenario: Scenario,
+        verdicts: Sequence[Verdict | None],
+        profile: Profile,
+        course: Course,
+        effort: Effort,
+    ) -> None:
+        self.job, self.seating, self.models = scenario.job, scenario.seating, scenario.models
+        self.verdicts, self.profile, self.course, self.effort = verdicts, profile, course, effort
+        self.requests, self.steps = course.ledger.requests(), course.ledger.steps()
+        self.samples = {REQUESTS: self.requests, STEPS: self.steps}
+        keeps_timetable = self.job.execution_mode == ExecutionMode.PERIODIC and not course.early_end
+        self.timetable_us = demand.end_us(self.job) if keeps_timetable else None
+        """The last period counts in full, and one model's backlog does not hold up another's last request."""
+        self.duration_us = float(self.requests["ended_us"].max(initial=self.timetable_us or 1))
+
+    def warnings(self, result: ScenarioResult) -> list[Notice]:
+        notices = [*self.seating.warnings, *(each for model in self.models for each in model.warnings)]
+        notices += self.profile.warnings
+        if early_end := self.course.early_end:
+            message = f"the run ended after {result.duration_ms:,.0f} ms, as {_EARLY_ENDS[early_end]}"
+            notices.append(Notice(code="ended_early", message=message))
+        return notices + doubts(result)
 
     def result(self) -> ScenarioResult:
         models = [self._model(at) for at in range(len(self.models))]
@@ -49,24 +60,24 @@ class Run:
             workers=[self._worker(seat) for seat in self.seating.seats],
             planner=PlannerResult(
                 cpus=sorted(self.seating.planner_cpus),
-                passes=self.loop.passes,
-                pass_mean_us=self.loop.planning_us / self.loop.passes,
-                taken_ahead=self.loop.taken_ahead,
+                passes=self.effort.passes,
+                pass_mean_us=self.effort.planning_us / self.effort.passes,
+                taken_ahead=self.effort.taken_ahead,
                 release_lateness=distribution(
                     (self.requests["released_us"] - self.requests["scheduled_us"]) / 1000
                 ),
             ),
-            frames=self.frames,
+            frames=self.course.frames,
             duration_ms=self.duration_us / 1000,
             throughput_requests_per_s=sum(model.completed for model in models) / (self.duration_us / 1e6),
             slo_satisfaction=sum(round(share * n) for share, n in with_slo) / sum(n for _, n in with_slo)
             if with_slo
             else None,
-            simulated=False,
+            simulated=self.job.simulate,
         )
 
     def _model(self, at: int) -> ModelResult:
-        model, slo_us, verdict = self.models[at], self.demands[at].slo_us, self.verdicts[at]
+        model, slo_us, verdict = self.models[at], self.course.demands[at].slo_us, self.verdicts[at]
         requests = self.requests[self.requests["model"] == at]
         completed = requests[requests["fate"] == Fate.COMPLETED]
         latencies_us = completed["ended_us"] - completed["scheduled_us"]
@@ -103,7 +114,7 @@ class Run:
                     profiled_us=self.profile.times_us[subgraph.id],
                     profile_source=self.profile.sources[subgraph.id],
                     fingerprint=self.profile.fingerprints[subgraph.id],
-                    expected_us=self.estimator.expected_us[subgraph.id],
+                    expected_us=self.course.estimator.expected_us[subgraph.id],
                     runs=int(runs[subgraph.id]),
                 )
                 for piece in model.pieces
@@ -125,12 +136,13 @@ class Run:
             device=seat.device,
             emulated=seat.emulated,
             software=seat.software,
+            described=seat.described,
             num_threads=seat.threads,
             cpu_masks=seat.mask,
             cpus=sorted(seat.cpus),
             busy_fraction=float((steps["ended_us"] - steps["began_us"]).sum()) / self.duration_us,
             subgraphs_run=int((~steps["failed"]).sum()),
-            failures=self.loop.failures[seat.id],
+            failures=self.effort.failures[seat.id],
         )
 
 
@@ -144,6 +156,11 @@ def doubts(result: ScenarioResult) -> list[Notice]:
     for worker in result.workers:
         if worker.emulated:
             add("emulated", f"worker {worker.id} is an emulated {worker.device}: its times are the CPU's")
+        if worker.described:
+            add(
+                "described",
+                f"worker {worker.id} is a described {worker.device}: its times are those that the job gives",
+            )
         if worker.software:
             add(
                 "software_device",
@@ -162,16 +179,19 @@ def doubts(result: ScenarioResult) -> list[Notice]:
                 f"{model.graph}: split, its outputs differ by {model.outputs_max_difference:.3g}",
             )
     planning = result.planner.passes * result.planner.pass_mean_us / 1000 / result.duration_ms
-    if planning > _BUSY_PLANNER:
+    if planning > _BUSY_PLANNER and result.throughput_requests_per_s:
+        effect = "and a real one would be slower" if result.simulated else "and counts in the latencies"
         add(
             "planner_busy",
-            f"planning took {planning:.0%} of the run, and counts in the latencies; set `schedule_window_size`,"
+            f"planning took {planning:.0%} of the run, {effect}; set `schedule_window_size`,"
             " raise `minimum_subgraph_size`, or use a scheduler that plans less",
         )
-    threads = sum(worker.num_threads for worker in result.workers if worker.subgraphs_run)
-    if threads > len(
-        cpus := {cpu for worker in result.workers if worker.subgraphs_run for cpu in worker.cpus}
-    ):
+    used = [worker for worker in result.workers if worker.subgraphs_run and not worker.described]
+    threads, cpus = (
+        sum(worker.num_threads for worker in used),
+        {cpu for worker in used for cpu in worker.cpus},
+    )
+    if threads > len(cpus):
         add(
             "more_threads_than_cpus",
             f"the workers' {threads} threads share {len(cpus)} CPUs and slow each other; lower `num_threads`",

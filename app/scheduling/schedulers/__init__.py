@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from app.scheduling.schedulers import (
+    adaptive,
     fixed_worker,
     heft,
     heft_reserved,
@@ -35,4 +36,5 @@ POLICIES = {
     Scheduler.LEAST_SLACK_TIME_FIRST: Policy(least_slack.schedule),
     Scheduler.HEFT: Policy(heft.schedule, foresee=heft.foresee),
     Scheduler.HEFT_RESERVED: Policy(heft_reserved.schedule, foresee=heft.foresee),
+    Scheduler.ADAPTIVE: Policy(adaptive.schedule),
 }

@@ -1,0 +1,175 @@
+"""A model's latency, from the prices of its operators."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from app.analysis.costs.calibration import Calibration
+from app.analysis.costs.fitting import CostModel
+from app.analysis.costs.table import SeriesKey, Table, lookup
+from app.analysis.costs.validation import CONFIDENCE, Validation, factor
+from app.errors import InvalidError
+from app.graph.features import Features
+from app.graph.operators import OperatorFacts
+from benchd import Device, Notice, Prediction, PredictionRequest
+from benchd.costs import UNKNOWN, UNSUPPORTED, Basis, PredictedOperator, backend_id
+
+_COVERED = Basis.MEASURED, Basis.FITTED, Basis.TABLE
+
+
+class _Backend:
+    def __init__(self, name: str, calibrations: Sequence[Calibration], table: Table) -> None:
+        """Only calibrations with the newest one's version of the runtime count."""
+        self._name, self._table = name, table
+        self.calibrations = [
+            each for each in calibrations if each.runtime_version == calibrations[0].runtime_version
+        ]
+        self.model = CostModel(self.calibrations)
+        self.validation = Validation(self.model, self.calibrations)
+        self._in_context = self.validation.in_context()
+        self._taken = {each.features for each in self.model.samples}
+        self._refused = {each for found in self.calibrations for each in found.refused}
+
+    def _table_us(self, each: Features) -> int:
+        return lookup(self._table.get(SeriesKey(self._name, each.type, each.quant), {}), each.size_bytes)
+
+    def refuses(self, each: Features) -> bool:
+        """The table's mark holds for a whole type, so what is known of this very operator or its kind comes first."""
+        for width in (len(each), 3):
+            if any(other[:width] == each[:width] for other in self._taken):
+                return False
+            if any(other[:width] == each[:width] for other in self._refused):
+                return True
+        return self._table_us(each) == UNSUPPORTED
+
+    def price(self, each: Features) -> tuple[float | None, Basis]:
+        if self.refuses(each) or not each.can_be_priced:
+            return None, Basis.UNKNOWN
+        time_us, basis = self.model.price(each)
+        # A series that a calibration wrote may be about another type of data.
+        is_foreign = all((other.type, other.quant) != (each.type, each.quant) for other in self._taken)
+        if basis not in _COVERED and is_foreign and (from_table := self._table_us(each)) != UNKNOWN:
+            return from_table, Basis.TABLE
+        return time_us and time_us * self._in_context, basis
+
+
+def predict(
+    asked: PredictionRequest,
+    operators: Sequence[tuple[OperatorFacts, Features]],
+    calibrations: Mapping[Device, Sequence[Calibration]],
+    table: Table,
+) -> Prediction:
+    backends = {
+        device: _Backend(backend_id(asked.runtime, device, asked.threads), found, table)
+        for device, found in calibrations.items()
+    }
+    own, rows = backends[asked.device], []
+    for facts, features in operators:
+        device = Device.CPU if own.refuses(features) else asked.device
+        time_us, basis = backends[device].price(features)
+        about = {"index": facts.index, "type": facts.type, "name": facts.name, "macs": facts.macs}
+        rows.append(
+            PredictedOperator(
+                **about,
+                dtype=features.dtype,
+                bytes=features.size_bytes,
+                device=device,
+                basis=basis,
+                predicted_us=time_us,
+            )
+        )
+    if not any(row.device == asked.device and row.predicted_us is not None for row in rows):
+        raise _unanswerable(asked, rows)
+
+    def among(*bases: Basis) -> list[PredictedOperator]:
+        return [row for row in rows if row.basis in bases]
+
+    total_us, generic_us = (
+        own.model.call_us + _sum_us(rows),
+        _sum_us(row for row in among(Basis.GENERIC) if row.device == asked.device),
+    )
+    errors = own.validation.errors()
+    usual = factor(errors)
+    generic = (
+        factor(own.validation.generic_errors({row.dtype for row in among(Basis.GENERIC)}))
+        if generic_us
+        else 1
+    )
+    moved = [row for row in rows if row.device != asked.device]
+    # No held-out error covers these, so they count as nothing in the lower end and leave the upper one open.
+    unchecked = [
+        row for row in rows if row.basis in (Basis.TABLE, Basis.UNKNOWN) or row.device != asked.device
+    ]
+    sure_us = max(total_us - generic_us - _sum_us(unchecked), 0)
+    return Prediction(
+        model=asked.model,
+        pool=asked.pool,
+        backend=asked.backend,
+        predicted_ms=total_us / 1000,
+        low_ms=usual and (sure_us + (generic_us / generic if generic else 0)) / usual / 1000,
+        high_ms=(sure_us + generic_us * generic) * usual / 1000
+        if usual and generic and not unchecked
+        else None,
+        confidence=CONFIDENCE,
+        held_out=len(errors),
+        coverage=len(among(*_COVERED)) / len(rows),
+        operators=rows,
+        unknown_operators=sorted({row.type for row in among(Basis.UNKNOWN)}),
+        software=any(each.software for each in own.calibrations),
+        warnings=_doubts(asked, own, rows, moved),
+    )
+
+
+def _sum_us(rows: Iterable[PredictedOperator]) -> float:
+    return sum(row.predicted_us or 0 for row in rows)
+
+
+def _listing(rows: Iterable[PredictedOperator]) -> str:
+    counts = Counter(f"{row.type} ({row.dtype})" for row in rows)
+    return ", ".join(f"{count} {kind}" for kind, count in counts.most_common(12))
+
+
+def _unanswerable(asked: PredictionRequest, rows: Sequence[PredictedOperator]) -> InvalidError:
+    if rows and all(row.device != asked.device for row in rows):
+        return InvalidError(
+            "device_unused", f"device: {asked.backend} takes none of these operators; use the CPU"
+        )
+    job = {"kind": "calibrate"} | asked.model_dump(
+        mode="json", include={"pool", "device", "runtime", "threads"}, exclude_defaults=True
+    )
+    return InvalidError(
+        "no_measurements",
+        f"pool: {asked.pool!r} has no measurements on {asked.backend} that bear on this model's operators"
+        f" ({_listing(rows)}); first run the job {json.dumps(job)}, or `benchd calibrate`",
+    )
+
+
+def _doubts(
+    asked: PredictionRequest,
+    own: _Backend,
+    rows: Sequence[PredictedOperator],
+    moved: Sequence[PredictedOperator],
+) -> list[Notice]:
+    fix = "calibrate a model that has them"
+    by_basis = {
+        Basis.UNKNOWN: f"have no price, so the prediction leaves them out and has no upper end; {fix}, or run this one",
+        Basis.GENERIC: f"were never measured, and are priced like other operators on that type of data; {fix}",
+        Basis.TABLE: f"are priced from the table by size alone, with no known error; {fix}",
+    }
+    doubts = {
+        f"{basis}_operators": f"{listed} {words}"
+        for basis, words in by_basis.items()
+        if (listed := _listing(row for row in rows if row.basis == basis))
+    }
+    if moved:
+        doubts["partly_delegated"] = (
+            f"the {asked.device} refuses {_listing(moved)}; they are priced on the CPU, without the hand-overs"
+        )
+    if any(each.software for each in own.calibrations):
+        doubts["software_device"] = f"{asked.backend} is a software device: its times are not a real one's"
+    if own.calibrations and not own.validation.rests_on_real_models:
+        doubts["few_models"] = (
+            "fewer than three real models were calibrated, so the interval may be too narrow;"
+            " calibrate some like this one"
+        )
+    return [Notice(code=code, message=message) for code, message in doubts.items()]

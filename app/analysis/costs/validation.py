@@ -1,0 +1,72 @@
+"""How far a cost model is off, judged by what it was not shown. Errors are logarithms of ratios."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+
+from scipy.special import stdtrit
+
+from app.analysis.costs.calibration import Calibration
+from app.analysis.costs.fitting import CostModel, Sample
+
+CONFIDENCE = 0.9
+_ENOUGH_MODELS = 3
+_PARTS = 4
+
+
+class Validation:
+    def __init__(self, model: CostModel, calibrations: Sequence[Calibration]) -> None:
+        self._model, self._calibrations = model, calibrations
+        whole = [source for source, found in enumerate(calibrations) if found.wholes and found.operators]
+        real = [source for source in whole if not calibrations[source].is_generated]
+        # The grid's networks resemble each other more than any real model, so they would flatter the interval.
+        self.rests_on_real_models = len(real) >= _ENOUGH_MODELS
+        self._ratios = {
+            source: self._whole_us(calibrations[source], paced=True)
+            / sum(each.time_us for each in model.samples if each.source == source)
+            for source in (real if self.rests_on_real_models else whole)
+        }
+
+    def _whole_us(self, found: Calibration, paced: bool) -> float:
+        times_us = (run.time_us * (self._model.pace_us / run.pace_us if paced else 1) for run in found.wholes)
+        return max((time_us := statistics.median(times_us)) - found.call_us, time_us / 20)
+
+    def in_context(self, but: int | None = None) -> float:
+        """A model's time over its operators' sum: together they fuse, but share the caches."""
+        return statistics.median([ratio for source, ratio in self._ratios.items() if source != but] or [1])
+
+    def _held_out(self, is_hidden: Callable[[Sample], bool]) -> tuple[float, float] | None:
+        """What these samples took, and what the others make of them."""
+        hidden, others = list(filter(is_hidden, self._model.samples)), self._model.without(is_hidden)
+        prices = [others.price(each.features)[0] for each in hidden]
+        if not hidden or None in prices:  # Such a prediction would have no upper end to check.
+            return None
+        return sum(each.time_us for each in hidden), sum(filter(None, prices))
+
+    def errors(self) -> list[float]:
+        """Of each whole model, as measured and so with the machine's drift. With few, of their parts too."""
+        errors = []
+        for source in self._ratios:
+            if pair := self._held_out(lambda each, source=source: each.source == source):  # type: ignore[misc]
+                whole_us = self._whole_us(self._calibrations[source], paced=False)
+                errors.append(math.log(whole_us / (pair[1] * self.in_context(but=source))))
+        if len(errors) >= _ENOUGH_MODELS:
+            return errors
+        return errors + self._errors_by(lambda each: (each.source, int(each.position * _PARTS)))
+
+    def generic_errors(self, dtypes: set[str]) -> list[float]:
+        """Of each type of operator, priced as if it had never been measured."""
+        return self._errors_by(lambda each: each.features[:2] if each.features.dtype in dtypes else None)
+
+    def _errors_by(self, group: Callable[[Sample], object]) -> list[float]:
+        keys = dict.fromkeys(filter(None, map(group, self._model.samples)))
+        pairs = (self._held_out(lambda each, key=key: group(each) == key) for key in keys)  # type: ignore[misc]
+        return [math.log(measured / priced) for measured, priced in filter(None, pairs)]
+
+
+def factor(errors: Sequence[float]) -> float | None:
+    """By how much a new case may be off either way, if errors are normal about 0."""
+    if not errors:
+        return None
+    spread = math.sqrt(statistics.fmean(error**2 for error in errors))
+    return math.exp(float(stdtrit(len(errors), (1 + CONFIDENCE) / 2)) * spread)

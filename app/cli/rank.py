@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli import flags
+from app.cli.connection import Server, Token, connect
+from app.cli.jobfiles import collect, job_documents
+from app.cli.outcome import ExitCode, emit
+from app.cli.report import AsJson, show
+from app.cli.run import run_jobs
+from app.cli.views import ranking, render_ranking
+from benchd import Kind, ScenarioJob
+from benchd.parsing import kind_of
+from benchd.scenario import Scheduler
+
+
+def rank(
+    files: Annotated[
+        list[Path], typer.Argument(exists=True, dir_okay=False, help="A scenario, with its files.")
+    ],
+    pool: Annotated[str | None, flags.job_field("Whose profiles to use.")] = None,
+    running_time_ms: Annotated[float | None, flags.job_field("On the virtual clock.")] = None,
+    json: AsJson = False,
+    server: Server = None,
+    token: Token = None,
+) -> None:
+    """Simulate a scenario under each scheduler, and list them with the best first."""
+    fields = {"simulate": True, "pool": pool, "running_time_ms": running_time_ms}
+    if list(map(kind_of, job_documents(files).values())) != [Kind.SCENARIO]:
+        raise typer.BadParameter("name one scenario's config", param_hint="FILES")
+    local = collect(files, {key: value for key, value in fields.items() if value is not None})
+    with connect(server, token) as client:
+        job = local[0].uploaded(client)
+        assert isinstance(job, ScenarioJob)
+        jobs = [job.model_copy(update={"schedulers": [each] * len(job.schedulers)}) for each in Scheduler]
+        reports = sorted(run_jobs(client, jobs), key=ranking.merit, reverse=True)
+        if json:
+            show(client, reports, "json")
+        else:
+            emit(render_ranking(reports))
+    raise typer.Exit(ExitCode.PASSED if all(report.result for report in reports) else ExitCode.FAILED)

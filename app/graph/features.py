@@ -1,0 +1,37 @@
+"""What an operator's time depends on."""
+
+from typing import NamedTuple
+
+OPAQUE = {
+    "WHILE", "IF", "CALL_ONCE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE", "STABLEHLO_CASE", "edgetpu-custom-op",
+}  # fmt: skip
+"""Their work is in other subgraphs or in compiled code, so their own tensors say nothing about it."""
+PECULIAR, UNSIZED = "peculiar", "unsized"
+"""Kernels: one whose work is like no other type's, and one whose tensors get their shapes only in a run."""
+
+
+class Features(NamedTuple):
+    """It is stored as a list, so the order must stay."""
+
+    type: str
+    dtype: str
+    """The data's, and the weights' or the output's where that differs."""
+    kernel: str
+    """Tells apart the operators of one type that runtimes give different code."""
+    macs: int
+    input_bytes: int
+    constant_bytes: int
+    output_bytes: int
+    channels: int
+
+    @property
+    def size_bytes(self) -> int:
+        return self.input_bytes + self.constant_bytes + self.output_bytes
+
+    @property
+    def quant(self) -> bool:
+        return self.dtype.partition("/")[0] in ("int8", "uint8", "int16")
+
+    @property
+    def can_be_priced(self) -> bool:
+        return self.type not in OPAQUE and self.kernel != UNSIZED

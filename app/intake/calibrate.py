@@ -1,0 +1,28 @@
+"""Holds a calibrate job against its models."""
+
+from app import runtimes
+from app.engine.messages import LocalFile
+from app.engine.subject import Subject
+from app.errors import InvalidError
+from app.intake import subjects
+from app.intake.context import Context, Prepared
+from benchd import CalibrateJob, Runtime
+from benchd.inputs import ModelSetup
+
+
+def require_tflite(field: str, file: LocalFile, runtime: Runtime) -> None:
+    if file.model_facts.format != "tflite":
+        raise InvalidError(
+            "wrong_format",
+            f"{field}: costs and predictions are for TFLite models, and {file.name} is"
+            f" {file.model_facts.format}; time its operators with `profiling_level` in a latency job",
+        )
+    runtimes.runtime_for("tflite", runtime)
+
+
+async def prepare(job: CalibrateJob, context: Context) -> Prepared:
+    for ref in job.refs():
+        require_tflite(ref.field, file := context.files[ref], job.runtime)
+        await subjects.completed([Subject(file, ModelSetup(), {}, job.fill, job.seed)], context)
+    runtimes.runtime_for("tflite", job.runtime)
+    return Prepared(job.model_copy(update={"name": job.name or f"calibration of {job.backend}"}))

@@ -1,0 +1,129 @@
+"""Takes a course through on a virtual clock, with workers that only pass time."""
+
+import functools
+import math
+import random
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.scheduling.conduct import Conduct
+from app.scheduling.course import Course
+from app.scheduling.ledger import Effort, Timing
+from app.scheduling.terms import Request, Subgraph
+
+_PASSES_A_REPORT = 8192
+_AHEAD = 256
+
+
+class Footprint(NamedTuple):
+    """What a worker takes of the machine."""
+
+    threads: int
+    cpus: frozenset[int]
+    """Empty if its work is done elsewhere."""
+
+
+@dataclass(slots=True)
+class _Running:
+    began_us: float
+    ends_us: float
+    span_us: float
+    """What the whole would take with today's neighbours."""
+    spans_us: tuple[float, float]
+    """Alone and crowded."""
+    copy_us: float
+
+
+class Simulator:
+    """A worker without a footprint is described, not on this machine: it neither slows others nor is slowed."""
+
+    def __init__(
+        self,
+        conducts: Sequence[Conduct],
+        footprints: Mapping[int, Footprint],
+        seed: int,
+        handing_us: Callable[[Request, Subgraph], float] = lambda request, subgraph: 0,
+    ) -> None:
+        """`handing_us` is what a later step's inputs take to reach it, beyond its conduct."""
+        self._handing_us = handing_us
+        self._conducts, self._footprints = conducts, footprints
+        self._random = random.Random(seed).random
+        self._running: dict[int, _Running] = {}
+        self._crowding = functools.lru_cache(4096)(self._find_crowding)
+        self.effort = Effort()
+
+    def _find_crowding(self, worker: int, busy: frozenset[int]) -> tuple[bool, float]:
+        """Whether it has neighbours, and how much longer it takes for sharing its CPUs with them."""
+        if not (own := self._footprints.get(worker)):
+            return False, 1
+        others = [self._footprints[each] for each in busy - {worker} if each in self._footprints]
+        threads = own.threads + sum(each.threads for each in others if each.cpus & own.cpus)
+        return bool(others), max(threads / max(len(own.cpus), own.threads), 1)
+
+    def _start(self, request: Request, subgraph: Subgraph, now_us: float, dispatched: bool) -> None:
+        alone_us, crowded_us, copy_us, dispatch_us = self._conducts[subgraph.id]
+        alone_us, crowded_us = alone_us or crowded_us, crowded_us or alone_us
+        copy_us += self._handing_us(request, subgraph) if request.done else 0
+        luck = self._random()
+        spans_us = (
+            alone_us[int(luck * len(alone_us))] + copy_us,
+            crowded_us[int(luck * len(crowded_us))] + copy_us,
+        )
+        began_us = now_us + dispatch_us[int(self._random() * len(dispatch_us))] if dispatched else now_us
+        self._running[subgraph.worker] = _Running(
+            began_us, began_us + spans_us[0], spans_us[0], spans_us, copy_us
+        )
+
+    def _next_end(self, now_us: float) -> tuple[float, int]:
+        """What is left of each task first stretches or shrinks to fit the neighbours that it now has."""
+        busy, soonest = frozenset(self._running), (math.inf, -1)
+        for worker, task in self._running.items():
+            is_crowded, factor = self._crowding(worker, busy)
+            if (span_us := task.spans_us[is_crowded] * factor) != task.span_us:
+                since_us = max(now_us, task.began_us)
+                task.ends_us = since_us + (task.ends_us - since_us) * span_us / task.span_us
+                task.span_us = span_us
+            if task.ends_us < soonest[0]:
+                soonest = task.ends_us, worker
+        return soonest
+
+    def run(
+        self,
+        course: Course,
+        plans_ahead: bool,
+        stopwatch_us: Callable[[], float],
+        on_progress: Callable[[float], None],
+    ) -> None:
+        """The stopwatch times the planner for the report, and never moves the virtual clock."""
+        now_us, effort = 0.0, self.effort
+        while True:
+            started_us = stopwatch_us()
+            starts = course.advance(now_us)
+            offered = deque(course.foregone(_AHEAD)) if plans_ahead else None
+            effort.planning_us += stopwatch_us() - started_us
+            effort.passes += 1
+            for request, subgraph, _ in starts:
+                self._start(request, subgraph, now_us, dispatched=True)
+            if course.over:
+                return
+            if not effort.passes % _PASSES_A_REPORT:
+                on_progress(min(course.traffic.done(now_us), 1))
+            now_us = self._until_the_planner_wakes(course, now_us, offered)
+
+    def _until_the_planner_wakes(
+        self, course: Course, now_us: float, offered: deque[Request] | None
+    ) -> float:
+        while True:
+            ends_us, worker = self._next_end(now_us)
+            if (release_us := course.next_release_us) < ends_us:
+                return max(now_us, release_us)
+            task, now_us = self._running.pop(worker), ends_us
+            inference_us = max(now_us - task.began_us - task.copy_us, 0)
+            course.finished(worker, Timing(task.began_us, now_us, inference_us), now_us)
+            if not offered:
+                return now_us
+            request = offered.popleft()
+            self._start(request, course.took(worker, request, now_us), now_us, dispatched=False)
+            self.effort.taken_ahead += 1

@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+from app.graph import networks
+from tests.support import awkward, models
+from tests.support.server import codes, problem
+
+CPU = "litert/CPU/1"
+
+
+def prediction(server, model, **fields):
+    return server.http.post("/predictions", json={"model": model, **fields})
+
+
+@pytest.fixture(scope="module")
+def calibrated(server):
+    return server.run(kind="calibrate", models=["conv_chain_10.tflite", "residual.tflite", "add.tflite"])
+
+
+def test_a_calibration_fills_the_table_by_the_bytes_of_inputs_and_outputs(server, calibrated):
+    assert [each["measured"] for each in calibrated["result"]["calibrated"]] == [10, 12, 1]
+    table = server.http.get("/costs/local").json()[CPU]
+    conv_bytes = 4 * (2 * 32 * 32 * 16 + 16 * 3 * 3 * 16 + 16)
+    assert dict(table["CONV_2D"]["0"])[conv_bytes] > 0
+    transfers = dict(table[CPU]["0"])
+    assert transfers[2 * 2**22] > transfers[2 * 2**10] > 0
+
+
+def test_a_longer_chain_is_predicted_without_a_job(server, calibrated):
+    server.put("chain_30.tflite", networks.conv_chain(30))
+    newest = server.http.get("/jobs?limit=1").json()["items"]
+    short, long = (prediction(server, name).json() for name in ("conv_chain_10.tflite", "chain_30.tflite"))
+    assert long["predicted_ms"] == pytest.approx(3 * short["predicted_ms"], rel=0.05)
+    assert long["low_ms"] < long["predicted_ms"] < long["high_ms"]
+    assert (long["coverage"], {each["basis"] for each in long["operators"]}) == (1, {"measured"})
+    assert server.http.get("/jobs?limit=1").json()["items"] == newest
+
+
+def test_a_shape_reaches_the_inner_tensors(server, calibrated):
+    found = prediction(server, "conv_chain_10.tflite", inputs={"image": {"shape": [4, 32, 32, 16]}}).json()
+    assert {(each["macs"], each["basis"]) for each in found["operators"]} == {
+        (4 * 32 * 32 * 16 * 144, "fitted")
+    }
+
+
+def test_a_loop_is_listed_as_unknown(server, calibrated):
+    answer = prediction(server, "endless.tflite")
+    assert "WHILE" in problem(answer, 422)
+
+
+@pytest.mark.parametrize(
+    "content", [awkward.custom("Strange"), awkward.dynamic_inside()], ids=["custom", "dynamic"]
+)
+def test_an_operator_whose_work_the_file_does_not_show_gets_no_price(server, calibrated, content):
+    server.put("hidden.tflite", content)
+    assert "no measurements" in problem(prediction(server, "hidden.tflite"), 422)
+
+
+def test_every_form_of_the_report_is_served(server, calibrated):
+    route = f"/reports/{calibrated['id']}"
+    for path in ("/gate", "/iterations", *(f"?format={each}" for each in ("markdown", "csv", "junit"))):
+        assert server.http.get(route + path).status_code == 200, path
+    assert server.http.get("/history", params={"name": calibrated["name"]}).json() == {"series": []}
+
+
+def test_without_measurements_the_answer_names_the_job_to_run(bench):
+    assert '{"kind": "calibrate", "threads": 7}' in problem(prediction(bench, "add.tflite", threads=7), 422)
+    assert "did you mean 'threads'" in problem(prediction(bench, "add.tflite", thread=1), 422)
+    assert "was uploaded" in problem(prediction(bench, "nothing.tflite"), 422)
+    bench.put("embedding.onnx", awkward.onnx_embedding().SerializeToString())
+    assert "TFLite" in problem(prediction(bench, "embedding.onnx"), 422)
+    assert "TFLite" in problem(
+        bench.http.post("/jobs", json={"kind": "calibrate", "models": ["embedding.onnx"]}), 422
+    )
+
+
+def test_a_model_that_cannot_run_costs_a_warning_and_not_the_others(bench):
+    bench.put("strange.tflite", awkward.custom("Strange"))
+    report = bench.run(kind="calibrate", models=["strange.tflite", "add.tflite"], threads=3)
+    assert [each["skipped"] for each in report["result"]["calibrated"]] == [["Strange"], []]
+    assert codes(report) == {"operators_skipped"}
+    assert "Strange" in bench.run(kind="calibrate", models=["strange.tflite"])["error"]["message"]
+
+
+def test_the_commands_calibrate_the_grid_and_predict_from_it(new_server):
+    scene = new_server(start=False)
+    (scene.folder / "net.tflite").write_bytes(models.standard()["mobilenet_int8.tflite"])
+    refused = scene.command("predict", "net.tflite")
+    assert (refused.returncode, "benchd calibrate" in refused.stderr) == (2, True)
+    done = scene.command("calibrate")
+    assert (done.returncode, "grid/uint8/224" in done.stdout) == (0, True), done.stderr
+    assert "cannot run alone" not in done.stdout
+    assert json.loads(scene.command("predict", "net.tflite", "--json").stdout)["coverage"] == 1
+    assert "not measured" in scene.command("predict", "net.tflite").stdout

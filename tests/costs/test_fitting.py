@@ -1,0 +1,94 @@
+"""The arithmetic of predictions, on invented calibrations whose true costs are known."""
+
+import numpy as np
+import pytest
+
+from app.analysis.costs.calibration import Calibration, TimedOperator, WholeRun
+from app.analysis.costs.prediction import predict
+from app.analysis.costs.table import SeriesKey
+from app.errors import InvalidError
+from app.graph.features import Features
+from app.graph.operators import OperatorFacts
+from benchd import Device, PredictionRequest
+
+
+def conv(side, channels, dtype="float32", kind="CONV_2D"):
+    size = side * side * channels
+    return Features(kind, dtype, "pointwise", size * channels, size, channels * channels, size, channels)
+
+
+def true_us(each):
+    return 2 + each.macs / 5000 + each.output_bytes / 900
+
+
+def network(random):
+    return [conv(int(random.integers(4, 60)), int(random.integers(8, 200))) for _ in range(12)]
+
+
+def calibration(operators, slowness=1, whole=1, version="1"):
+    timed = [
+        TimedOperator(features=each, time_us=true_us(each) * slowness, pace_us=slowness) for each in operators
+    ]
+    run = WholeRun(time_us=whole * sum(each.time_us for each in timed), pace_us=slowness)
+    about = {"backend": "litert/CPU/1", "source": "model", "runtime_version": version, "software": False}
+    return Calibration(**about, call_us=0, operators=timed, refused=[], wholes=[run])
+
+
+def predicted(operators, calibrations, table=None):
+    described = [
+        (OperatorFacts(at, each.type, "", [], [], each.macs), each) for at, each in enumerate(operators)
+    ]
+    return predict(PredictionRequest(model="m"), described, {Device.CPU: calibrations}, table or {})
+
+
+@pytest.fixture
+def networks():
+    random = np.random.default_rng(0)
+    return [network(random) for _ in range(6)]
+
+
+def test_a_slow_spell_in_a_calibration_does_not_move_the_prediction(networks):
+    unseen, *seen = networks
+    calibrations = [calibration(each, slowness=1.8 if at < 2 else 1) for at, each in enumerate(seen)]
+    assert predicted(unseen, calibrations).predicted_ms == pytest.approx(
+        sum(map(true_us, unseen)) / 1000, rel=0.01
+    )
+
+
+def test_whole_models_that_beat_their_operators_sum_lower_the_prediction(networks):
+    unseen, *seen = networks
+    found = predicted(unseen, [calibration(each, whole=0.8) for each in seen])
+    assert found.predicted_ms == pytest.approx(0.8 * sum(map(true_us, unseen)) / 1000, rel=0.01)
+
+
+def test_the_interval_holds_about_as_often_as_it_says():
+    random, held = np.random.default_rng(1), 0
+    for _ in range(100):
+        found = predicted(
+            unseen := network(random),
+            [calibration(network(random), whole=random.lognormal(0, 0.1)) for _ in range(5)],
+        )
+        held += found.low_ms <= sum(map(true_us, unseen)) / 1000 * random.lognormal(0, 0.1) <= found.high_ms
+    assert 82 <= held <= 97
+
+
+def test_an_unseen_type_borrows_from_its_own_dtype_and_from_no_other(networks):
+    calibrations = [calibration([*each[:6], conv(9, 9, kind="OTHER")]) for each in networks]
+    found = predicted([conv(8, 8), conv(8, 8, kind="NEW"), conv(8, 8, "int8")], calibrations)
+    assert [each.basis for each in found.operators] == ["fitted", "generic", "unknown"]
+    assert (found.coverage, found.unknown_operators, found.high_ms) == (1 / 3, ["CONV_2D"], None)
+    assert [each.code for each in found.warnings] == ["unknown_operators", "generic_operators"]
+
+
+def test_calibrations_with_an_older_runtime_are_left_out(networks):
+    old = [calibration(each, whole=3, version="0") for each in networks[1:]]
+    found = predicted(networks[0], [calibration(networks[0]), *old])
+    assert found.predicted_ms == pytest.approx(sum(map(true_us, networks[0])) / 1000, rel=0.02)
+
+
+def test_a_table_alone_gives_a_figure_without_an_interval():
+    table = {SeriesKey("litert/CPU/1", "CONV_2D", False): {1: 500}}
+    found = predicted([conv(8, 8)] * 2, [], table)
+    assert (found.predicted_ms, found.low_ms, found.high_ms) == (1, None, None)
+    with pytest.raises(InvalidError, match="first run the job"):
+        predicted([conv(8, 8, "int8")], [], table)
