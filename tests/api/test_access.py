@@ -36,10 +36,8 @@ def test_every_route_asks_for_its_scope_once_a_token_exists(new_server, database
             for scope, t in tokens.items()
         }
         allowed = {scope for scope, status in statuses.items() if status not in (401, 403)}
-        assert allowed == ({"read", "submit", "admin"} if method == "get" else {"submit", "admin"}), (
-            method,
-            path,
-        )
+        only_reads = method == "get" or path == "/predictions"
+        assert allowed == {"submit", "admin"} | ({"read"} if only_reads else set()), (method, path)
     assert all(server.http.get(path).is_success for path in (*OPEN_ROUTES, "/docs"))
     stored = b"".join(path.read_bytes() for path in server.data_dir.glob("benchd.db*"))
     shown = server.command("token", "list").stdout + server.output()

@@ -1,8 +1,12 @@
-import json
-
 import pytest
 
+from app.engine.costs import operators
+from app.engine.cpus import allowed_cpus
 from app.graph import networks
+from app.graph.grid import GRID
+from app.runtimes import litert
+from app.runtimes.protocol import Load
+from benchd import CalibrateJob
 from tests.support import awkward, models
 from tests.support.server import codes, problem
 
@@ -83,13 +87,28 @@ def test_a_model_that_cannot_run_costs_a_warning_and_not_the_others(bench):
     assert "Strange" in bench.run(kind="calibrate", models=["strange.tflite"])["error"]["message"]
 
 
-def test_the_commands_calibrate_the_grid_and_predict_from_it(new_server):
+def test_the_commands_calibrate_and_predict(new_server):
     scene = new_server(start=False)
-    (scene.folder / "net.tflite").write_bytes(models.standard()["mobilenet_int8.tflite"])
+    (scene.folder / "net.tflite").write_bytes(models.standard()["residual.tflite"])
     refused = scene.command("predict", "net.tflite")
     assert (refused.returncode, "benchd calibrate" in refused.stderr) == (2, True)
-    done = scene.command("calibrate")
-    assert (done.returncode, "grid/uint8/224" in done.stdout) == (0, True), done.stderr
-    assert "cannot run alone" not in done.stdout
-    assert json.loads(scene.command("predict", "net.tflite", "--json").stdout)["coverage"] == 1
+    done = scene.command("calibrate", "net.tflite")
+    assert (done.returncode, "net.tflite" in done.stdout) == (0, True), done.stderr
     assert "not measured" in scene.command("predict", "net.tflite").stdout
+
+
+@pytest.mark.parametrize("name", GRID)
+def test_each_network_of_the_grid_runs(name):
+    session = litert.load(Load(GRID[name]()))
+    for position, values in enumerate(operators.blank_inputs(session)):
+        session.write(position, values)
+    session.invoke()
+    assert session.read(0).size
+
+
+def test_a_part_of_the_grid_is_timed_whole_and_by_operator():
+    source = operators.Source(next(iter(GRID)), None)
+    found = operators.measure(None, CalibrateJob(), Load(b""), allowed_cpus(), [], source)
+    assert (found.skipped, found.calibration.is_generated) == ([], True)
+    assert found.calibration.wholes
+    assert "CONV_2D" in {each.features.type for each in found.calibration.operators}

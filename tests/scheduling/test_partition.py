@@ -32,7 +32,7 @@ def test_each_kind_of_preparation_makes_its_subgraphs(kind, on_cpu, on_npu):
     assert pieces(split(chain("ccacc"), NPU, kind)) == expected
 
 
-@pytest.mark.parametrize("kind", set(Preparation) - {Preparation.NO_FALLBACK_SUBGRAPH})
+@pytest.mark.parametrize("kind", sorted(set(Preparation) - {Preparation.NO_FALLBACK_SUBGRAPH}))
 def test_a_piece_below_the_minimum_stays_on_the_cpu(kind):
     parts = split(chain("cccacca"), NPU, kind, minimum=3)
     assert [sorted(unit) for unit in parts.units] == [[0, 1, 2], [3, 4, 5, 6]]

@@ -22,8 +22,13 @@ def missing(reason):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Each of pytest's workers has ports of its own, since a port stays unbound while its server starts."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        if port // 2 % int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")) == worker:
+            return port
 
 
 class Postgres:
