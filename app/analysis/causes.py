@@ -156,6 +156,12 @@ def _in_setup(old: LatencyResult, new: LatencyResult) -> Iterator[Cause]:
         left = taken.operators - taken.delegated_operators
         return f"{left} operators off {taken.delegate}, in {taken.partitions} partitions"
 
+    def pipeline(result: LatencyResult) -> str:
+        if not (found := result.pipeline):
+            return "none"
+        steps = "; ".join([*found.preprocess[:3], *found.postprocess[:3]])
+        return f"[{steps}] with {', '.join(found.applied) or 'no tips'}"
+
     aspects: list[tuple[str, str, Callable[[LatencyResult], object]]] = [
         ("delegation", "delegation", delegation),
         ("shapes", "the inputs' shapes", lambda result: _shapes(result.shapes)),
@@ -164,6 +170,7 @@ def _in_setup(old: LatencyResult, new: LatencyResult) -> Iterator[Cause]:
         ("settings", "the runtime", lambda result: f"{result.runtime.name} {result.runtime.version}"),
         ("settings", "the device", lambda result: result.device),
         ("settings", "the threads", lambda result: result.threads),
+        ("settings", "the pipeline", pipeline),
     ]
     for code, what, read in aspects:
         if read(old) != read(new):

@@ -1,5 +1,7 @@
 """The summary of a series of timings."""
 
+import itertools
+import math
 from typing import TypedDict
 
 import numpy as np
@@ -33,3 +35,13 @@ def summarise(times_ms: NDArray[np.float64]) -> Summary:
 
 def distribution(times_ms: NDArray[np.float64]) -> Distribution:
     return Distribution.model_validate(summarise(times_ms) if len(times_ms) else {})
+
+
+def median_interval(values: NDArray[np.float64]) -> tuple[float, float] | None:
+    """At 95%, by the sign test, which assumes nothing of their spread. None for fewer than six."""
+    count = len(values)
+    tails = itertools.accumulate(math.comb(count, below) / 2**count for below in range(count))
+    if not (rank := sum(tail <= 0.025 for tail in tails)):
+        return None
+    ordered = np.sort(values)
+    return float(ordered[rank - 1]), float(ordered[-rank])

@@ -41,6 +41,7 @@ def job_fields(given: Mapping[str, Any]) -> list[dict[str, Any]]:
     fields |= {
         "inputs": _inputs({flag: given.get(flag) for flag in ("shape", "value", "text", "range", "input")}),
         "input_file": (path := given.get("input_file")) and local_file("--input-file", path),
+        "pipeline": {"io": given["io"]} if given.get("io") else None,
         "sweep": _sweep(given.get("sweep")),
     }
     return [overridden({}, fields | {"pool": pool}) for pool in given["pool"] or [None]]

@@ -48,6 +48,7 @@ def run(
         list[str] | None, flags.job_field("Such as threads=1,2 or shape=1x64,1x128. Repeatable.", "FIELD=A,B")
     ] = None,
     batch_axis: Annotated[int | None, flags.job_field("The first input's axis of items.")] = None,
+    io: Annotated[str | None, flags.job_field("Time a pipeline: naive, optimized or compare.")] = None,
     simulate: Annotated[bool | None, flags.job_field("Run a scenario on a virtual clock.")] = None,
     budget: flags.Budget = None,
     name: flags.Name = None,

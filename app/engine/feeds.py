@@ -80,7 +80,7 @@ def constant(tensor: TensorInfo, shape: Sequence[int], value: float) -> NDArray[
     return np.broadcast_to(np.array(value).astype(element_type(tensor)), shape)
 
 
-def _held(tensor: TensorInfo) -> tuple[float, float]:
+def held(tensor: TensorInfo) -> tuple[float, float]:
     """The real values that the tensor can hold. For a float, those among which every integer is exact."""
     dtype = element_type(tensor)
     if dtype.kind in "fc":
@@ -101,7 +101,7 @@ def _usual_range(tensor: TensorInfo) -> tuple[float, float]:
     if dtype.kind in "fc":
         return -1, 1
     # Wider integers are often counts and sizes, for which little else is safe.
-    return _held(tensor) if tensor.quantization or dtype.itemsize == 1 or dtype.kind == "S" else (0, 1)
+    return held(tensor) if tensor.quantization or dtype.itemsize == 1 or dtype.kind == "S" else (0, 1)
 
 
 def fill_range(tensor: TensorInfo, fill: Fill) -> tuple[float, float]:
@@ -109,7 +109,7 @@ def fill_range(tensor: TensorInfo, fill: Fill) -> tuple[float, float]:
     low, high = {Fill.ZEROS: (0, 0), Fill.ONES: (1, 1)}.get(fill) or _usual_range(tensor)
     if not (valid := tensor.valid_range):
         return low, high
-    least, most = _held(tensor)
+    least, most = held(tensor)
     if fill == Fill.RANDOM and valid.high is not None:
         low, high = least, most
     least, most = max(least, valid.low), min(most, math.inf if valid.high is None else valid.high)
@@ -157,7 +157,7 @@ def saturated_share(values: NDArray[Any], tensor: TensorInfo) -> float:
     """Of real values, those more than a step outside a quantised tensor's range."""
     if not (tensor.quantization and values.size):
         return 0
-    (low, high), step = _held(tensor), max(tensor.quantization.scales)
+    (low, high), step = held(tensor), max(tensor.quantization.scales)
     return np.count_nonzero((values < low - step) | (values > high + step)) / values.size
 
 

@@ -18,7 +18,7 @@ from benchd.fields import quote, suggest
 
 _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
 _IMAGE_FORMATS = ["JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM"]
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 class Reading(NamedTuple):
@@ -101,8 +101,8 @@ def read(
     elif size == raw_size and suffix not in _IMAGE_SUFFIXES and dtype.kind != "S":
         values = np.memmap(file.path, dtype.newbyteorder("<"), "r").reshape(shape)
         reading = Reading(values, "raw", f"the bytes of {file.name}, as they are")
-    elif picture := _picture(file.path):
-        return _image(picture, file.name, tensor, spec, shape, unset)
+    elif found := picture(file.path):
+        return _image(found, file.name, tensor, spec, shape, unset)
     else:
         raw = (
             ""
@@ -117,7 +117,8 @@ def read(
     return reading
 
 
-def _picture(path: Path) -> Any:
+def picture(path: Path) -> Any:
+    """None if the file is no image."""
     from PIL import (  # Few jobs need it, and it would count as their memory.
         Image,
         ImageOps,
@@ -126,22 +127,22 @@ def _picture(path: Path) -> Any:
 
     try:
         with Image.open(path, formats=_IMAGE_FORMATS) as opened:
-            picture = ImageOps.exif_transpose(opened)
+            upright = ImageOps.exif_transpose(opened)
     except UnidentifiedImageError:
         return None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise _invalid(
             f"the image cannot be read ({error}); save it again, as a smaller PNG or JPEG"
         ) from None
-    if picture.mode in ("I", "F"):
+    if upright.mode in ("I", "F"):
         raise _invalid(
             "the image has 32 bits a pixel, in no known range; save it with 8 or 16, or as a .npy file"
         )
     # Converting 16-bit grey would clip it to white.
     return (
-        Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        if picture.mode.startswith("I;")
-        else picture
+        Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+        if upright.mode.startswith("I;")
+        else upright
     )
 
 
@@ -151,7 +152,7 @@ def _axes(tensor: TensorInfo, shape: list[int], unset: Sequence[int]) -> tuple[i
     if tensor.dtype not in ("string", "bool") and 0 not in shape:
         named = [axis for axis, name in enumerate(tensor.dimension_names) if "chan" in (name or "").lower()]
         sized = [
-            axis for axis in (rank - 1, rank - 3) if rank >= 3 and axis not in unset and shape[axis] in _MODES
+            axis for axis in (rank - 1, rank - 3) if rank >= 3 and axis not in unset and shape[axis] in MODES
         ]
         channels = next(iter(named + sized), None)
         if channels == rank - 1 >= 2:
@@ -172,7 +173,7 @@ def _image(
     for axis, extent in ((height, picture.height), (width, picture.width), (channels, 3)):
         if axis is not None and axis in unset and shape[axis] == 1:
             shape[axis] = extent
-    if not (mode := _MODES.get(1 if channels is None else shape[channels])):
+    if not (mode := MODES.get(1 if channels is None else shape[channels])):
         raise _invalid(f"an image has 1, 3 or 4 channels, which {shape} does not; send a .npy file")
     pixels = np.asarray(picture.convert(mode).resize((shape[width], shape[height])))
     if channels is not None:

@@ -1,8 +1,10 @@
 """The latency job: the runner's part, and the worker's."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import psutil
@@ -16,6 +18,10 @@ from app.engine.cpus import allowed_cpus, confine, measured_cpus
 from app.engine.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
 from app.engine.messages import Assignment, KeepTo, Outcome, Progress
 from app.engine.pacing import Pacer
+from app.engine.pipeline import account, contest, tips
+from app.engine.pipeline.loop import Loop, stepping
+from app.engine.pipeline.plan import Plan
+from app.engine.pipeline.planning import planned
 from app.engine.processes import Parent, Worker
 from app.engine.profiling import run as profiling
 from app.engine.profiling.bench import Bench
@@ -25,8 +31,10 @@ from app.formats.records import ITERATIONS
 from app.runtimes.protocol import Load, Session
 from benchd import Device, LatencyJob, LatencyResult, Notice
 from benchd.catalog import State
+from benchd.pipeline import Tip
 from benchd.profile import Level
 
+Value = TypeVar("Value")
 _LOADED, _WARM, _MEASURED = 0.02, 0.05, 0.98
 """The progress that loading, warming up and measuring stand for."""
 _CARRIED = {
@@ -76,11 +84,21 @@ def trial(
     subject = Subject.of(job, assignment.files).read_files()
     runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
     job = job.model_copy(update={"runtime": runtime})
-    cpus = take_cpus(parent, assignment, job.threads)
+    plan = planned(job.pipeline, subject) if job.pipeline else None
+
+    def in_a_worker(work: Callable[..., Value], threads: int, request: Load) -> Value:
+        cpus = take_cpus(parent, assignment, max(job.threads, threads))
+        with Worker(parent, partial(work, subject=subject, request=request, cpus=cpus)) as worker:
+            return worker.result(on_progress, limit_s)
 
     def attempt(request: Load) -> Outcome:
-        with Worker(parent, partial(_work, job=job, subject=subject, request=request, cpus=cpus)) as worker:
-            return worker.result(on_progress, limit_s)
+        if not (plan and job.pipeline):
+            return in_a_worker(partial(_work, job=job, piped=None), 1, request)
+        # The contest has a process of its own, as it may hold the model twice.
+        hold = partial(contest.hold, pipeline=job.pipeline, plan=plan, runtime=runtime)
+        findings = contest.settled(job.pipeline) or in_a_worker(hold, plan.heads, request)
+        threads = plan.heads if Tip.THREADS in findings.tips else 1
+        return in_a_worker(partial(_work, job=job, piped=(plan, findings)), threads, request)
 
     request = replace(
         assignment.on(job.device, subject.request()), threads=job.threads, xnnpack=job.xnnpack is not False
@@ -89,12 +107,14 @@ def trial(
     assert isinstance(outcome.result, LatencyResult)
     warnings = [
         *fallback,
-        *subject.warnings(),
+        *subject.warnings(but=plan.sized_by_the_loop if plan else set()),
+        *account.doubts(outcome.result),
         *_about_state(subject, job),
         *trust.about_result(outcome.result, job.rate_per_s),
         *trust.about_samples(outcome.samples[ITERATIONS]),
         *trust.about_machine(outcome.background_load),
     ]
+    cpus = frozenset(outcome.result.cpus)
     bench = Bench(runtime, replace(request, xnnpack=request.xnnpack and not fallback), [subject], cpus)
     return replace(outcome, warnings=warnings), bench
 
@@ -106,18 +126,28 @@ def _about_state(subject: Subject, job: LatencyJob) -> list[Notice]:
     return [Notice(code="state_carried", message=message)]
 
 
-def _work(parent: Parent, job: LatencyJob, subject: Subject, request: Load, cpus: frozenset[int]) -> Outcome:
+def _work(
+    parent: Parent, job: LatencyJob, piped: tuple[Plan, contest.Findings] | None, subject: Subject, request: Load,
+    cpus: frozenset[int],
+) -> Outcome:  # fmt: skip
     assert job.runtime
     confine(cpus)
     adapter, phases = runtimes.adapter(job.runtime), loading.Phases()
     parent.send(Progress(0, "loading the model" + f" on the {job.device}" * (job.device != Device.CPU)))
     meter, baseline_rss_bytes = LoadMeter(), psutil.Process().memory_info().rss
-    session = adapter.load(request, phases)
-    loading_peak = peak_rss_bytes()
-    loading.feed(session, subject)
+    if piped:
+        plan, findings = piped
+        session, refusal = tips.load(job.runtime, request, plan, findings.tips, phases)
+        loading_peak = peak_rss_bytes()
+        loop, obstacles = tips.loop_on(session, refusal, subject, plan, findings.tips)
+        findings.reasons |= obstacles
+    else:
+        loop, session = None, adapter.load(request, phases)
+        loading_peak = peak_rss_bytes()
+        loading.feed(session, subject)
     forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
-    with loading.running():
-        runs = _time(parent, session, job, subject)
+    with loading.running(), stepping() if loop else contextlib.nullcontext():
+        runs = _time(parent, session, job, subject, loop)
     peak, background_load = max(loading_peak, peak_rss_bytes()), meter.read()
 
     summary, fed, outputs = summarise(runs.measured_ms), session.inputs(), session.outputs()
@@ -152,6 +182,8 @@ def _work(parent: Parent, job: LatencyJob, subject: Subject, request: Load, cpus
         software=session.hardware.software,
         achieved_rate_per_s=runs.achieved_rate_per_s,
     )
+    if loop and job.pipeline:
+        result = account.with_pipeline(result, job.pipeline.io, loop, findings, runs.stages_ms)
     return Outcome(result, samples={ITERATIONS: runs.measured_ms}, background_load=background_load)
 
 
@@ -159,36 +191,49 @@ def _work(parent: Parent, job: LatencyJob, subject: Subject, request: Load, cpus
 class _Runs:
     first_call_ms: float
     measured_ms: NDArray[np.float64]
+    stages_ms: NDArray[np.float64]
     outputs_reused: bool
     achieved_rate_per_s: float | None
 
 
-def _time(parent: Parent, session: Session, job: LatencyJob, subject: Subject) -> _Runs:
+def _time(parent: Parent, session: Session, job: LatencyJob, subject: Subject, loop: Loop | None) -> _Runs:
     fewer, first = "ask for fewer runs, or raise `timeout_s`", "raise `timeout_s`"
-    if loop := next((each.type for each in subject.facts.operators if each.type in ("WHILE", "Loop")), None):
+    if endless := next(
+        (each.type for each in subject.facts.operators if each.type in ("WHILE", "Loop")), None
+    ):
         first = (
-            f"the model has a {loop} loop, which may never end on these inputs ({job.fill}); try another `fill`,"
+            f"the model has a {endless} loop, which may never end on these inputs ({job.fill}); try another `fill`,"
             ' such as "ones" or "random", or set values under `inputs`'
         )
     resets = [session.reset_state] if job.reset_state else []
+    step, extent = loop.step if loop else session.invoke, DEFAULT_EXTENT
+    if loop and loop.plan.decode:
+        resets.append(loop.between_steps)
+        extent = replace(extent, min_runs=max(extent.min_runs, loop.plan.decode.steps))
     parent.send(Progress(_LOADED, "making its first runs", first))
     warmup_ms = time_runs(
-        session.invoke,
+        step,
         Extent.exactly(job.warmup),
         lambda done: parent.send(Progress(_LOADED + (_WARM - _LOADED) * done, "warming up", fewer)),
         before_each=resets,
     )
+    if loop:
+        loop.restart()
     addresses = session.output_addresses()
     pacer = Pacer(job.delay_ms, job.rate_per_s) if job.delay_ms or job.rate_per_s else None
     measured_ms = time_runs(
-        session.invoke,
-        Extent.exactly(job.iterations) if job.iterations else DEFAULT_EXTENT,
+        step,
+        Extent.exactly(job.iterations) if job.iterations else extent,
         lambda done: parent.send(Progress(_WARM + (_MEASURED - _WARM) * done, "measuring", fewer)),
         before_each=[*resets, pacer.wait] if pacer else resets,
     )
+    stages_ms = np.empty((0, 3))
+    if loop:
+        measured_ms = (stages_ms := loop.take_ms()).sum(axis=1)
     return _Runs(
         first_call_ms=float(warmup_ms[0] if job.warmup else measured_ms[0]),
         measured_ms=measured_ms,
+        stages_ms=stages_ms,
         outputs_reused=None not in addresses and addresses == session.output_addresses(),
         achieved_rate_per_s=pacer.achieved_rate_per_s if pacer else None,
     )

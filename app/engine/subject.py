@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,7 +53,7 @@ class Subject:
         seed: int,
         signature: str | None = None,
     ) -> None:
-        self.model, self._setup, self._files, self._fill, self._seed = model, setup, files, fill, seed
+        self.model, self._setup, self._files, self._fill, self.seed = model, setup, files, fill, seed
         self.signature = select_signature(model.model_facts, signature)
         bound = bind_inputs(self.signature, setup.inputs)
         self._inputs = []
@@ -85,6 +85,12 @@ class Subject:
     def sizes_bytes(self) -> list[int]:
         pairs = zip(self._inputs, self.shapes, strict=True)
         return [math.prod(shape) * feeds.element_type(each.tensor).itemsize for each, shape in pairs]
+
+    def spec(self, position: int) -> InputSpec:
+        return self._inputs[position].spec
+
+    def file(self, position: int) -> LocalFile | None:
+        return self._files.get(self.spec(position).file or "")
 
     def _resize(self) -> None:
         given = {at: each.spec.shape for at, each in enumerate(self._inputs) if each.spec.shape is not None}
@@ -161,7 +167,7 @@ class Subject:
             return each.values
         if each.spec.file:
             return self._read(position).values
-        random = np.random.default_rng([self._seed, position])
+        random = np.random.default_rng([self.seed, position])
         return feeds.synthesise(each.tensor, self.shapes[position], each.spec, self._fill, random)
 
     def _shape_from(self, at: int) -> str:
@@ -195,8 +201,9 @@ class Subject:
             },
         )
 
-    def warnings(self) -> list[Notice]:
-        return unsized_inputs(self.signature.inputs, self._sizes)
+    def warnings(self, but: Set[int] = frozenset()) -> list[Notice]:
+        sizes = [Sized(each.shape, []) if at in but else each for at, each in enumerate(self._sizes)]
+        return unsized_inputs(self.signature.inputs, sizes)
 
     def explained(self, error: RunError, device: Device) -> RunError:
         """A runtime's refusal, with what the model needs or the job could change."""

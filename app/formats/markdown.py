@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from app.analysis.series import series_of
 from app.formats.numbers import number
-from benchd import CompareResult, Report
+from benchd import CompareResult, LatencyResult, Report
 
 _OUTCOMES = {True: "passed", False: "not passed", None: "no verdict"}
 _COLUMNS = {
@@ -49,6 +49,9 @@ def markdown(report: Report) -> str:
             for each in series_of(report.result)
         )
         blocks.append(_table(["", *_COLUMNS.values(), "Peak MiB"], rows))
+    if isinstance(report.result, LatencyResult) and report.result.stages:
+        rows = ([name, number(times.p50_ms), number(times.p95_ms)] for name, times in report.result.stages)
+        blocks.append(_table(["Stage", "p50 ms", "p95 ms"], rows))
     if report.budgets:
         checks = sorted(report.budgets, key=lambda check: check.met)
         rows = (

@@ -5,6 +5,7 @@ import math
 
 from app import runtimes
 from app.engine.combinations import job_for
+from app.engine.pipeline.planning import planned
 from app.engine.subject import Subject
 from app.errors import InvalidError
 from app.intake import subjects
@@ -81,6 +82,8 @@ def _check_fit(job: LatencySettings, subject: Subject) -> None:
         job.xnnpack or (isinstance(job, SweepJob) and job.sweep.xnnpack)
     ):
         raise InvalidError("invalid_job", "xnnpack: it is for TFLite models; leave it out")
+    if job.pipeline:
+        planned(job.pipeline, subject)
     state = subject.facts.state
     if job.reset_state and state and (state == State.RESOURCE_VARIABLES or subject.signature.subgraph):
         raise InvalidError(

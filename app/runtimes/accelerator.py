@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from app.errors import RunError
 from app.runtimes import c_api
-from app.runtimes.compiled import OPERATOR_EVENT, Compiled
+from app.runtimes.compiled import OPERATOR_EVENT, Buffer, Compiled
 from app.runtimes.protocol import Coverage, Hardware, Load, Phase, one_line
 from benchd.catalog import TensorShape
 
@@ -78,6 +78,10 @@ class Session:
         self._request, self._compiled = request, compiled
         self.hardware = hardware
         self.invoke = compiled.run
+        self.can_exchange, self.exchange = compiled.can_exchange, compiled.exchange
+        self.await_least = compiled.await_least
+        self._inputs, self._outputs = compiled.inputs, compiled.outputs
+        """As they were before any exchange."""
 
     def write(self, position: int, values: NDArray[Any]) -> None:
         with self._compiled.inputs[position].locked(c_api.WRITE) as view:
@@ -91,17 +95,28 @@ class Session:
         with self._compiled.outputs[position].locked(c_api.READ) as view:
             target[...] = view
 
+    def _buffer(self, position: int, output: bool) -> Buffer:
+        return (self._compiled.outputs if output else self._compiled.inputs)[position]
+
+    def viewer(self, position: int, *, output: bool) -> Callable[[], NDArray[Any]] | None:
+        buffer = self._buffer(position, output)
+        is_reachable = buffer.on_host and 0 not in buffer.tensor.shape
+        return (lambda: self._buffer(position, output).memory) if is_reachable else None
+
+    def shape_of(self, position: int, *, output: bool) -> Sequence[int]:
+        return self._buffer(position, output).shape()
+
     def reset_state(self) -> None:
         """It refuses a model with variable tensors."""
 
     def inputs(self) -> list[TensorShape]:
-        return [buffer.tensor for buffer in self._compiled.inputs]
+        return [buffer.tensor for buffer in self._inputs]
 
     def outputs(self) -> list[TensorShape]:
-        return [buffer.tensor for buffer in self._compiled.outputs]
+        return [buffer.tensor for buffer in self._outputs]
 
     def output_addresses(self) -> list[int | None]:
-        return [buffer.handle.value for buffer in self._compiled.outputs]
+        return [buffer.handle.value for buffer in self._outputs]
 
     def close(self) -> None:
         self._compiled.close()

@@ -2,8 +2,9 @@
 
 import contextlib
 import ctypes
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_int, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
@@ -34,7 +35,18 @@ class Event(NamedTuple):
 class Buffer:
     def __init__(self, handle: c_void_p, tensor: TensorShape) -> None:
         self.handle, self.tensor = handle, tensor
-        self.on_host = get("GetTensorBufferType", handle, kind=c_int).value == c_api.HOST_MEMORY
+        self.kind = get("GetTensorBufferType", handle, kind=c_int).value
+        self.on_host = self.kind == c_api.HOST_MEMORY
+
+    @functools.cached_property
+    def memory(self) -> NDArray[Any]:
+        """On the host a buffer never moves, and needs no lock."""
+        with self.locked(c_api.WRITE) as view:
+            return view
+
+    def shape(self) -> list[int]:
+        layout: c_api.Layout = get("GetTensorBufferTensorType", self.handle, kind=c_api.TensorType).layout
+        return layout.shape
 
     @contextlib.contextmanager
     def locked(self, mode: int) -> Iterator[NDArray[Any]]:
@@ -89,14 +101,53 @@ class Compiled:
             self.outputs = [
                 self._buffer("Output", at, tensor, layouts[at]) for at, tensor in enumerate(outputs)
             ]
-        self._arguments: list[Any] = [self._compiled, self._signature]
-        for buffers in (self.inputs, self.outputs):
-            self._arguments += (
-                c_size_t(len(buffers)),
-                (c_void_p * len(buffers))(*(each.handle for each in buffers)),
-            )
-        self._awaited = [buffer.handle for buffer in self.outputs if not buffer.on_host]
+        self._passed_through = set(inputs) & set(outputs)
+        self._ends = inputs, outputs
+        self._most_awaited = len(outputs)
+        self._other: tuple[list[Buffer], list[Buffer], list[Any], list[c_void_p]] | None = None
+        self._arguments, self._awaited = self._call(self.inputs, self.outputs)
         self._address = ctypes.byref(c_void_p())
+
+    def _call(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> tuple[list[Any], list[c_void_p]]:
+        """The arguments of a run, and the buffers to wait for."""
+        arguments: list[Any] = [self._compiled, self._signature]
+        for buffers in (inputs, outputs):
+            arguments += c_size_t(len(buffers)), (c_void_p * len(buffers))(*(each.handle for each in buffers))
+        awaited = sorted(
+            (each for each in outputs if not each.on_host), key=lambda each: math.prod(each.tensor.shape)
+        )
+        return arguments, [each.handle for each in awaited[: self._most_awaited]]
+
+    def await_least(self) -> None:
+        self._most_awaited = 1
+        del self._awaited[1:]
+
+    def can_exchange(self, output: int, input: int) -> bool:
+        """A tensor that is both an input and an output has only one buffer."""
+        ours, theirs = (
+            (each.kind, each.tensor.shape, each.tensor.dtype)
+            for each in (self.outputs[output], self.inputs[input])
+        )
+        return ours == theirs and self._passed_through.isdisjoint(
+            {self._ends[0][input], self._ends[1][output]}
+        )
+
+    def exchange(self, pairs: Sequence[tuple[int, int]]) -> Callable[[], None]:
+        """The two lists always hold each buffer once between them, so `close` frees each once.
+
+        The first call settles the pairs.
+        """
+        if not self._other:
+            inputs, outputs = list(self.inputs), list(self.outputs)
+            for output, input in pairs:
+                inputs[input], outputs[output] = outputs[output], inputs[input]
+            self._other = inputs, outputs, *self._call(inputs, outputs)
+        return self._swap
+
+    def _swap(self) -> None:
+        assert self._other
+        present = self.inputs, self.outputs, self._arguments, self._awaited
+        (self.inputs, self.outputs, self._arguments, self._awaited), self._other = self._other, present
 
     def _input_layout(self, position: int) -> Any:
         return get(

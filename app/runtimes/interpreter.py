@@ -4,7 +4,7 @@ The public class reaches only the first subgraph, and its signature runner copie
 call. The native wrapper inside it does neither, so sessions use that.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -138,6 +138,24 @@ class Session:
     def read_into(self, position: int, target: NDArray[Any]) -> None:
         if target.size:
             target[...] = self._native.tensor(self._native, self._outputs[position], self._subgraph)
+
+    def viewer(self, position: int, *, output: bool) -> Callable[[], NDArray[Any]] | None:
+        tensor = (self._outputs if output else self._inputs)[position]
+        if not self._address(tensor):
+            return None
+        look = partial(self._native.tensor, self._native, tensor, self._subgraph)
+
+        def view() -> NDArray[Any]:
+            try:
+                return look()  # type: ignore[no-any-return]
+            except ValueError:  # A dynamic output may have become empty.
+                return self.read(position)
+
+        return view if output else look
+
+    def shape_of(self, position: int, *, output: bool) -> Sequence[int]:
+        tensor = (self._outputs if output else self._inputs)[position]
+        return tuple(self._native.TensorSize(tensor, self._subgraph).tolist())
 
     def reset_state(self) -> None:
         self._native.ResetVariableTensors()

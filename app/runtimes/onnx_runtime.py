@@ -4,7 +4,7 @@ import importlib.util
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -182,6 +182,15 @@ class Session:
 
     def read_into(self, position: int, target: NDArray[Any]) -> None:
         target[...] = self._results[position]
+
+    def lend(self, position: int, values: NDArray[Any]) -> None:
+        self._fed[self._inputs[position]] = values
+
+    def viewer(self, position: int, *, output: bool) -> Callable[[], NDArray[Any]] | None:
+        return (lambda: self._results[position]) if output else None
+
+    def shape_of(self, position: int, *, output: bool) -> Sequence[int]:
+        return np.shape(self._results[position] if output else self._fed[self._inputs[position]])
 
     def reset_state(self) -> None:
         """An ONNX model has none."""

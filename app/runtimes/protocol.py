@@ -1,10 +1,10 @@
 """The contract between the harness, which owns the clock, and a runtime."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -82,6 +82,12 @@ class Session(Protocol):
 
     def read_into(self, position: int, target: NDArray[Any]) -> None: ...
 
+    def viewer(self, position: int, *, output: bool) -> Callable[[], NDArray[Any]] | None:
+        """Gives the tensor's own memory, which holds until the next run. None where the host cannot reach it."""
+
+    def shape_of(self, position: int, *, output: bool) -> Sequence[int]:
+        """Asks the runtime."""
+
     def reset_state(self) -> None:
         """Clears variable tensors."""
 
@@ -97,6 +103,26 @@ class Session(Protocol):
 
     def close(self) -> None:
         """Frees the model. Only a profile needs to, as a worker's end frees all."""
+
+
+@runtime_checkable
+class Borrower(Protocol):
+    """A session that runs on the caller's arrays, and makes new ones for its outputs."""
+
+    def lend(self, position: int, values: NDArray[Any]) -> None: ...
+
+
+@runtime_checkable
+class Exchanger(Protocol):
+    """A session in which an output's buffer and an input's can change places."""
+
+    def await_least(self) -> None:
+        """From now on a run waits only for its smallest output, as waiting fetches it from the device."""
+
+    def can_exchange(self, output: int, input: int) -> bool: ...
+
+    def exchange(self, pairs: Sequence[tuple[int, int]]) -> Callable[[], None]:
+        """From pairs of output and input, the call that makes them change places."""
 
 
 class Adapter(Protocol):

@@ -12,6 +12,7 @@ from benchd.jobs import Budgets, Device, Kind, Runtime
 from benchd.latency import LatencyJob, LatencyResult
 from benchd.machines import MachineInfo
 from benchd.parsing import Job, parse_job
+from benchd.pipeline import Pipeline
 from benchd.profile import Level, Profile
 from benchd.recorder import Recorder
 from benchd.reports import JobState, Machine, Report, Status
@@ -48,6 +49,7 @@ __all__ = [
     "MachineInfo",
     "ModelInfo",
     "Notice",
+    "Pipeline",
     "Prediction",
     "PredictionRequest",
     "Profile",

@@ -9,6 +9,7 @@ from benchd.catalog import TensorShape
 from benchd.fields import Integer, Label, Number, Positive, RefText
 from benchd.inputs import Feed, Fill, ModelSetup, pins
 from benchd.jobs import BaseJob, Device, Kind, Ref, Runtime
+from benchd.pipeline import Pipeline, PipelineResult, Stages
 from benchd.profile import Level
 
 Threads = Annotated[Integer, Field(ge=1, le=256)]
@@ -38,6 +39,7 @@ class Measurement(ModelSetup):
     seed: Integer = Field(0, ge=0, lt=2**63)
     batch_axis: Integer = Field(-1, ge=-1, description="The first input's axis of items; -1: one per run.")
     signature: Label | None = Field(None, description="Default: the model's main graph.")
+    pipeline: Pipeline | None = Field(None, description="Time an application's work around each run too.")
 
     @model_validator(mode="after")
     def _one_pace(self) -> Self:
@@ -119,3 +121,7 @@ class LatencyResult(BaseModel):
     device_name: str | None = Field(description="The adapter, delegate or provider. Null on the CPU.")
     software: bool = Field(description="The CPU did this device's work, so the times are not the device's.")
     achieved_rate_per_s: float | None = Field(description="Runs started each second, in a paced run.")
+    stages: Stages | None = Field(
+        None, description="With a pipeline. The figures above then cover all three."
+    )
+    pipeline: PipelineResult | None = None

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 from app.graph import networks
+from benchmarks.networks import accumulators
 from tests.support import awkward
 from tests.support.programs import ROOT
 from tests.support.scenarios import CPU, config
@@ -100,3 +101,11 @@ def test_without_a_gpu_the_job_fails_with_the_fix(new_server, tmp_path):
     error = new_server(devices=tmp_path / "d").run(model="add.tflite", device="GPU")["error"]
     assert error["code"] == "device_missing"
     assert "Vulkan driver" in error["message"]
+
+
+def test_state_stays_on_the_gpu_and_gives_what_copies_give(gpu):
+    gpu.put("states.tflite", accumulators(2, 64))
+    pipeline = {"io": "compare", "tips": ["state", "views"]}
+    result = gpu.result(model="states.tflite", device="GPU", fill="random", iterations=3, pipeline=pipeline)
+    assert [each["copied"] for each in result["pipeline"]["state"]] == [False, False]
+    assert (result["pipeline"]["comparison"]["outputs_agree"], result["outputs_on_device"]) == (True, False)

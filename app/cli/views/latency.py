@@ -1,5 +1,6 @@
 from rich.console import RenderableType
 
+from app.cli.views import pipeline
 from app.cli.views.parts import facts, histogram, mebibytes, table
 from app.formats.numbers import number
 from benchd import LatencyResult
@@ -10,6 +11,10 @@ _MOST_INPUTS = 4
 
 def view(result: LatencyResult) -> list[RenderableType]:
     figures = [number(getattr(result, f"{column}_ms")) for column in _COLUMNS]
+    stages = [
+        [f"  {name}", *(number(getattr(times, f"{column}_ms", None)) for column in _COLUMNS)]
+        for name, times in result.stages or ()
+    ]
     inputs = [
         f"{tensor.name} {tensor.shape} {tensor.dtype}: {feed.values}"
         for tensor, feed in zip(result.shapes[:_MOST_INPUTS], result.feeds, strict=False)
@@ -39,8 +44,9 @@ def view(result: LatencyResult) -> list[RenderableType]:
         ("runtime", runtime),
     ]
     return [
-        table(["", *(column.replace("_", " ") for column in _COLUMNS)], [["ms", *figures]]),
+        table(["", *(column.replace("_", " ") for column in _COLUMNS)], [["ms", *figures], *stages]),
         histogram(result.iteration_ms),
         "",
         facts(rows),
+        *(pipeline.view(result.pipeline) if result.pipeline else ()),
     ]

@@ -7,7 +7,7 @@ import random
 import signal
 import statistics
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -15,11 +15,15 @@ from typing import Self
 from app.engine import loading
 from app.engine.cpus import confine
 from app.engine.pacing import Pacer
+from app.engine.pipeline import tips
+from app.engine.pipeline.planning import planned
 from app.engine.processes import Parent, Worker
 from app.engine.profiling.bench import Bench
 from app.engine.timing import Extent, time_runs
 from app.errors import RunError, ServiceError
+from app.runtimes.protocol import Session
 from benchd import CompareJob, Device, LatencyJob
+from benchd.pipeline import Tip
 
 _MIN_TURNS, _MAX_TURNS = 12, 48
 _AGREEMENT = 0.004
@@ -54,6 +58,8 @@ class Schedule:
 class Contender:
     job: LatencyJob
     bench: Bench
+    tips: frozenset[Tip] = frozenset()
+    """Of a pipeline: those that its trial chose."""
 
     @property
     def holds_its_device(self) -> bool:
@@ -141,21 +147,32 @@ def _awake(worker: Worker[None]) -> Iterator[None]:
         os.kill(worker.pid, signal.SIGSTOP)
 
 
+def _ready(
+    contender: Contender, phases: loading.Phases
+) -> tuple[Session, Callable[[], object], list[Callable[[], None]]]:
+    """With the call to time, and those to make before each."""
+    bench, pipeline = contender.bench, contender.job.pipeline
+    if not pipeline:
+        return (session := bench.load(phases)), session.invoke, []
+    plan = planned(pipeline, subject := bench.subjects[0])
+    loaded = tips.load(bench.runtime, bench.request, plan, contender.tips, phases)
+    loop, _ = tips.loop_on(*loaded, subject, plan, contender.tips)
+    return loop.session, loop.step, [loop.between_steps]
+
+
 def _serve(parent: Parent, contender: Contender, warmup: int, padding: int) -> None:
     job, phases = contender.job, loading.Phases()
     confine(contender.bench.cpus)
     # Every worker is forked with one heap, so without this a side's tensors would lie alike in each pair.
     _shift = bytearray(padding)
-    session = contender.bench.load(phases)
-    resets = [session.reset_state] if job.reset_state else []
+    session, step, resets = _ready(contender, phases)
+    resets += [session.reset_state] if job.reset_state else []
     with loading.running():
-        first_ms = time_runs(session.invoke, Extent.exactly(warmup), before_each=resets)[0]
+        first_ms = time_runs(step, Extent.exactly(warmup), before_each=resets)[0]
         parent.send(Sample(sum(phases.times_ms.values()), float(first_ms)))
         while True:
             runs = parent.channel.receive()
-            time_runs(
-                session.invoke, Extent.exactly(1), before_each=resets
-            )  # The other side has had the caches.
+            time_runs(step, Extent.exactly(1), before_each=resets)  # The other side has had the caches.
             pace = [Pacer(job.delay_ms, job.rate_per_s).wait] if job.delay_ms or job.rate_per_s else []
-            times_ms = time_runs(session.invoke, Extent.exactly(runs), before_each=resets + pace)
+            times_ms = time_runs(step, Extent.exactly(runs), before_each=resets + pace)
             parent.send((times_ms.tolist(), time.process_time()))

@@ -23,6 +23,7 @@ from app.engine.profiling import run as profiling
 from app.formats.records import ITERATIONS
 from benchd import CompareJob, CompareResult, Device, LatencyResult, Level, Notice, Profile
 from benchd.compare import SIDES, Verdict
+from benchd.pipeline import Tip
 
 MAX_PAIRS = 2000
 _TRIAL_RUNS = 3
@@ -137,11 +138,17 @@ def _try_each(
             for each in outcome.warnings
             if each.code not in _OF_THE_TRIAL_ALONE
         ]
-    threads = max(side.threads for side in job.sides.values())
+    tips = {side: frozenset(each.pipeline.applied if each.pipeline else ()) for side, each in trials.items()}
+    threads = max(
+        len(each.cpus) if Tip.THREADS in tips[side] else each.threads for side, each in trials.items()
+    )
     cpus = latency.take_cpus(parent, assignment, threads)
     if all(side.device == Device.CPU for side in job.sides.values()):  # A driver has threads of its own.
         cpus = fastest(cpus, threads)
-    contenders = {side: Contender(job.sides[side].job(), replace(benches[side], cpus=cpus)) for side in SIDES}
+    contenders = {
+        side: Contender(job.sides[side].job(), replace(benches[side], cpus=cpus), tips[side])
+        for side in SIDES
+    }
     trials = {side: trial.model_copy(update={"cpus": sorted(cpus)}) for side, trial in trials.items()}
     return contenders, trials, warnings
 
@@ -158,6 +165,8 @@ def _pooled(trial: LatencyResult, schedule: Schedule, samples: Sequence[Sample])
             "load_ms": statistics.median(sample.load_ms for sample in samples),
             "first_call_ms": statistics.median(sample.first_call_ms for sample in samples),
             "achieved_rate_per_s": None,
+            "stages": None,
+            "pipeline": trial.pipeline and trial.pipeline.model_copy(update={"decode": None}),
         }
     )
 
