@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints/numpy2.txt
 SPECS := pyproject.toml $(wildcard constraints/*.txt)
+# What their schedulers and verdicts do depends on real timings, so no other test runs beside them.
+ALONE := tests/scenario tests/compare/test_compare.py
 
 .PHONY: demo test install numpy1 format
 
@@ -16,7 +18,8 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(ALONE:%=--ignore %)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest $(ALONE)
 
 install: $(VENV)/.installed
 

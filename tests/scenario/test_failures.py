@@ -47,7 +47,8 @@ def test_a_killed_worker_costs_at_most_its_running_request(bench, scheduler):
     assert model["requests"] == len(rows) == 32 * report["result"]["frames"]
     assert (model["dropped"], model["completed"]) == (0, model["requests"] - model["failed"])
     assert model["failed"] <= 1
-    assert any(row["worker"] == 0 for row in rows[-64:])
+    # It is back, though a scheduler may pass it over for some frames while it is the slower one.
+    assert any(row["worker"] == 0 for row in rows[len(rows) // 2 :])
     assert "worker_failed" in codes(report)
     assert "SIGKILL" in bench.http.get(f"/jobs/{job_id}/log").text
     until(lambda: all(map(is_dead, processes)))
