@@ -80,7 +80,7 @@ def hold(
                 plain,
                 f"LiteRT's compiled model, which alone exchanges buffers, fails ({error})",
             )
-    reasons = tipping.obstacles(plan, exchanging) | ({Tip.STATE: refusal} if refusal else {})
+    reasons = tipping.obstacles(plan, exchanging, refusal)
     possible = frozenset(Tip).difference(reasons)
 
     @functools.cache

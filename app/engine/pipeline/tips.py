@@ -30,8 +30,8 @@ def load(
     return adapter.load(request, phase), refusal
 
 
-def obstacles(plan: Plan, session: Session) -> dict[Tip, str]:
-    """Why each tip that does not apply does not."""
+def obstacles(plan: Plan, session: Session, refusal: str | None) -> dict[Tip, str]:
+    """Why each tip that does not apply does not. `session` and `refusal` are what `load` gave."""
     found = {}
     if not (plan.heads or any(each.steps for each in plan.inputs)):
         found[Tip.FACTS] = "no step needs a tensor's facts"
@@ -48,7 +48,9 @@ def obstacles(plan: Plan, session: Session) -> dict[Tip, str]:
         found[Tip.VIEWS] = "ONNX Runtime already takes and gives the host's arrays without a copy"
     elif session.hardware.holds_outputs:
         found[Tip.VIEWS] = "the tensors are in the device's memory"
-    if not plan.pairs:
+    if refusal:
+        found[Tip.STATE] = refusal
+    elif not plan.pairs:
         found[Tip.STATE] = "the pipeline has no state"
     elif isinstance(session, Borrower):
         found[Tip.STATE] = (
@@ -71,7 +73,7 @@ def loop_on(
     session: Session, refusal: str | None, subject: Subject, plan: Plan, tips: Set[Tip]
 ) -> tuple[Loop, dict[Tip, str]]:
     """From what `load` gave: a loop with those of the tips that apply, and the obstacles to the others."""
-    found = obstacles(plan, session) | ({Tip.STATE: refusal} if refusal else {})
+    found = obstacles(plan, session, refusal)
     loading.feed(session, subject)
     with stepping():
         loop = Loop(session, subject, plan, tips - found.keys())
