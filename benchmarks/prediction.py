@@ -1,9 +1,18 @@
 """Predictions against later runs, for models that the pool has not seen: python -m benchmarks.prediction"""
 
+import contextlib
+import sqlite3
 import statistics
+import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
+from app.analysis.costs.calibration import Calibration
+from app.analysis.costs.table import Points, lookup
+from app.engine.costs.calibrate import table_updates
 from benchd import CalibrateResult, Client, LatencyResult, Prediction
 from benchmarks.harness import model, server
 
@@ -22,7 +31,9 @@ MODELS = [
     "tiny_resnet8_f32.tflite",
     "tiny_vww_96_int8.tflite",
 ]
-RUNS = 3
+ROUNDS = 11
+ROUND_MS = 300
+"""How long a model is timed in one round."""
 
 
 class Trial(NamedTuple):
@@ -31,25 +42,50 @@ class Trial(NamedTuple):
     measured_ms: float
 
 
-def calibrate(client: Client, names: list[str]) -> None:
-    for name in MODELS:
-        client.upload_model(model(name))
+def calibrate(client: Client, names: list[str]) -> CalibrateResult:
     report = client.run({"kind": "calibrate", "models": names})
     assert isinstance(report.result, CalibrateResult), report.reason()
+    return report.result
 
 
-def trial(client: Client, name: str) -> Trial:
-    prediction = client.predict({"model": name})
+def later_runs(client: Client, calibrated: CalibrateResult) -> dict[str, list[float]]:
+    """The models take turns, so that each meets the same moods of the machine."""
+    p50s_ms = defaultdict(list)
+    for _ in range(ROUNDS):
+        for each in calibrated.models:
+            iterations = min(max(round(ROUND_MS / each.operators_ms), 1), 200)
+            job = {"model": each.name, "fill": "random", "warmup": 1, "iterations": iterations}
+            result = client.run(job).result
+            assert isinstance(result, LatencyResult)
+            p50s_ms[each.name].append(result.p50_ms)
+    return p50s_ms
+
+
+def trial(
+    client: Client, folder: Path, name: str, measured_ms: float, counts: Callable[[Calibration], bool]
+) -> Trial:
+    """Asks a pool that has only the calibrations that count, and never the model's own."""
+    own = client.upload_model(model(name)).sha256
+    with contextlib.closing(sqlite3.connect(folder / "benchd.db")) as database, database:
+        rows = database.execute("SELECT calibration FROM calibrations WHERE pool = 'local'")
+        found = (Calibration.model_validate_json(text) for (text,) in rows)
+        kept = [each for each in found if each.source != own and counts(each)]
+        database.execute("INSERT OR IGNORE INTO pools (name) VALUES ('trial')")
+        database.execute("DELETE FROM calibrations WHERE pool = 'trial'")
+        database.executemany(
+            "INSERT INTO calibrations (pool, backend, source, calibration, measured_at) SELECT 'trial', backend,"
+            " source, calibration, measured_at FROM calibrations WHERE pool = 'local' AND source = ?",
+            [(each.source,) for each in kept],
+        )
+    prediction = client.predict({"model": name, "pool": "trial"})
+    table: dict[tuple[str, bool], Points] = defaultdict(dict)
+    for entry in table_updates(prediction.backend, kept):
+        table[entry.operation, entry.quant][entry.size] = entry.time_us
     on_size_us = (
-        client.cost_us(prediction.backend, each.type, "int" in each.dtype.partition("/")[0], each.bytes)
+        lookup(table[each.type, each.dtype.partition("/")[0] in ("int8", "uint8", "int16")], each.bytes)
         for each in prediction.operators
     )
-    results = [client.run({"model": name, "fill": "random"}).result for _ in range(RUNS)]
-    return Trial(
-        prediction,
-        sum(max(each, 0) for each in on_size_us) / 1000,
-        statistics.median(each.p50_ms for each in results if isinstance(each, LatencyResult)),
-    )
+    return Trial(prediction, sum(max(each, 0) for each in on_size_us) / 1000, measured_ms)
 
 
 def summarise(what: str, trials: list[Trial]) -> None:
@@ -76,18 +112,27 @@ def summarise(what: str, trials: list[Trial]) -> None:
     )
 
 
+def judge(client: Client, folder: Path, p50s_ms: dict[str, list[float]]) -> None:
+    halves = (statistics.median(each[::2]) / statistics.median(each[1::2]) for each in p50s_ms.values())
+    print(f"odd against even rounds: {statistics.median(abs(each - 1) for each in halves):.1%} in the median")
+    sources: dict[str, Callable[[Calibration], bool]] = {
+        "the grid and the other models": lambda each: True,
+        "the other models": lambda each: not each.is_generated,
+        "the grid": lambda each: each.is_generated,
+    }
+    for what, counts in sources.items():
+        trials = [trial(client, folder, name, statistics.median(p50s_ms[name]), counts) for name in MODELS]
+        summarise(f"from {what}", trials)
+
+
 def main() -> None:
-    with server() as client:
+    with tempfile.TemporaryDirectory() as folder, server(BENCHD_DATA_DIR=folder) as client:
+        for name in MODELS:
+            client.upload_model(model(name))
         began = time.monotonic()
         calibrate(client, [])
-        print(f"the grid takes {time.monotonic() - began:.0f} s")
-        summarise("from the grid alone", [trial(client, name) for name in MODELS])
-    trials = []
-    for name in MODELS:
-        with server() as client:
-            calibrate(client, [other for other in MODELS if other != name])
-            trials.append(trial(client, name))
-    summarise("from the other models", trials)
+        print(f"the grid takes {time.monotonic() - began:.0f} s", flush=True)
+        judge(client, Path(folder), later_runs(client, calibrate(client, MODELS)))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ from ai_edge_litert import schema_py_generated as schema
 from app.graph.builder import ModelBuilder
 from benchd.catalog import Quantization
 
-_DTYPES = "float32", "int8", "uint8"
+_HYBRID = "hybrid"
+"""Float data with int8 weights, as dynamic-range quantisation leaves them."""
+_DTYPES = "float32", "int8", "uint8", _HYBRID
 # The image's side, and each stage's channels. A stage halves the side.
 _PLANS = [
     (32, (16, 32, 64)),
@@ -26,7 +28,9 @@ _SCALE = 1 / 32
 
 class _Network:
     def __init__(self, dtype: str) -> None:
-        self._model, self.dtype, self._random = ModelBuilder(), dtype, np.random.default_rng(0)
+        self._model, self._random = ModelBuilder(), np.random.default_rng(0)
+        self.is_hybrid = dtype == _HYBRID
+        self.dtype = "float32" if self.is_hybrid else dtype
         self.graph = self._model.graph()
         self._unread: list[int] = []
 
@@ -58,6 +62,13 @@ class _Network:
     def weights(self, shape: Sequence[int], channels: int) -> list[int]:
         deviation = math.sqrt(channels / math.prod(shape))
         values = self._random.normal(0, 1, shape)
+        if self.is_hybrid:
+            axis = 0 if shape[0] == channels else 3
+            scales = Quantization(scales=[deviation / 32] * channels, zero_points=[0] * channels, axis=axis)
+            return [
+                self.graph.constant("weights", (32 * values).clip(-127, 127).astype(np.int8), scales),
+                self.graph.constant("bias", np.full(channels, 0.1, np.float32)),
+            ]
         if not (quantization := self.quantization(deviation / 32)):
             return [
                 self.graph.constant("weights", (deviation * values).astype(np.float32)),
@@ -101,7 +112,9 @@ def _unweighted(net: _Network, x: int, y: int) -> None:
     net.apply("TANH", [x], output=(net.dtype, net.quantization(1 / 128)))
     net.apply("SOFTMAX", [x], options="SoftmaxOptions", output=share, beta=1.0)
     net.apply("CONCATENATION", [x, y], [1, side, side, 2 * depth], "ConcatenationOptions", axis=3)
-    net.apply("PAD", [x, net.ints([0, 0], [1, 1], [1, 1], [0, 0])], [1, side + 2, side + 2, depth])
+    for kind, options in (("PAD", ""), ("MIRROR_PAD", "MirrorPadOptions")):
+        margins = net.ints([0, 0], [1, 1], [1, 1], [0, 0])
+        net.apply(kind, [x, margins], [1, side + 2, side + 2, depth], options)
     net.apply("TRANSPOSE", [x, net.ints(0, 3, 1, 2)], [1, depth, side, side])
     net.apply("RESHAPE", [x, net.ints(side * side, depth)], [side * side, depth])
     net.apply(
@@ -118,9 +131,6 @@ def _unweighted(net: _Network, x: int, y: int) -> None:
             [1, side, side, depth],
             f"Resize{options}Options",
         )
-    mean = net.apply("MEAN", [x, net.ints(1, 2)], [1, depth], "ReducerOptions")
-    weights = net.weights([4 * depth, depth], 4 * depth)
-    net.apply("FULLY_CONNECTED", [mean, *weights], [1, 4 * depth], "FullyConnectedOptions")
     if net.dtype != "float32":
         net.apply("QUANTIZE", [net.apply("DEQUANTIZE", [x], output=("float32", None))])
 
@@ -134,7 +144,11 @@ def _network(dtype: str, side: int, stages: Sequence[int]) -> bytes:
         y = net.convolve(net.convolve(net.convolve(x, 1, 4 * channels), 3), 1, channels)
         x = net.apply("ADD", [x, y], options="AddOptions")
         x = net.convolve(net.convolve(x, 5), 3, channels)
-        _unweighted(net, x, y)
+        if not net.is_hybrid:  # Those would be float32's again.
+            _unweighted(net, x, y)
+        mean = net.apply("MEAN", [x, net.ints(1, 2)], [1, channels], "ReducerOptions")
+        weights = net.weights([4 * channels, channels], 4 * channels)
+        net.apply("FULLY_CONNECTED", [mean, *weights], [1, 4 * channels], "FullyConnectedOptions")
     return net.build()
 
 

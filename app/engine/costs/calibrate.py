@@ -86,7 +86,7 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     return Outcome(
         result,
         warnings=_doubts(result, calibrations),
-        costs=[*_updates(job.backend, calibrations), *moved],
+        costs=[*table_updates(job.backend, calibrations), *moved],
         calibrations=calibrations,
     )
 
@@ -103,7 +103,7 @@ def _summary(name: str, findings: Findings) -> CalibratedModel:
     )
 
 
-def _updates(backend: str, calibrations: Sequence[Calibration]) -> list[CostMeasurement]:
+def table_updates(backend: str, calibrations: Sequence[Calibration]) -> list[CostMeasurement]:
     """One for each entry of the table, since of several the last would weigh as much as all the others."""
     times_us = defaultdict(list)
     for found in calibrations:
