@@ -6,7 +6,7 @@ COPY app app
 COPY sdk sdk
 COPY migrations migrations
 RUN python -m venv /opt/benchd \
- && /opt/benchd/bin/pip install --no-cache-dir --constraint constraints/numpy1.txt '.[onnx,postgres,tflite-runtime]'
+ && /opt/benchd/bin/pip install --no-cache-dir --constraint constraints/numpy1.txt '.[lab,onnx,postgres,tflite-runtime]'
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --no-create-home benchd && install -d -o benchd -g benchd /data

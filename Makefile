@@ -6,11 +6,15 @@ SPECS := pyproject.toml $(wildcard constraints/*.txt)
 # What their schedulers and verdicts do depends on real timings, so no other test runs beside them.
 ALONE := tests/scenario tests/compare/test_compare.py
 
-.PHONY: demo test install numpy1 format
+.PHONY: demo lab test install numpy1 format
 
 # At a terminal it goes on serving until Ctrl-C.
 demo: $(VENV)/.installed
 	$(BIN)/benchd demo $$(test -t 0 || echo --exit)
+
+# PostgreSQL, Temporal, the service and two agents, with their data in .lab. See docs/lab.md.
+lab: $(VENV)/.installed
+	$(BIN)/python -m scripts.lab
 
 # The tests start the service many times, which takes longer without cached bytecode.
 test: $(VENV)/.installed-dev
@@ -40,7 +44,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: $(SPECS) | $(BIN)/python
-	$(PIP) --editable '.[onnx,postgres]'
+	$(PIP) --editable '.[lab,onnx,postgres]'
 	touch $@
 
 $(VENV)/.installed-dev: $(SPECS) | $(BIN)/python

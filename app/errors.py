@@ -48,5 +48,9 @@ class RunError(ServiceError):
     """Work in a child process went wrong."""
 
 
+class MachineLostError(ServiceError):
+    """The machine cannot go on with a job, through no fault of the job."""
+
+
 class SetupError(ServiceError):
     """The service cannot start as configured."""

@@ -6,6 +6,7 @@ from fastapi_offline import FastAPIOffline
 
 import benchd
 from app.api import (
+    agents,
     costs,
     files,
     history,
@@ -49,6 +50,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
         models,
         files,
         machines,
+        agents,
         metrics,
     ):
         app.include_router(
@@ -60,7 +62,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
     app.add_middleware(
         CORSMiddleware,
         allow_origins=service.settings.cors_origins,
-        allow_methods=["GET", "POST", "PUT"],
+        allow_methods=["GET", "POST", "PUT", "DELETE"],
         allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-None-Match", "Last-Event-ID"],
         expose_headers=["ETag", "Location"],
     )

@@ -45,7 +45,7 @@ class Started:
     own_token: str
     """An admin token that lives as long as this process, and is stored nowhere."""
     first_token: str | None
-    """Made because the server faces a network and had none. It cannot be shown again."""
+    """Made because the server faces a network or runs a lab, and had none. It cannot be shown again."""
     stop: Callable[[], None]
     """The first call drains; the second aborts. Any thread may call it."""
 
@@ -85,7 +85,10 @@ def serve(
 ) -> None:
     """Returns once the server has been stopped, by a signal or through `Started.stop`."""
     host, port = listener.getsockname()[:2]
-    exposed, own_token = not is_loopback(host), new_secret()
+    exposed, own_token = (
+        not is_loopback(host) or bool(settings.temporal_address and not private),
+        new_secret(),
+    )
 
     async def run() -> None:
         async with open_service(settings, private=private) as service:

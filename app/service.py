@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from app.errors import SetupError
 from app.executor.children import Children
@@ -12,8 +13,13 @@ from app.executor.prober import Prober
 from app.intake.jobs import Intake
 from app.intake.predictions import Predictor
 from app.intake.uploads import Uploads
+from app.lab import require_temporal
 from app.settings import Settings
 from app.store import Store, open_store
+from benchd.jobs import LOCAL_POOL
+
+if TYPE_CHECKING:
+    from app.lab.courier import Courier
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,8 @@ class Service:
     dispatcher: Dispatcher
     prober: Prober
     predictor: Predictor
+    courier: "Courier | None"
+    """None without a lab."""
 
 
 @contextlib.asynccontextmanager
@@ -38,15 +46,29 @@ async def open_service(settings: Settings, *, private: bool = False) -> AsyncIte
             await store.queue.expire()
             inspector = Inspector(children, settings.inspection_timeout_s)
             uploads = Uploads(store, inspector)
-            prober = Prober(settings, children, store.pools, eager=not private)
-            intake = Intake(settings, store, uploads, inspector, prober, children.cpus)
-            dispatcher = Dispatcher(settings, store, children, prober)
-            try:
-                yield Service(
-                    settings, store, uploads, intake, dispatcher, prober, Predictor(store, uploads, inspector)
-                )
-            finally:
-                await dispatcher.stop(drain_s=0)
+            prober = Prober(
+                settings, children, LOCAL_POOL, eager=not private, record=store.machines.record_local
+            )
+            async with _lab(settings, store, private) as courier:
+                intake = Intake(settings, store, uploads, inspector, prober, children.cpus, courier)
+                dispatcher = Dispatcher(settings, store, children, prober)
+                predictor = Predictor(store, uploads, inspector)
+                try:
+                    yield Service(settings, store, uploads, intake, dispatcher, prober, predictor, courier)
+                finally:
+                    await dispatcher.stop(drain_s=0)
+
+
+@contextlib.asynccontextmanager
+async def _lab(settings: Settings, store: Store, private: bool) -> AsyncIterator["Courier | None"]:
+    if private or not settings.temporal_address:
+        yield None
+        return
+    require_temporal()
+    from app.lab.courier import Courier
+
+    async with contextlib.aclosing(Courier(settings, store, settings.temporal_address)) as courier:
+        yield courier
 
 
 async def _own_local_pool(settings: Settings, store: Store) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import psutil
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import SetupError
@@ -40,6 +40,21 @@ class Settings(BaseSettings):
     inspection_timeout_s: float = Field(60, gt=0)
     max_attempts: int = Field(3, gt=0)
     drain_s: float = Field(20, ge=0)
+
+    temporal_address: str | None = None
+    temporal_public_address: str | None = None
+    temporal_namespace: str = "default"
+    temporal_tls: bool = False
+    temporal_tls_ca: FilePath | None = None
+    temporal_tls_cert: FilePath | None = None
+    temporal_tls_key: FilePath | None = None
+    temporal_api_key: SecretStr | None = None
+    heartbeat_s: float = Field(15, ge=2, le=3600)
+
+    cache_bytes: int = Field(8 * 2**30, gt=0)
+    cool_below_c: float = 70
+    quiet_below_pct: float = Field(25, gt=0)
+    settle_s: float = Field(60, ge=0)
 
     @field_validator("data_dir", "lock_file", "devices")
     @classmethod

@@ -52,7 +52,7 @@ def later_runs(client: Client, calibrated: CalibrateResult) -> dict[str, list[fl
     """The models take turns, so that each meets the same moods of the machine."""
     p50s_ms = defaultdict(list)
     for _ in range(ROUNDS):
-        for each in calibrated.models:
+        for each in calibrated.calibrated:
             iterations = min(max(round(ROUND_MS / each.operators_ms), 1), 200)
             job = {"model": each.name, "fill": "random", "warmup": 1, "iterations": iterations}
             result = client.run(job).result
@@ -98,6 +98,11 @@ def summarise(what: str, trials: list[Trial]) -> None:
         )
     errors = [abs(each.prediction.predicted_ms / each.measured_ms - 1) for each in trials]
     on_size = [abs(each.on_size_ms / each.measured_ms - 1) for each in trials]
+    ratios = [each.prediction.predicted_ms / each.measured_ms for each in trials]
+    own = (
+        abs(ratio / statistics.median(ratios[:at] + ratios[at + 1 :]) - 1) for at, ratio in enumerate(ratios)
+    )
+    print(f"  common factor {statistics.median(ratios):.2f}; without it: {statistics.median(own):.1%}")
     closed = [
         (low, each.measured_ms, high)
         for each in trials

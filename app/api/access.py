@@ -27,6 +27,8 @@ def is_loopback(host: str) -> bool:
 class Caller:
     name: str
     scope: Scope
+    pool: str | None = None
+    """That of an agent's token."""
 
 
 class Gatekeeper:
@@ -59,7 +61,7 @@ class Gatekeeper:
                 "invalid_token",
                 "Authorization: the token is unknown or revoked; `benchd token create` makes one",
             )
-        return Caller(token.name, token.scope)
+        return Caller(token.name, token.scope, token.pool)
 
     def _refuse_other_sites(self, request: Request) -> None:
         """A page in the user's browser can reach loopback: by a form, or by pointing its own name here."""
@@ -85,12 +87,18 @@ class Gatekeeper:
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
+def _scope_for(method: str, route: str) -> Scope:
+    if route.startswith("/agents/"):
+        return Scope.AGENT
+    if method in ("GET", "HEAD") or route == "/predictions":
+        return Scope.READ
+    return Scope.ADMIN if route.startswith("/machines/") else Scope.SUBMIT
+
+
 async def authorise(request: Request, credentials: _Bearer) -> Caller:
-    """What changes nothing takes the scope `read`, and anything else `submit`."""
     gatekeeper: Gatekeeper = request.app.state.gatekeeper
     caller = await gatekeeper.identify(request, credentials.credentials if credentials else None)
-    reads = request.method in ("GET", "HEAD") or request.scope["route"].path == "/predictions"
-    needed = Scope.READ if reads else Scope.SUBMIT
+    needed = _scope_for(request.method, request.scope["route"].path)
     if not caller.scope.allows(needed):
         raise ForbiddenError(
             "insufficient_scope",

@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import Request
+from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
@@ -14,9 +15,10 @@ from app.formats import exec_time, imports
 from app.intake.parts import Part
 from app.service import Service
 from app.store.files import Upload
-from benchd.parsing import read_document
+from benchd.parsing import explain, read_document
 
 JOB_PART = "job"
+Model = TypeVar("Model", bound=BaseModel)
 MAX_PARTS = 64
 RAW_BODY = {
     "requestBody": {
@@ -27,7 +29,7 @@ RAW_BODY = {
 
 
 @dataclass(frozen=True)
-class _Limit:
+class Limit:
     what: str
     size_bytes: int
     fix: str
@@ -49,18 +51,18 @@ class _Limit:
         return b"".join([chunk async for chunk in self.stream(request)])
 
 
-def _file_limit(service: Service) -> _Limit:
-    return _Limit("the file", service.settings.max_model_bytes, "raise BENCHD_MAX_MODEL_BYTES")
+def _file_limit(service: Service) -> Limit:
+    return Limit("the file", service.settings.max_model_bytes, "raise BENCHD_MAX_MODEL_BYTES")
 
 
-def _job_limit(service: Service) -> _Limit:
+def _job_limit(service: Service) -> Limit:
     fix = "send a model as a multipart part (curl -F model=@FILE), or raise BENCHD_MAX_JOB_BYTES"
-    return _Limit("the job", service.settings.max_job_bytes, fix)
+    return Limit("the job", service.settings.max_job_bytes, fix)
 
 
 @contextlib.asynccontextmanager
 async def received_file(
-    request: Request, service: Service, limit: _Limit | None = None
+    request: Request, service: Service, limit: Limit | None = None
 ) -> AsyncIterator[Upload]:
     with service.store.files.receive() as upload:
         async for chunk in (limit or _file_limit(service)).stream(request):
@@ -73,8 +75,16 @@ async def received_document(request: Request, service: Service) -> dict[str, Any
     return read_document(await _job_limit(service).read(request))
 
 
+async def received_model(request: Request, service: Service, kind: type[Model]) -> Model:
+    """Unlike a route's own parameter, it is read after the caller is known, and within a limit."""
+    try:
+        return kind.model_validate_json(await _job_limit(service).read(request))
+    except ValidationError as error:
+        raise InvalidError("invalid_request", explain(error.errors())) from None
+
+
 async def received_table(request: Request) -> bytes:
-    return await _Limit("the table", exec_time.MAX_BYTES, "send it in parts").read(request)
+    return await Limit("the table", exec_time.MAX_BYTES, "send it in parts").read(request)
 
 
 def _boundary(request: Request) -> bytes | None:
@@ -92,7 +102,7 @@ async def received_import(
             yield received
     else:
         async with received_file(
-            request, service, _Limit("the file", imports.MAX_BYTES, "record fewer runs")
+            request, service, Limit("the file", imports.MAX_BYTES, "record fewer runs")
         ) as upload:
             yield {}, [Part("file", "import", upload)]
 
@@ -128,7 +138,7 @@ class _Form:
             for name in ("header_field", "header_value", "header_end", "headers_finished", "part_data", "end")
         }
         settings = self.service.settings
-        whole = _Limit(
+        whole = Limit(
             "the request",
             settings.max_model_bytes + 2 * settings.max_job_bytes,
             "PUT large files one at a time",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.api.parameters import TheService, only
 from app.api.problems import documented
-from app.api.samples import SampleFormat, converted, result_of
+from app.api.samples import SampleFormat, converted, require_samples, result_of
 from app.errors import ConflictError
 from app.formats import profile_views, trace
 from app.formats.band_profile import write_profile
@@ -82,6 +82,7 @@ async def get_trace(id: str, service: TheService, run: Run = None) -> Response:
     """A scenario or a profile as a Chrome trace, for Perfetto or chrome://tracing."""
     report = (await service.store.reports.get(id)).report
     if isinstance(report.result, ScenarioResult):
+        require_samples(report)
         return StreamingResponse(
             _scenario_trace(service, report, report.result), media_type="application/json"
         )

@@ -24,7 +24,7 @@ class Gate(BaseModel):
 
 
 async def as_json(service: Service, report: Report, iterations: bool) -> Response:
-    if iterations and report.result and report.kind != Kind.SCENARIO:
+    if iterations and report.result and report.kind != Kind.SCENARIO and not report.pruned:
         samples = await service.store.reports.samples(report.id, ITERATIONS)
         report = report.model_copy(update={"result": with_samples(report.result, samples)})
     # Only what was stored: a field that a later release adds must not change a finished report.

@@ -37,6 +37,13 @@ def result_of(report: Report) -> Result:
     return report.result
 
 
+def require_samples(report: Report) -> None:
+    if report.pruned:
+        raise ConflictError(
+            "pruned", "`benchd db prune` has removed the raw samples; the report has their summary"
+        )
+
+
 async def converted(
     service: Service, job_id: str, series: str, convert: Callable[[NDArray[Any], int], str]
 ) -> AsyncIterator[str]:
@@ -60,7 +67,8 @@ async def get_iterations(
     limit: Annotated[int, Query(ge=1, le=100_000)] = 10_000,
 ) -> Response:
     """Each measured run in milliseconds, or each request of a scenario: as JSON pages, or as one CSV file."""
-    records = records_of(result_of((await service.store.reports.get(id)).report))
+    require_samples(report := (await service.store.reports.get(id)).report)
+    records = records_of(result_of(report))
     if format == SampleFormat.CSV:
         return StreamingResponse(_csv(service, id, records), media_type="text/csv")
     start = position(cursor) if cursor else 0

@@ -1,8 +1,10 @@
 """Commands that work on the database directly."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -46,3 +48,38 @@ def adopt() -> None:
     print(
         f"the pool local belongs to {with_store(lambda store: store.pools.adopt_local(name, take_over=True))}"
     )
+
+
+@cli.command()
+def prune(
+    older_than_days: Annotated[
+        float, typer.Option(min=0, max=36_500, help="Jobs that ended longer ago lose their raw samples.")
+    ] = 90,
+    superseded: Annotated[
+        bool,
+        typer.Option("--superseded", help="Also remove files that only such jobs name, but no baseline's."),
+    ] = False,
+    ignore_tag: Annotated[
+        list[str] | None, typer.Option(help="A tag by which no baseline is ever chosen, such as `commit`.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+) -> None:
+    """Remove old raw samples, and files that nothing names. Reports stay, and the service may be running."""
+    if math.isnan(older_than_days):
+        raise typer.BadParameter("--older-than-days must be a number")
+    if ignore_tag and not superseded:
+        raise typer.BadParameter("--ignore-tag needs --superseded")
+    before = datetime.now(UTC) - timedelta(days=older_than_days)
+
+    async def work(store: "Store") -> str:
+        from app.store import pruning
+
+        samples = await pruning.prune_samples(store.database, before, dry_run=dry_run)
+        old = await pruning.superseded_jobs(store.database, before, ignore_tag or ()) if superseded else set()
+        files = await pruning.prune_files(store.database, store.files, old, dry_run=dry_run)
+        return (
+            f"the raw samples of {samples.count} jobs ({samples.size_bytes:,} bytes)"
+            f" and {files.count} files ({files.size_bytes:,} bytes)"
+        )
+
+    print("would remove" if dry_run else "removed", with_store(work))

@@ -10,25 +10,26 @@ from typing import Annotated
 import typer
 
 import benchd
-from app.cli import compare, costs, database, demo, imports, machines, rank, report, run, serve, tokens
+from app.cli import agent, compare, costs, database, demo, imports, machines, rank, report, run, serve, tokens
 from app.cli.outcome import ExitCode, complain, exit_code_for
 from app.errors import ServiceError
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     serve.serve,
+    agent.agent,
     run.run,
     compare.compare,
     costs.calibrate,
     costs.predict,
     rank.rank,
     report.report,
-    machines.machines,
     demo.demo,
     demo.samples,
 ):
     cli.command()(command)
 cli.command("import")(imports.import_files)
+cli.add_typer(machines.cli, name="machines")
 cli.add_typer(tokens.cli, name="token")
 cli.add_typer(database.cli, name="db")
 

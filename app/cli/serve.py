@@ -9,6 +9,11 @@ from app.cli.connection import check_platform
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 
 
+def start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("app").setLevel(logging.INFO)
+
+
 def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs tokens.")] = DEFAULT_HOST,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = DEFAULT_PORT,
@@ -18,8 +23,7 @@ def serve(
     from app import server
     from app.settings import load_settings
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("app").setLevel(logging.INFO)
+    start_logging()
     settings = load_settings()
 
     def announce(started: server.Started) -> None:

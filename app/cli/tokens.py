@@ -21,7 +21,8 @@ def list_tokens() -> None:
     """Print each token's name, scope and dates. The tokens themselves are not stored."""
     for token in with_store(lambda store: store.tokens.all()):
         revoked = f"\trevoked {token.revoked_at:%Y-%m-%dT%H:%M:%SZ}" if token.revoked_at else ""
-        print(f"{token.name}\t{token.scope}\tcreated {token.created_at:%Y-%m-%dT%H:%M:%SZ}{revoked}")
+        pool = f"\tpool {token.pool}" if token.pool else ""
+        print(f"{token.name}\t{token.scope}\tcreated {token.created_at:%Y-%m-%dT%H:%M:%SZ}{revoked}{pool}")
 
 
 @cli.command()

@@ -1,7 +1,7 @@
 """What the executor and its child processes say to each other."""
 
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +13,10 @@ from app.analysis.costs.table import Table
 from app.runtimes.devices import Devices
 from app.runtimes.protocol import Load
 from app.scheduling.conduct import Conduct
-from benchd import Device, Job, Notice
+from benchd import Device, FileInfo, Job, Notice
 from benchd.catalog import ModelFacts
 from benchd.costs import CostMeasurement
+from benchd.jobs import HASH_PREFIX
 from benchd.machines import DeviceStatus
 from benchd.profile import Profile
 from benchd.reports import BackgroundLoad, Machine, Result
@@ -77,6 +78,33 @@ class Assignment:
 
     def on(self, device: Device, request: Load) -> Load:
         return replace(request, device=device, setup=self.devices.get(device, request.setup))
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the store knows for an attempt at a job, on whichever machine."""
+
+    job: Job
+    files: Sequence[tuple[FileInfo, ModelFacts | None]]
+    max_records: int
+    profiles: Mapping[ProfileKey, StoredProfile]
+    transfers: Table
+
+    def assigned(
+        self,
+        path: Callable[[str], Path],
+        cpus: frozenset[int],
+        devices: Devices,
+        probed: Sequence[DeviceStatus],
+    ) -> Assignment:
+        """`path` finds a file by its hash."""
+        files = {
+            HASH_PREFIX + file.sha256: LocalFile(file.name, file.sha256, path(file.sha256), facts)
+            for file, facts in self.files
+        }
+        return Assignment(
+            self.job, files, cpus, self.max_records, self.profiles, self.transfers, devices, probed
+        )
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from app.engine.machine import describe_machine
-from app.engine.messages import Assignment, LocalFile
 from app.errors import UnavailableError
 from app.executor.children import Children
 from app.executor.lock import MachineLock
@@ -16,9 +15,7 @@ from app.settings import Settings
 from app.store import Store
 from app.store.attempts import StoredAttempt
 from app.store.changes import POLL_S, QUEUE
-from app.store.profiles import read_profiles
-from benchd import Kind
-from benchd.jobs import HASH_PREFIX, LOCAL_POOL
+from benchd.jobs import LOCAL_POOL
 
 logger = logging.getLogger(__name__)
 
@@ -79,31 +76,12 @@ class Dispatcher:
                         return None
                     await queue.recover(LOCAL_POOL, self._settings.max_attempts)
                     machine = describe_machine(self._settings.machine_name, LOCAL_POOL, self._children.cpus)
-                    if attempt := await queue.claim(machine):
+                    if attempt := await queue.claim(machine, self._settings.max_attempts):
                         return await self._run(attempt, lock)
             await watch.wait()
 
     async def _run(self, attempt: StoredAttempt, lock: int) -> None:
-        files = {}
-        for file in attempt.files:
-            blob = await self._store.catalog.by_hash(file.sha256)
-            path = self._store.files.path(file.sha256)
-            files[HASH_PREFIX + file.sha256] = LocalFile(
-                file.name, file.sha256, path, blob.facts if blob else None
-            )
-        logger.info("job %s (%s) started", attempt.job_id, attempt.job.name)
-        profiles = await read_profiles(
-            self._store.database, LOCAL_POOL, [file.sha256 for file in attempt.files]
-        )
-        probed = (await self._prober.machine(retry=True)).devices if attempt.job.kind == Kind.SCENARIO else []
-        assignment = Assignment(
-            attempt.job,
-            files,
-            self._children.cpus,
-            self._settings.max_iterations,
-            profiles,
-            await self._store.costs.transfers(LOCAL_POOL) if attempt.job.kind == Kind.SCENARIO else {},
-            self._prober.devices,
-            probed,
-        )
+        order = await attempt.order(self._settings.max_iterations)
+        logger.info("job %s (%s) started", attempt.job_id, order.job.name)
+        assignment = await self._prober.assign(order, self._store.files.path)
         await Supervisor(self._children, attempt, assignment, lock).run(self._abort)

@@ -1,25 +1,33 @@
 """Finds out what this machine's runtimes and devices can do, and records it."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import cast
 
 from app.engine.machine import describe_machine
-from app.engine.messages import Entry
+from app.engine.messages import Assignment, Entry, Order
 from app.executor.children import ChildDiedError, Children
 from app.runtimes.devices import read_devices
 from app.settings import Settings
-from app.store.pools import Pools
-from app.store.tables import now
-from benchd import Device, MachineInfo, Runtime
-from benchd.jobs import LOCAL_POOL
+from benchd import Device, Kind, MachineInfo, Runtime
 from benchd.machines import DeviceStatus, RuntimeStatus
 
 
 class Prober:
-    def __init__(self, settings: Settings, children: Children, pools: Pools, *, eager: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        children: Children,
+        pool: str,
+        *,
+        eager: bool,
+        record: Callable[[MachineInfo], Awaitable[None]] | None = None,
+    ) -> None:
         """An eager one probes before any job. A single command probes only if it needs to know."""
         self.devices = read_devices(settings.devices)
-        self._name, self._children, self._pools = settings.machine_name, children, pools
+        self._name, self._children, self._pool, self._record = settings.machine_name, children, pool, record
         self._eager = eager and settings.run_jobs
         self._found: MachineInfo | None = None
         self._turn = asyncio.Lock()
@@ -42,15 +50,21 @@ class Prober:
         await self.settle()
         return {*self.devices, *(self._working() or (Device.CPU, Device.GPU))}
 
+    async def assign(self, order: Order, path: Callable[[str], Path]) -> Assignment:
+        probed = (await self.machine(retry=True)).devices if order.job.kind == Kind.SCENARIO else []
+        return order.assigned(path, self._children.cpus, self.devices, probed)
+
     async def _probe(self) -> MachineInfo:
         answers = await asyncio.gather(*map(self._ask, Runtime))
         found = MachineInfo(
-            **dict(describe_machine(self._name, LOCAL_POOL, self._children.cpus)),
+            **dict(describe_machine(self._name, self._pool, self._children.cpus)),
             runtimes=[runtime for runtime, _ in answers],
             devices=[device for _, devices in answers for device in devices],
-            probed_at=now(),
+            probed_at=datetime.now(UTC),
+            cpus=sorted(self._children.cpus),
         )
-        await self._pools.record(found)
+        if self._record:
+            await self._record(found)
         return found
 
     async def _ask(self, runtime: Runtime) -> tuple[RuntimeStatus, list[DeviceStatus]]:

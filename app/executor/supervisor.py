@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
-from typing import Protocol, cast
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Protocol
 
 from app.engine.messages import Assignment, Entry, KeepTo, Outcome, Progress
-from app.errors import RunError, ServiceError, UnavailableError
+from app.errors import MachineLostError, RunError, ServiceError, UnavailableError
 from app.executor.children import ChildDiedError, Children
 from app.executor.joblog import JobLog
+from benchd import Notice
 
 REPORT_INTERVAL_S = 0.5
 _RETRY_S = 1
@@ -20,15 +23,27 @@ class Attempt(Protocol):
 
     async def finish(self, outcome: Outcome, log: bytes) -> None: ...
 
-    async def release(self) -> None:
-        """Gives the job back unharmed, for another attempt."""
+    async def release(self, fault: str | None = None) -> None:
+        """Gives the job back for another attempt. After a `fault` of the machine, this one counts as interrupted."""
 
     async def superseded(self) -> None:
         """Returns once the job is no longer this attempt's, as after a cancellation."""
 
 
+Preparation = Callable[[Callable[[Progress], None]], Awaitable[list[Notice]]]
+"""Readies the machine, outside the job's time limit. It tells its stages, and returns warnings for the report."""
+
+
 class Supervisor:
-    def __init__(self, children: Children, attempt: Attempt, assignment: Assignment, lock: int) -> None:
+    def __init__(
+        self,
+        children: Children,
+        attempt: Attempt,
+        assignment: Assignment,
+        lock: int,
+        prepare: Preparation | None = None,
+    ) -> None:
+        self._prepare = prepare
         self._children = children
         self._attempt = attempt
         self._assignment = assignment
@@ -50,8 +65,10 @@ class Supervisor:
             await reporting
         if measuring.cancelled():
             await self._attempt.release()
+        elif isinstance(outcome := measuring.result(), MachineLostError):
+            await self._attempt.release(outcome.message)
         else:
-            await self._deliver(measuring.result(), self._log.take_rest(), abort)
+            await self._deliver(outcome, self._log.take_rest(), abort)
 
     async def _deliver(self, outcome: Outcome, log: bytes, abort: asyncio.Event) -> None:
         """The attempt's token makes it safe to repeat a write that may have gone through."""
@@ -63,15 +80,17 @@ class Supervisor:
                     raise
                 await asyncio.sleep(_RETRY_S)
 
-    async def _measure(self) -> Outcome:
+    async def _measure(self) -> Outcome | MachineLostError:
         limit_s = self._assignment.job.timeout_s
         entry = Entry("app.engine.runner:run", self._assignment)
         failure: ServiceError
         try:
+            warnings = await self._prepare(self._hear) if self._prepare else []
             async with asyncio.timeout(limit_s):
-                return cast(
-                    Outcome, await self._children.call(entry, self._hear, self._log.write, [self._lock])
-                )
+                outcome: Outcome = await self._children.call(entry, self._hear, self._log.write, [self._lock])
+            return replace(outcome, warnings=[*warnings, *outcome.warnings])
+        except MachineLostError as lost:
+            return lost
         except ServiceError as error:
             failure = error
         except ChildDiedError as died:

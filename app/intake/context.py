@@ -9,8 +9,8 @@ from app.executor.inspector import Inspector
 from app.executor.prober import Prober
 from app.settings import Settings
 from app.store import Store
-from benchd import Job, Notice
-from benchd.jobs import Ref
+from benchd import Device, Job, Notice
+from benchd.jobs import LOCAL_POOL, Ref
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,14 @@ class Context:
     inspector: Inspector
     prober: Prober
     cpus: frozenset[int]
-    """Those of the pool's machine."""
+    """Those of the server's own machine."""
+
+    async def hardware(self, pool: str) -> tuple[set[Device], frozenset[int]]:
+        """The devices and CPUs that a job may meet in a pool."""
+        if pool == LOCAL_POOL or not (machines := await self.store.machines.all(pool)):
+            return await self.prober.possible_devices(), self.cpus
+        devices = {each.device for machine in machines for each in machine.devices if each.available}
+        return devices, frozenset(cpu for machine in machines for cpu in machine.cpus)
 
     def only(self, refs: Sequence[Ref]) -> Self:
         return replace(self, files={ref: self.files[ref] for ref in refs})

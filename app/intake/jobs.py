@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from app.engine.messages import LocalFile
 from app.errors import InvalidError, NotFoundError
@@ -18,8 +18,11 @@ from app.store import Store
 from app.store.queue import Idempotency
 from benchd import CompareJob, Job, Kind, parse_job
 from benchd.fields import quote, suggest
-from benchd.jobs import Ref
+from benchd.jobs import LOCAL_POOL, Ref
 from benchd.parsing import lacks_a_model, overridden
+
+if TYPE_CHECKING:
+    from app.lab.courier import Courier
 
 PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[Prepared]]] = {
     Kind.LATENCY: latency.prepare,
@@ -44,6 +47,7 @@ class Intake:
         inspector: Inspector,
         prober: Prober,
         cpus: frozenset[int],
+        courier: "Courier | None",
     ) -> None:
         self._settings = settings
         self._store = store
@@ -51,6 +55,7 @@ class Intake:
         self._inspector = inspector
         self._prober = prober
         self._cpus = cpus
+        self._courier = courier
 
     async def submit(
         self,
@@ -98,8 +103,7 @@ class Intake:
         job, doubts, outcome = await PREPARATIONS[job.kind](
             job, Context(local, self._settings, self._store, self._inspector, self._prober, self._cpus)
         )
-        if not outcome:
-            await self._check_pool(job)
+        hold_up = None if outcome else await self._check_pool(job)
         job = job.pinned({ref: source.blob.sha256 for ref, source in sources.items()})
         # Parsed again, since what is stored must be a job that can be read back.
         job = parse_job(job.model_dump())
@@ -112,10 +116,11 @@ class Intake:
             (source.blob.name, source.blob.sha256): source.blob.file_info() for source in sources.values()
         }
         return await self._store.queue.add(
-            job, list(files.values()), [*warnings, *doubts], idempotency, outcome
+            job, list(files.values()), [*warnings, *doubts], idempotency, outcome, hold_up
         )
 
-    async def _check_pool(self, job: Job) -> None:
+    async def _check_pool(self, job: Job) -> str | None:
+        """Returns what will hold the job up, if anything."""
         usable = await self._store.pools.with_machines()
         if job.pool not in usable:
             known = job.pool in await self._store.pools.names()
@@ -125,6 +130,15 @@ class Intake:
                 else f"there is no pool {quote(job.pool)}"
             )
             raise InvalidError("unknown_pool", f"pool: {cause}; {suggest(job.pool, usable)}")
+        if job.pool == LOCAL_POOL:
+            return await self._store.machines.hold_up(job.pool)
+        if not self._courier:
+            raise InvalidError(
+                "no_lab",
+                f"pool: agents serve {quote(job.pool)}, and this server runs no lab; name the lab's with --server,"
+                " or start this one with BENCHD_TEMPORAL_ADDRESS",
+            )
+        return self._courier.hold_up or await self._store.machines.hold_up(job.pool)
 
     async def _resolve_all(self, refs: Sequence[Ref], parts: Sequence[Part]) -> dict[Ref, Source]:
         return {ref: source for ref in refs if (source := await self._resolve(ref, parts))}

@@ -32,7 +32,7 @@ async def prepare(job: ScenarioJob, context: Context) -> Prepared:
     name = job.name or " + ".join(dict.fromkeys(base_name(model.label) for model in models))[:255]
     job = job.model_copy(update={"models": models, "name": name, "timeout_s": _timeout_s(job)})
     file = await asyncio.to_thread(_read_profile, job, context)
-    seating = seat_workers(job, await context.prober.possible_devices(), context.cpus, file=file)
+    seating = seat_workers(job, *await context.hardware(job.pool), file=file)
     if job.simulate:
         _check_described(job)
         if not (file or all(seat.described for seat in seating.seats)):

@@ -10,10 +10,12 @@ from app.store.changes import Changes
 from app.store.costs import Costs
 from app.store.database import Database
 from app.store.files import FileStore
+from app.store.machines import Machines
 from app.store.pools import Pools
 from app.store.queue import Queue
 from app.store.reports import Reports
 from app.store.schema import open_database
+from app.store.tickets import Tickets
 from app.store.tokens import Tokens
 
 
@@ -28,6 +30,8 @@ class Store:
     pools: Pools
     tokens: Tokens
     costs: Costs
+    machines: Machines
+    tickets: Tickets
 
 
 @contextlib.asynccontextmanager
@@ -48,6 +52,8 @@ async def open_store(settings: Settings, *, private: bool = False) -> AsyncItera
                 Pools(database),
                 Tokens(database),
                 Costs(database),
+                Machines(database, changes, settings.heartbeat_s),
+                Tickets(database, changes, settings.max_attempts),
             )
     finally:
         await database.close()

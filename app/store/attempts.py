@@ -7,30 +7,64 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.engine.messages import Outcome, Progress
+from app.engine.messages import Order, Outcome, Progress
+from app.errors import ConflictError
 from app.store import transitions
+from app.store.catalog import Catalog
 from app.store.changes import QUEUE, Changes
+from app.store.costs import Costs
 from app.store.database import Database
-from app.store.tables import jobs
-from benchd import FileInfo, Status, parse_job
+from app.store.profiles import read_profiles
+from app.store.tables import job_files, jobs
+from benchd import FileInfo, Kind, Status, parse_job
+from benchd.jobs import LOCAL_POOL
+
+
+def superseded() -> ConflictError:
+    return ConflictError(
+        "superseded", "the job is not this attempt's: it has ended, or has been given to another"
+    )
 
 
 class StoredAttempt:
     """Every write names the attempt's token, so one that has been superseded changes nothing."""
 
-    def __init__(self, database: Database, changes: Changes, job: sa.Row[Any], token: str) -> None:
-        self.job_id: str = job.id
-        self.job = parse_job(job.job)
-        self.files = [FileInfo.model_validate(file) for file in job.files]
+    def __init__(
+        self, database: Database, changes: Changes, job_id: str, token: str, max_attempts: int
+    ) -> None:
+        self.job_id = job_id
+        self.was_refused = False
+        """Whether the last write came too late."""
         self._database = database
         self._changes = changes
-        self._current = sa.and_(jobs.c.seq == job.seq, jobs.c.attempt_token == token)
+        self._max_attempts = max_attempts
+        self._current = sa.and_(jobs.c.id == job_id, jobs.c.attempt_token == token)
+
+    async def order(self, max_records: int) -> Order:
+        (row,) = await self._database.rows(sa.select(jobs).where(jobs.c.id == self.job_id))
+        job, catalog = parse_job(row.job), Catalog(self._database)
+        files = [FileInfo.model_validate(file) for file in row.files]
+        blobs = [await catalog.by_hash(file.sha256) for file in files]
+        return Order(
+            job,
+            [(file, blob.facts if blob else None) for file, blob in zip(files, blobs, strict=True)],
+            max_records,
+            await read_profiles(self._database, row.pool, [file.sha256 for file in files]),
+            await Costs(self._database).transfers(row.pool) if job.kind == Kind.SCENARIO else {},
+        )
+
+    async def hashes(self) -> set[str]:
+        """Of the job's files, while the attempt holds it."""
+        query = sa.select(job_files.c.sha256).join_from(job_files, jobs).where(self._current)
+        return {row.sha256 for row in await self._database.rows(query)}
 
     @contextlib.asynccontextmanager
     async def _write(self) -> AsyncIterator[tuple[AsyncConnection, list[sa.Row[Any]]]]:
         """The transaction, with the job's row if this attempt still holds it."""
         async with self._database.write() as connection:
-            yield connection, await transitions.locked(connection, self._current)
+            held = await transitions.locked(connection, self._current)
+            self.was_refused = not held
+            yield connection, held
         self._changes.announce(self.job_id)
 
     async def report(self, progress: Progress, log: bytes) -> None:
@@ -47,13 +81,20 @@ class StoredAttempt:
                     connection, job, Status.FAILED if outcome.error else Status.SUCCEEDED, outcome
                 )
 
-    async def release(self) -> None:
+    async def release(self, fault: str | None = None) -> None:
         async with self._write() as (connection, held):
             for job in held:
-                await transitions.requeue(connection, job, "the server was stopped")
+                if fault:
+                    await transitions.interrupt(connection, job, fault, self._max_attempts)
+                else:
+                    who = "server" if job.pool == LOCAL_POOL else "agent"
+                    await transitions.requeue(connection, job, f"the {who} was stopped")
         self._changes.announce(QUEUE)
+
+    async def is_held(self) -> bool:
+        return bool(await self._database.row(sa.select(jobs.c.seq).where(self._current)))
 
     async def superseded(self) -> None:
         with self._changes.watch(self.job_id) as watch:
-            while await self._database.row(sa.select(jobs.c.seq).where(self._current)):
+            while await self.is_held() and not self._changes.closed:
                 await watch.wait()

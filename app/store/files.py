@@ -60,29 +60,33 @@ def _sync(path: Path) -> None:
 
 
 class FileStore:
-    """Each server process has a scratch folder, which it keeps locked while it lives.
+    """Each server process has a scratch folder, and a file that it keeps locked while it lives.
 
-    An unlocked one belongs to a dead process, and the next server deletes its partial uploads.
+    The next server deletes a dead one's partial uploads. The folder is not its own lock, as NFS locks only files.
     """
 
     def __init__(self, data_dir: Path) -> None:
-        self._root = data_dir / "files"
-        self._scratch_root = data_dir / "scratch"
-        self._scratch_root.mkdir(exist_ok=True)
+        self._root, self._locks = data_dir / "files", data_dir / "alive"
         self.process_id = uuid.uuid4().hex
-        self._scratch = self._scratch_root / self.process_id
+        self._scratch = data_dir / "scratch" / self.process_id
+        for folder in (self._locks, self._scratch.parent):
+            folder.mkdir(exist_ok=True)
         with (data_dir / "scratch.lock").open("a") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)  # Else a folder could be swept before it is locked.
-            for folder in self._scratch_root.iterdir():
+            for folder in self._scratch.parent.iterdir():
                 if not self.is_alive(folder.name):
-                    shutil.rmtree(folder, ignore_errors=True)
+                    self._sweep(folder)
             self._scratch.mkdir()
-            self._held = os.open(self._scratch, os.O_RDONLY)
+            self._held = (self._locks / self.process_id).open("x")
             fcntl.flock(self._held, fcntl.LOCK_EX)
+
+    def _sweep(self, scratch: Path) -> None:
+        (self._locks / scratch.name).unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
     def is_alive(self, process_id: str) -> bool:
         try:
-            descriptor = os.open(self._scratch_root / process_id, os.O_RDONLY)
+            descriptor = os.open(self._locks / process_id, os.O_RDONLY)
         except FileNotFoundError:
             return False
         try:
@@ -95,6 +99,9 @@ class FileStore:
 
     def path(self, sha256: str) -> Path:
         return self._root / sha256[:2] / sha256
+
+    def paths(self) -> list[Path]:
+        return sorted(self._root.glob("??/*"))
 
     def receive(self) -> Upload:
         return Upload(self._scratch / uuid.uuid4().hex)
@@ -110,5 +117,5 @@ class FileStore:
         _sync(target.parent)
 
     def close(self) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        os.close(self._held)
+        self._sweep(self._scratch)
+        self._held.close()

@@ -3,9 +3,8 @@
 import sqlalchemy as sa
 
 from app.errors import NotFoundError
-from app.store.database import Database, upsert
+from app.store.database import Database
 from app.store.tables import machines, pools
-from benchd import MachineInfo
 from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL
 
@@ -39,18 +38,3 @@ class Pools:
         async with self._database.write() as connection:
             await connection.execute(pools.update().where(_LOCAL, free).values(host=host))
             return str(await connection.scalar(sa.select(pools.c.host).where(_LOCAL)))
-
-    async def record(self, machine: MachineInfo) -> None:
-        """It replaces what was known under its name, and in the pool `local` under any name."""
-        key, facts = {"pool": machine.pool, "name": machine.name}, {"facts": machine.model_dump(mode="json")}
-        async with self._database.write() as connection:
-            if machine.pool == LOCAL_POOL:
-                await connection.execute(
-                    machines.delete().where(machines.c.pool == LOCAL_POOL, machines.c.name != machine.name)
-                )
-            insert = upsert(connection, machines).values(key | facts)
-            await connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=facts))
-
-    async def machines(self) -> list[MachineInfo]:
-        rows = await self._database.rows(sa.select(machines).order_by(machines.c.pool, machines.c.name))
-        return [MachineInfo.model_validate(row.facts) for row in rows]

@@ -1,9 +1,10 @@
 """Changing jobs: adding, claiming, cancelling, expiring and recovering them."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,21 +15,15 @@ from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.files import FileStore
 from app.store.reports import unknown_job
-from app.store.tables import job_files, job_tags, jobs, now, pools
-from app.store.transitions import finish, locked, move, note, requeue
+from app.store.tables import job_files, job_tags, jobs, machines, now, pools
+from app.store.transitions import IS_QUEUED, IS_RUNNING, ended, finish, interrupt, locked, start
 from benchd import FileInfo, Job, Machine, Notice, Status
-
-_QUEUED, _RUNNING = jobs.c.status == Status.QUEUED.value, jobs.c.status == Status.RUNNING.value
 
 
 @dataclass(frozen=True)
 class Idempotency:
     key: str
     request_hash: str
-
-
-def _ended(code: str, message: str) -> Outcome:
-    return Outcome(error=Notice(code=code, message=message))
 
 
 class Queue:
@@ -57,6 +52,7 @@ class Queue:
         warnings: Sequence[Notice] = (),
         idempotency: Idempotency | None = None,
         outcome: Outcome | None = None,
+        stage: str | None = None,
     ) -> str:
         """With its `outcome` it has succeeded at once, in a pool that is made if need be."""
         job_id, created_at = str(uuid.uuid4()), now()
@@ -80,6 +76,7 @@ class Queue:
                 started_at=created_at if outcome else None,
                 revision=0,
                 progress=0,
+                stage=stage,
                 attempts=0,
                 interruptions=0,
                 created_at=created_at,
@@ -96,6 +93,9 @@ class Queue:
                 for table, rows in ((job_files, named), (job_tags, tags)):
                     if rows:
                         await connection.execute(table.insert(), rows)
+                # Only now is a pruning that began earlier sure to have ended.
+                if gone := [file.name for file in files if not self._files.path(file.sha256).exists()]:
+                    raise InvalidError("file_missing", f"{gone[0]} has just been pruned; upload it again")
                 if outcome:
                     (row,) = await locked(connection, jobs.c.seq == seq)
                     await finish(connection, row, Status.SUCCEEDED, outcome)
@@ -104,19 +104,22 @@ class Queue:
         return (await self.replayed(idempotency) if idempotency and seq is None else None) or job_id
 
     def _mine(self, pool: str) -> sa.ColumnElement[bool]:
-        return sa.and_(_QUEUED, jobs.c.pool == pool, jobs.c.owner == self._owner)
+        drained = (
+            sa.false() if self._owner else sa.exists().where(machines.c.pool == pool, machines.c.draining)
+        )
+        return sa.and_(IS_QUEUED, jobs.c.pool == pool, jobs.c.owner == self._owner, ~drained)
 
     async def has_work(self, pool: str) -> bool:
         """Whether there is a job to claim, or a running one that may need recovery."""
-        running = sa.and_(_RUNNING, jobs.c.pool == pool)
+        running = sa.and_(IS_RUNNING, jobs.c.pool == pool)
         return bool(
             await self._database.row(sa.select(jobs.c.seq).where(self._mine(pool) | running).limit(1))
         )
 
-    async def claim(self, machine: Machine) -> StoredAttempt | None:
+    async def claim(self, machine: Machine, max_attempts: int = 1) -> StoredAttempt | None:
         """Call it only while holding the machine's lock."""
         token = f"{self._files.process_id}:{uuid.uuid4().hex}"
-        busy = sa.and_(_RUNNING, jobs.c.pool == machine.pool, jobs.c.machine_name == machine.name)
+        busy = sa.and_(IS_RUNNING, jobs.c.pool == machine.pool, jobs.c.machine_name == machine.name)
         in_time = jobs.c.start_by.is_(None) | (jobs.c.start_by > now())
         query = sa.select(jobs).where(self._mine(machine.pool), in_time).order_by(jobs.c.priority, jobs.c.seq)
         async with self._database.write() as connection:
@@ -125,36 +128,17 @@ class Queue:
             job = (await connection.execute(query.limit(1).with_for_update(skip_locked=True))).first()
             if job is None:
                 return None
-            await move(
-                connection,
-                job,
-                Status.RUNNING,
-                stage="starting",
-                attempts=job.attempts + 1,
-                attempt_token=token,
-                machine_name=machine.name,
-                machine=machine.model_dump(mode="json"),
-                start_by=None,
-                started_at=now(),
-            )
-            await note(connection, job, f"attempt {job.attempts + 1} started on {machine.name}")
+            await start(connection, job, machine, token)
         self._changes.announce(job.id)
-        return StoredAttempt(self._database, self._changes, job, token)
+        return StoredAttempt(self._database, self._changes, job.id, token, max_attempts)
 
     async def recover(self, pool: str, max_attempts: int) -> None:
         """Call it only while holding the lock of the pool's one machine: then nothing really runs."""
         async with self._database.write() as connection:
-            running = await locked(connection, _RUNNING, jobs.c.pool == pool)
+            running = await locked(connection, IS_RUNNING, jobs.c.pool == pool)
             interrupted = [job for job in running if not self._runs_elsewhere(job.attempt_token)]
             for job in interrupted:
-                if job.interruptions + 1 < max_attempts:
-                    await requeue(connection, job, "the server died", interruptions=job.interruptions + 1)
-                else:
-                    message = (
-                        f"the server died in each of {max_attempts} attempts, so the job may be the cause;"
-                        " check the system's log for a lack of memory or power"
-                    )
-                    await finish(connection, job, Status.FAILED, _ended("interrupted", message))
+                await interrupt(connection, job, "the server died", max_attempts)
         self._changes.announce(*(job.id for job in interrupted))
 
     def _runs_elsewhere(self, attempt_token: str) -> bool:
@@ -174,28 +158,39 @@ class Queue:
                 )
             if job.status != Status.CANCELLED:
                 await finish(
-                    connection, job, Status.CANCELLED, _ended("cancelled", "it was cancelled on request")
+                    connection, job, Status.CANCELLED, ended("cancelled", "it was cancelled on request")
                 )
         self._changes.announce(job_id)
 
     async def expire(self) -> None:
         """Ends jobs that have waited too long, or whose private server has gone."""
-        unfinished, late = _QUEUED | _RUNNING, _QUEUED & (jobs.c.start_by <= now())
+        unfinished, late = IS_QUEUED | IS_RUNNING, IS_QUEUED & (jobs.c.start_by <= now())
         # One query while all is well, since this also runs beside measurements.
         suspects = sa.select(jobs.c.owner).where(late | (unfinished & jobs.c.owner.is_not(None))).distinct()
         for (owner,) in await self._database.rows(suspects):
             if owner and not self._files.is_alive(owner):
-                outcome = _ended("abandoned", "the `benchd run` that submitted it has ended")
-                await self._end(unfinished & (jobs.c.owner == owner), Status.CANCELLED, outcome)
-            message = (
-                "it did not start within `queue_timeout_s`; raise that or its `priority`, or submit it later"
-            )
-            await self._end(late, Status.FAILED, _ended("queue_timeout", message))
+                await self._end(unfinished & (jobs.c.owner == owner), Status.CANCELLED, _abandoned)
+            await self._end(late, Status.FAILED, _timed_out)
 
-    async def _end(self, which: sa.ColumnElement[bool], to: Status, outcome: Outcome) -> None:
+    async def _end(
+        self, which: sa.ColumnElement[bool], to: Status, outcome: Callable[[sa.Row[Any]], Outcome]
+    ) -> None:
         if await self._database.row(sa.select(jobs.c.seq).where(which).limit(1)):
             async with self._database.write() as connection:
-                ended = await locked(connection, which)
-                for job in ended:
-                    await finish(connection, job, to, outcome)
-            self._changes.announce(*(job.id for job in ended))
+                over = await locked(connection, which)
+                for job in over:
+                    await finish(connection, job, to, outcome(job))
+            self._changes.announce(*(job.id for job in over))
+
+
+def _abandoned(job: sa.Row[Any]) -> Outcome:
+    return ended("abandoned", "the `benchd run` that submitted it has ended")
+
+
+def _timed_out(job: sa.Row[Any]) -> Outcome:
+    fix = (
+        f"it was {job.stage}, so look at `benchd machines`"
+        if job.stage
+        else "raise that or its `priority`, or submit it later"
+    )
+    return ended("queue_timeout", f"it did not start within `queue_timeout_s`; {fix}")

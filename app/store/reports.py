@@ -1,9 +1,12 @@
 """Reading jobs: reports, lists, logs, and waiting for a change."""
 
 import asyncio
+import statistics
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,11 +17,16 @@ from app.store.changes import Changes
 from app.store.database import Database
 from app.store.paging import newest_first
 from app.store.samples import read_samples
-from app.store.tables import job_files, job_logs, job_tags, jobs, run_profiles
+from app.store.tables import job_files, job_logs, job_tags, jobs, now, run_profiles
 from benchd import JobState, Kind, Profile, Report, Status
 from benchd.fields import quote
 from benchd.jobs import Ref
 from benchd.reports import Page
+
+IS_BASELINE = (jobs.c.status == Status.SUCCEEDED.value) & (
+    (jobs.c.kind == Kind.LATENCY.value) | ((jobs.c.kind == Kind.COMPARE.value) & jobs.c.passed)
+)
+"""A comparison counts only if it passed, or running a failed one again would compare its candidate with itself."""
 
 
 @dataclass(frozen=True)
@@ -104,12 +112,8 @@ class Reports:
         )
 
     async def latest_baseline(self, wanted: JobFilter) -> Report | None:
-        """By when it was submitted, since a job of an older commit may finish later.
-
-        A comparison counts only if it passed, or running a failed one again would compare its candidate with itself.
-        """
-        usable = (jobs.c.kind == Kind.LATENCY.value) | ((jobs.c.kind == Kind.COMPARE.value) & jobs.c.passed)
-        query = sa.select(jobs).where(*wanted.conditions(), usable)
+        """By when it was submitted, since a job of an older commit may finish later."""
+        query = sa.select(jobs).where(*wanted.conditions(), IS_BASELINE)
         row = await self._database.row(query.order_by(jobs.c.seq.desc()).limit(1))
         return _report(row) if row else None
 
@@ -129,6 +133,22 @@ class Reports:
         job = await self._row(job_id, jobs.c.seq)
         query = sa.select(job_logs.c.data).where(job_logs.c.job == job.seq).order_by(job_logs.c.seq)
         return b"".join(row.data for row in await self._database.rows(query)).decode(errors="replace")
+
+    async def waits_s(self, recent: timedelta) -> tuple[dict[str, float], dict[str, float]]:
+        """By pool: the wait of the oldest queued job, and the mean wait of those that started lately."""
+        first = sa.func.min(jobs.c.created_at).label("created_at")
+        queued = (
+            sa.select(jobs.c.pool, first).where(jobs.c.status == Status.QUEUED.value).group_by(jobs.c.pool)
+        )
+        oldest = {
+            row.pool: (now() - row.created_at).total_seconds() for row in await self._database.rows(queued)
+        }
+        ran = sa.select(jobs.c.pool, jobs.c.created_at, jobs.c.started_at).where(jobs.c.attempts > 0)
+        waits = defaultdict(list)
+        for row in await self._database.rows(ran.order_by(jobs.c.seq.desc()).limit(1000)):
+            if row.started_at and now() - row.started_at < recent:
+                waits[row.pool].append((row.started_at - row.created_at).total_seconds())
+        return oldest, {pool: statistics.fmean(each) for pool, each in waits.items()}
 
     async def counts(self) -> dict[tuple[str, str], int]:
         """The number of jobs by pool and status."""

@@ -72,6 +72,11 @@ machines = sa.Table(
     sa.Column("pool", sa.Text, sa.ForeignKey("pools.name"), primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("facts", Document, nullable=False),
+    sa.Column("session", sa.Text, index=True, unique=True),  # its agent's process, until that leaves
+    sa.Column("joined_at", UtcTime),  # for the first time
+    sa.Column("seen_at", UtcTime),
+    sa.Column("vitals", Document),
+    sa.Column("draining", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 jobs = sa.Table(
@@ -93,8 +98,9 @@ jobs = sa.Table(
     sa.Column("progress", sa.Double, nullable=False),
     sa.Column("stage", sa.Text),
     sa.Column("attempts", sa.Integer, nullable=False),
-    sa.Column("interruptions", sa.Integer, nullable=False),  # attempts that ended with their server's death
+    sa.Column("interruptions", sa.Integer, nullable=False),  # attempts whose server or machine was lost
     sa.Column("attempt_token", sa.Text),
+    sa.Column("ticket", sa.Text),  # with which an agent may claim it, once
     sa.Column("machine_name", sa.Text),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("start_by", UtcTime),  # null once it has started
@@ -106,6 +112,7 @@ jobs = sa.Table(
     sa.Column("budgets", Document, nullable=False),
     sa.Column("passed", sa.Boolean),
     sa.Column("result", Document),  # without the raw samples
+    sa.Column("pruned", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "status", "pool", "priority", "seq"),
     sa.Index(None, "status", "seq"),
     sa.Index(None, "name", "seq"),
@@ -209,6 +216,7 @@ tokens = sa.Table(
     sa.Column("scope", sa.Text, nullable=False),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("revoked_at", UtcTime),
+    sa.Column("pool", sa.Text),  # the first that an agent joined with it
     # A name stands for one live token, and is free again once that is revoked.
     sa.Index(
         "uq_tokens_live_name",

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from app.errors import ConflictError, NotFoundError
+from app.errors import ConflictError, ForbiddenError, NotFoundError
 from app.store.database import Database
 from app.store.tables import now, tokens
 from benchd.access import Scope
@@ -22,6 +22,7 @@ class Token:
     scope: Scope
     created_at: datetime
     revoked_at: datetime | None
+    pool: str | None
 
 
 def new_secret() -> str:
@@ -63,6 +64,18 @@ class Tokens:
                 "unknown_token", f"there is no live token {quote(name)}; {suggest(name, live)}"
             )
 
+    async def bind(self, name: str, pool: str) -> None:
+        """To the first pool that it is used for."""
+        which = _LIVE, tokens.c.name == name
+        async with self._database.write() as connection:
+            bind = tokens.update().where(*which).values(pool=sa.func.coalesce(tokens.c.pool, pool))
+            bound = await connection.scalar(bind.returning(tokens.c.pool))
+        if bound != pool:
+            raise ForbiddenError(
+                "wrong_pool",
+                f"pool: this token serves the pool {quote(bound or '')}; `benchd token create` makes another",
+            )
+
     async def all(self) -> list[Token]:
         return await self._select()
 
@@ -74,4 +87,4 @@ class Tokens:
 
     async def _select(self, *conditions: sa.ColumnElement[bool]) -> list[Token]:
         rows = await self._database.rows(sa.select(tokens).where(*conditions).order_by(tokens.c.created_at))
-        return [Token(row.name, Scope(row.scope), row.created_at, row.revoked_at) for row in rows]
+        return [Token(row.name, Scope(row.scope), row.created_at, row.revoked_at, row.pool) for row in rows]

@@ -1,6 +1,7 @@
 """The only ways in which a job's row may change. The row is the truth about the job."""
 
 import asyncio
+from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,14 +13,16 @@ from app.store.costs import write_calibrations, write_measurements
 from app.store.profiles import write_profiles
 from app.store.samples import write_samples
 from app.store.tables import job_logs, jobs, now, run_profiles
-from benchd import Budgets, Machine, Status
+from benchd import Budgets, Machine, Notice, Status
 from benchd.compare import SIDES
+from benchd.jobs import LOCAL_POOL
 
 TRANSITIONS = {
     Status.QUEUED: {Status.RUNNING, Status.FAILED, Status.CANCELLED},
     Status.RUNNING: {Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.CANCELLED},
 }
 """A finished job goes nowhere."""
+IS_QUEUED, IS_RUNNING = jobs.c.status == Status.QUEUED.value, jobs.c.status == Status.RUNNING.value
 _SAMPLES = {"iteration_ms": True}
 _RAW_SAMPLES: Any = {
     **_SAMPLES,
@@ -44,7 +47,9 @@ async def move(connection: AsyncConnection, job: sa.Row[Any], to: Status, **valu
     """`job` must be locked. Any move supersedes the attempt that held it."""
     if to not in TRANSITIONS.get(Status(job.status), ()):
         raise ValueError(f"job {job.id} cannot go from {job.status} to {to}")
-    await update(connection, job, status=to.value, **{"attempt_token": None, "stage": None, **values})
+    await update(
+        connection, job, status=to.value, **{"attempt_token": None, "ticket": None, "stage": None, **values}
+    )
 
 
 async def append_log(connection: AsyncConnection, job: sa.Row[Any], data: bytes) -> None:
@@ -57,7 +62,42 @@ async def note(connection: AsyncConnection, job: sa.Row[Any], message: str) -> N
     await append_log(connection, job, f"[benchd {now():%Y-%m-%dT%H:%M:%SZ}] {message}\n".encode())
 
 
+def ended(code: str, message: str) -> Outcome:
+    return Outcome(error=Notice(code=code, message=message))
+
+
+async def start(connection: AsyncConnection, job: sa.Row[Any], machine: Machine, token: str) -> None:
+    await move(
+        connection,
+        job,
+        Status.RUNNING,
+        stage="starting",
+        attempts=job.attempts + 1,
+        attempt_token=token,
+        machine_name=machine.name,
+        machine=machine.model_dump(mode="json"),
+        start_by=None,
+        started_at=now(),
+    )
+    await note(connection, job, f"attempt {job.attempts + 1} started on {machine.name}")
+
+
+async def interrupt(connection: AsyncConnection, job: sa.Row[Any], cause: str, max_attempts: int) -> bool:
+    """Ends an attempt that has no outcome. Returns whether the job gets another."""
+    if goes_on := bool(job.interruptions + 1 < max_attempts):
+        await requeue(connection, job, cause, interruptions=job.interruptions + 1)
+    else:
+        message = (
+            f"{cause} in the last of {max_attempts} attempts, none of which ended, so the job may be the cause;"
+            " check the system's log for a lack of memory or power"
+        )
+        await finish(connection, job, Status.FAILED, ended("interrupted", message))
+    return goes_on
+
+
 async def requeue(connection: AsyncConnection, job: sa.Row[Any], reason: str, **values: Any) -> None:
+    if job.pool != LOCAL_POOL:  # Its pool may have no machine left.
+        values["start_by"] = now() + timedelta(seconds=job.job["queue_timeout_s"])
     await note(connection, job, f"{reason}; queued again")
     await move(
         connection, job, Status.QUEUED, progress=0, started_at=None, machine_name=None, machine=None, **values

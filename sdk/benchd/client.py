@@ -26,27 +26,32 @@ from benchd.scenario_result import RequestRecord
 DEFAULT_URL = "http://127.0.0.1:8000"
 _GATEWAY_ERRORS = (502, 503, 504)
 Answer = TypeVar("Answer", bound=BaseModel)
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+
+
+def http_client(kind: type[Http], url: str | None, token: str | None, timeout_s: float) -> Http:
+    url = (url or os.environ.get("BENCHD_URL") or DEFAULT_URL).rstrip("/")
+    token = (token or os.environ.get("BENCHD_TOKEN", "")).strip()
+    if not (token.isascii() and token.isprintable()):
+        raise BenchdError("the token holds characters that no token has; copy it again")
+    try:
+        return kind(
+            base_url=url if "://" in url else f"http://{url}",
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx.Timeout(timeout_s, connect=10),
+            # A proxy from the environment cannot reach this machine's loopback.
+            mounts={"all://127.0.0.1": None, "all://localhost": None},
+        )
+    except httpx.InvalidURL as error:
+        raise BenchdError(f"cannot use the address {url!r}: {error}") from None
 
 
 class Client:
     """Talks to one server. `url` and `token` default to BENCHD_URL and BENCHD_TOKEN."""
 
     def __init__(self, url: str | None = None, token: str | None = None, *, timeout_s: float = 120) -> None:
-        url = (url or os.environ.get("BENCHD_URL") or DEFAULT_URL).rstrip("/")
-        self.url = url if "://" in url else f"http://{url}"
-        token = (token or os.environ.get("BENCHD_TOKEN", "")).strip()
-        if not (token.isascii() and token.isprintable()):
-            raise BenchdError("the token holds characters that no token has; copy it again")
-        try:
-            self._http = httpx.Client(
-                base_url=self.url,
-                headers={"Authorization": f"Bearer {token}"} if token else {},
-                timeout=httpx.Timeout(timeout_s, connect=10),
-                # A proxy from the environment cannot reach this machine's loopback.
-                mounts={"all://127.0.0.1": None, "all://localhost": None},
-            )
-        except httpx.InvalidURL as error:
-            raise BenchdError(f"cannot use the address {url!r}: {error}") from None
+        self._http = http_client(httpx.Client, url, token, timeout_s)
+        self.url = str(self._http.base_url).rstrip("/")
 
     def __enter__(self) -> Self:
         return self
@@ -82,6 +87,17 @@ class Client:
 
     def machines(self) -> Iterator[MachineInfo]:
         return self._pages(Page[MachineInfo], "/machines", {})
+
+    def drain_machine(self, pool: str, name: str) -> MachineInfo:
+        """It finishes its job, and takes no other until `resume_machine`."""
+        return self._call(MachineInfo, "POST", _route("machines", pool, name, "drain"))
+
+    def resume_machine(self, pool: str, name: str) -> MachineInfo:
+        return self._call(MachineInfo, "POST", _route("machines", pool, name, "resume"))
+
+    def remove_machine(self, pool: str, name: str) -> MachineInfo:
+        """Forgets a lost machine. Its reports stay."""
+        return self._call(MachineInfo, "DELETE", _route("machines", pool, name))
 
     def submit(self, job: BaseJob | Mapping[str, Any], *, idempotency_key: str | None = None) -> Report:
         """Queues a job and returns its report so far."""
@@ -227,7 +243,7 @@ class Client:
             with self._http.stream(method, route, **options) as response:
                 if not response.is_success:
                     response.read()
-                    raise _problem(response)
+                    raise problem_in(response)
                 yield response
         except httpx.TransportError as error:
             raise UnreachableError(
@@ -248,7 +264,7 @@ def _route(*steps: str) -> str:
     return "".join(f"/{quote(step, safe=':')}" for step in steps)
 
 
-def _problem(response: httpx.Response) -> ApiError:
+def problem_in(response: httpx.Response) -> ApiError:
     if response.headers.get("content-type", "").startswith("application/problem+json"):
         problem = response.json()
         return ApiError(response.status_code, problem.get("code", ""), problem.get("detail", ""))

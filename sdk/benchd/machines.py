@@ -2,8 +2,10 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
+from benchd.catalog import Notice
+from benchd.fields import Choice
 from benchd.jobs import Device, Runtime
 from benchd.reports import Machine, Page
 
@@ -26,10 +28,39 @@ class DeviceStatus(BaseModel):
     problem: str | None = None
 
 
-class MachineInfo(Machine):
+class MachineState(Choice):
+    ONLINE = "online"
+    BUSY = "busy"
+    DRAINING = "draining"
+    LOST = "lost"
+
+
+class Vitals(BaseModel):
+    """What changes while a machine is online. A figure that the machine does not give is null."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    temperature_c: float | None = Field(None, description="Of its hottest sensor.")
+    load_average_1m: float | None = None
+    battery_pct: float | None = None
+    canary_ms: float | None = Field(
+        None, gt=0, description="Its time for a fixed small model, by which a pool's machines are compared."
+    )
+
+
+class MachineInfo(Vitals, Machine):
     runtimes: list[RuntimeStatus]
     devices: list[DeviceStatus]
     probed_at: datetime
+    cpus: list[int] = Field([], description="The CPUs that jobs may use.")
+    state: MachineState = MachineState.ONLINE
+    draining: bool = Field(False, description="It takes no new job. This outlasts a restart of its agent.")
+    job: str | None = Field(None, description="The id of the job that it runs.")
+    seen_at: datetime | None = Field(None, description="When its agent last called.")
+    warnings: list[Notice] = Field([], description="How it differs from its pool.")
+
+    def as_reported(self) -> Machine:
+        return Machine(**{name: getattr(self, name) for name in Machine.model_fields})
 
 
 class Machines(Page[MachineInfo]):

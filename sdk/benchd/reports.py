@@ -93,7 +93,7 @@ class JobState(BaseModel):
     id: str
     status: Status
     progress: float = Field(description="From 0 to 1.")
-    stage: str | None = Field(description="What a running job is doing, in words.")
+    stage: str | None = Field(description="What a running job is doing, or what holds up a queued one.")
 
 
 class Report(JobState):
@@ -117,6 +117,7 @@ class Report(JobState):
         description="The one field that CI needs. Null until the job ends, and if it is inconclusive."
     )
     result: Result | None
+    pruned: bool = Field(False, description="`benchd db prune` has removed its raw samples.")
 
     def reason(self) -> str:
         """Why `passed` is what it is, in one line."""

@@ -4,14 +4,19 @@ import socket
 import pytest
 
 from app.server import listen
+from tests.support.lab import bearer
 from tests.support.server import problem
 
 JOB = {"model": "add.tflite", "iterations": 1}
 OPEN_ROUTES = {"/healthz", "/readyz"}
 
 
-def bearer(token):
-    return {"Authorization": f"Bearer {token}"}
+ALLOWED = [  # The first row that matches counts.
+    (r"\w+ /agents/.*", {"agent", "admin"}),
+    (r"get .*|post /predictions", {"read", "submit", "admin"}),
+    (r"(post|delete) /machines/.*", {"admin"}),
+    (r"(put|post) /(jobs|imports|models|files|costs).*", {"submit", "admin"}),
+]
 
 
 def test_every_route_asks_for_its_scope_once_a_token_exists(new_server, database_url):
@@ -36,8 +41,8 @@ def test_every_route_asks_for_its_scope_once_a_token_exists(new_server, database
             for scope, t in tokens.items()
         }
         allowed = {scope for scope, status in statuses.items() if status not in (401, 403)}
-        only_reads = method == "get" or path == "/predictions"
-        assert allowed == {"submit", "admin"} | ({"read"} if only_reads else set()), (method, path)
+        expected = next(scopes for pattern, scopes in ALLOWED if re.fullmatch(pattern, f"{method} {path}"))
+        assert allowed == expected, (method, path)
     assert all(server.http.get(path).is_success for path in (*OPEN_ROUTES, "/docs"))
     stored = b"".join(path.read_bytes() for path in server.data_dir.glob("benchd.db*"))
     shown = server.command("token", "list").stdout + server.output()

@@ -3,14 +3,14 @@
 import contextlib
 import os
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
+
+from scripts import services
 
 ROOT = Path(__file__).parents[2]
 CORPUS = ROOT.parent / "shared" / "data"
@@ -25,45 +25,31 @@ def free_port():
     """Each of pytest's workers has ports of its own, since a port stays unbound while its server starts."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = services.free_port()
         if port // 2 % int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")) == worker:
             return port
 
 
-class Postgres:
-    """A throwaway cluster on loopback."""
+@contextlib.contextmanager
+def required():
+    try:
+        yield
+    except FileNotFoundError as error:
+        missing(str(error))
+
+
+class Postgres(services.Postgres):
+    """A throwaway cluster."""
 
     def __init__(self):
-        initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-        if not initdb:
-            missing("PostgreSQL is not installed (no initdb)")
-        self._bin = Path(initdb).resolve().parent
-        self._folder = tempfile.mkdtemp(prefix="benchd-postgres-")
-        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
-        if self._user:
-            shutil.chown(self._folder, self._user)
-        self.port = free_port()
-        self._run("initdb", "-D", "data", "-U", "benchd", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
-        self.start()
-
-    def _run(self, program, *arguments):
-        command = [self._bin / program, *arguments]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True, capture_output=True)
-
-    def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -F -c timezone=Asia/Seoul"
-        self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
-
-    def stop(self):
-        self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "fast")
+        with required():
+            folder = Path(tempfile.mkdtemp(prefix="benchd-postgres-"))
+            super().__init__(folder, free_port(), options="-F -c timezone=Asia/Seoul")
 
     def new_database(self):
-        name = f"test_{uuid.uuid4().hex}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "benchd", name)
-        return f"postgresql://benchd@127.0.0.1:{self.port}/{name}"
+        self.run("createdb", name := f"test_{uuid.uuid4().hex}")
+        return self.url(name)
 
     def close(self):
-        with contextlib.suppress(subprocess.CalledProcessError):
-            self.stop()
+        super().close()
         shutil.rmtree(self._folder)

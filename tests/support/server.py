@@ -64,15 +64,18 @@ class Server:
             f"BENCHD_{name.upper()}": str(value) for name, value in settings.items() if value
         }
 
-    def start(self, *arguments):
+    def launch(self, *arguments):
         with (self.folder / "output").open("w") as output:
             self.process = subprocess.Popen(
-                [self.program, "serve", "--port", str(self.port), *arguments],
+                [self.program, *arguments],
                 env=self.environment,
                 cwd=self.folder,
                 stdout=output,
                 stderr=output,
             )
+
+    def start(self, *arguments):
+        self.launch("serve", "--port", str(self.port), *arguments)
         until(self._answers)
         return self
 

@@ -12,6 +12,7 @@ from app.cli.views import calibrate, compare, imported, latency, prediction, pro
 from app.cli.views.parts import facts
 from app.formats.numbers import number
 from benchd import Kind, Machine, MachineInfo, Prediction, Profile, Report, Status
+from benchd.machines import MachineState
 
 VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
     Kind.LATENCY: latency.view,
@@ -63,7 +64,19 @@ def render_ranking(reports: Sequence[Report]) -> str:
 
 
 def render_machine(machine: MachineInfo) -> str:
-    rows = []
+    state = [
+        machine.state,
+        machine.job and f"job {machine.job}",
+        machine.state == MachineState.LOST
+        and machine.seen_at
+        and f"last seen {machine.seen_at:%Y-%m-%dT%H:%M:%SZ}",
+        machine.temperature_c is not None and f"{machine.temperature_c:.0f} °C",
+        machine.load_average_1m is not None and f"load {machine.load_average_1m:.2f}",
+        machine.battery_pct is not None and f"battery {machine.battery_pct:.0f}%",
+        machine.canary_ms and f"canary {number(machine.canary_ms)} ms",
+    ]
+    rows = [("state", ", ".join(str(each) for each in state if each))]
+    rows += [("warning", warning.message) for warning in machine.warnings]
     for runtime in machine.runtimes:
         rows.append((str(runtime.name), runtime.version or f"no: {runtime.problem}"))
         for each in (each for each in machine.devices if each.runtime == runtime.name):

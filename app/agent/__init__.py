@@ -1,0 +1,1 @@
+"""`benchd agent`: offers a machine to a pool. It knows no database, and opens no port."""

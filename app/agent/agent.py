@@ -1,0 +1,182 @@
+"""Keeps a machine joined to its pool, and runs the jobs whose tickets Temporal brings."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from datetime import timedelta
+from functools import partial
+
+from temporalio import activity
+from temporalio.worker import Worker
+
+from app.agent.link import RETRY_S, Link, RemoteAttempt, persist
+from app.agent.station import Station
+from app.engine.messages import Outcome
+from app.errors import ConflictError, RunError, ServiceError, SetupError, UnavailableError
+from app.lab.temporal import ATTEMPT, Turn, connect, queue_of, stop_worker
+from app.lab.wire import Standing
+from app.settings import Settings
+from benchd import InvalidJobError, MachineInfo
+
+logger = logging.getLogger(__name__)
+_BEATS = 5
+"""In one heartbeat's timeout."""
+_NAME_PATIENCE_S = 5
+
+
+class Agent:
+    def __init__(self, settings: Settings, link: Link, station: Station) -> None:
+        self._settings, self._link, self._station = settings, link, station
+        self._stopping, self._abort, self._idle = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._idle.set()
+        self._standing: Standing
+
+    def stop(self) -> None:
+        """The first call lets a running job finish, for a while. The second gives it back at once."""
+        if self._stopping.is_set():
+            self._abort.set()
+        self._stopping.set()
+
+    async def run(self) -> None:
+        """Until it is stopped, or raises SetupError."""
+        living = asyncio.create_task(self._live())
+        stopped = asyncio.create_task(self._stopping.wait())
+        await asyncio.wait([living, stopped], return_when=asyncio.FIRST_COMPLETED)
+        self._stopping.set()
+        if not (living.done() or self._idle.is_set()):
+            logger.info(
+                "stopping: the job has %g s to finish; signal again to give it back", self._settings.drain_s
+            )
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._idle.wait(), self._settings.drain_s)
+        self._abort.set()
+        await self._idle.wait()
+        living.cancel()
+        await asyncio.wait([living])
+        with contextlib.suppress(ServiceError):
+            await self._link.leave()
+        if not living.cancelled():
+            living.result()
+
+    async def _live(self) -> None:
+        async with self._station.lock.hold(give_up=self._stopping) as lock:
+            if lock is None:
+                return
+            machine = await self._station.survey()
+        await self._join(machine)
+        listening = asyncio.create_task(self._listen(machine.pool))
+        try:
+            while not listening.done():
+                await asyncio.wait([listening], timeout=self._standing.heartbeat_s / _BEATS)
+                await self._pulse(machine)
+        finally:
+            self._abort.set()
+            listening.cancel()
+            await asyncio.wait([listening])
+        listening.result()
+
+    async def _join(self, machine: MachineInfo) -> None:
+        """An agent that has just died keeps its name until it counts as lost."""
+        waited_since = None
+        while True:
+            try:
+                current = machine.model_copy(update=dict(await self._station.vitals()))
+                self._standing = await persist(partial(self._link.join, current))
+            except ConflictError as error:
+                if waited_since is None:
+                    waited_since = time.monotonic()
+                    logger.warning("%s, unless that one has just died: waiting to see", error)
+                elif time.monotonic() - waited_since > self._settings.heartbeat_s + _NAME_PATIENCE_S:
+                    raise SetupError(error.code, error.message) from None
+                await asyncio.sleep(RETRY_S)
+            else:
+                return logger.info("joined the pool %s as %s", machine.pool, machine.name)
+
+    async def _pulse(self, machine: MachineInfo) -> None:
+        try:
+            self._standing = await self._link.pulse(await self._station.vitals())
+        except ConflictError:
+            await self._join(machine)
+        except (UnavailableError, RunError) as error:
+            logger.debug("no pulse: %s", error)
+
+    def _takes_jobs(self) -> bool:
+        return not (self._standing.draining or self._stopping.is_set())
+
+    async def _listen(self, pool: str) -> None:
+        has_complained = False
+        while True:
+            try:
+                if self._takes_jobs():
+                    await self._poll(pool, self._standing)
+                has_complained = False
+            except (UnavailableError, RuntimeError) as error:  # Temporal's worker raises the second.
+                if not has_complained:
+                    logger.warning("%s; trying again until it works", error)
+                has_complained = True
+            await asyncio.sleep(RETRY_S)
+
+    async def _poll(self, pool: str, standing: Standing) -> None:
+        """Until the machine drains, or the server names another Temporal."""
+        worker = Worker(
+            await connect(self._settings, standing.temporal_address, standing.temporal_namespace),
+            task_queue=queue_of(pool),
+            activities=[self._take],
+            max_concurrent_activities=1,
+            max_heartbeat_throttle_interval=timedelta(seconds=standing.heartbeat_s / _BEATS),
+            graceful_shutdown_timeout=timedelta(days=400),
+        )
+        running = asyncio.create_task(worker.run())
+        logger.info("taking jobs")
+        try:
+            while not running.done() and self._takes_jobs() and self._standing == standing:
+                await asyncio.wait([running], timeout=RETRY_S)
+        finally:
+            await stop_worker(worker, running)
+        await running
+        logger.info("taking no jobs")
+
+    @activity.defn(name=ATTEMPT)
+    async def _take(self, turn: Turn) -> None:
+        """Once the job is claimed only its row can end the attempt, so Temporal's cancelling ends just the wait."""
+        if not (self._takes_jobs() and self._idle.is_set()):
+            return
+        self._idle.clear()
+        withdrawn = asyncio.Event()
+        attempt = asyncio.create_task(
+            self._attempt(RemoteAttempt(self._link, turn.job_id, turn.ticket), withdrawn)
+        )
+        while not attempt.done():
+            try:
+                activity.heartbeat()
+                await asyncio.wait([attempt], timeout=min(self._standing.heartbeat_s / _BEATS, RETRY_S))
+            except asyncio.CancelledError:
+                withdrawn.set()
+            if not self._takes_jobs() or self._abort.is_set():
+                withdrawn.set()
+        self._idle.set()
+        if error := attempt.exception():
+            expected = isinstance(error, ServiceError | ExceptionGroup)
+            logger.warning("job %s was left: %s", turn.job_id, error, exc_info=None if expected else error)
+
+    async def _attempt(self, attempt: RemoteAttempt, withdrawn: asyncio.Event) -> None:
+        async with self._station.lock.hold(give_up=withdrawn) as lock:
+            while lock is not None and not withdrawn.is_set():
+                try:
+                    wired = await attempt.claim()
+                except UnavailableError:
+                    await asyncio.sleep(RETRY_S)
+                    continue
+                except ConflictError as error:
+                    self._standing = self._standing.model_copy(update={"draining": error.code == "draining"})
+                    return None
+                try:
+                    order = wired.order()
+                except InvalidJobError as error:
+                    failure = RunError(
+                        "agent_too_old", f"the agent cannot read the job ({error}); upgrade it"
+                    )
+                    return await attempt.finish(Outcome(error=failure.notice()), b"")
+                logger.info("job %s (%s) started", attempt.job_id, order.job.name)
+                return await self._station.run(order, attempt, lock, self._abort, wired.wants_canary)

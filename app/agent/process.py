@@ -1,0 +1,27 @@
+"""An agent as a process, from its parts to its signals."""
+
+import asyncio
+import contextlib
+import signal
+from urllib.parse import quote
+
+from app.agent.agent import Agent
+from app.agent.cache import Cache
+from app.agent.link import Link
+from app.agent.station import Host
+from app.executor.children import Children
+from app.lab.wire import check_names
+from app.settings import Settings
+
+
+async def run_agent(settings: Settings, url: str, token: str, pool: str) -> None:
+    check_names(pool, settings.machine_name)
+    folder = settings.data_dir / "agents" / quote(pool) / quote(settings.machine_name)
+    async with contextlib.AsyncExitStack() as stack:
+        link = await stack.enter_async_context(contextlib.aclosing(Link(url, token)))
+        cache = stack.enter_context(contextlib.closing(Cache(folder, settings.cache_bytes)))
+        children = stack.enter_context(contextlib.closing(Children(settings.memory_limit_bytes)))
+        agent = Agent(settings, link, Host(settings, pool, children, cache))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, agent.stop)
+        await agent.run()

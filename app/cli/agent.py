@@ -1,0 +1,29 @@
+import asyncio
+from typing import Annotated
+
+import typer
+
+from app.cli.connection import check_platform
+from app.cli.serve import start_logging
+
+
+def agent(
+    server: Annotated[str, typer.Option(envvar="BENCHD_URL", help="The lab's address.")],
+    token: Annotated[str, typer.Option(envvar="BENCHD_TOKEN", help="A token with the scope `agent`.")],
+    pool: Annotated[str, typer.Option(envvar="BENCHD_POOL", help="It is made if it is new.")],
+    name: Annotated[
+        str | None, typer.Option(help="Default: BENCHD_MACHINE_NAME, or the host's name.")
+    ] = None,
+) -> None:
+    """Offer this machine to a pool of a lab."""
+    check_platform()
+    from app.lab import require_temporal
+    from app.settings import load_settings
+
+    require_temporal()
+    from app.agent.process import run_agent
+
+    start_logging()
+    settings = load_settings()
+    settings = settings.model_copy(update={"machine_name": name or settings.machine_name})
+    asyncio.run(run_agent(settings, server, token, pool))

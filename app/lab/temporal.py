@@ -1,0 +1,72 @@
+"""The connection to Temporal, and the names that servers and agents use there."""
+
+import asyncio
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+from temporalio.client import Client, TLSConfig
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
+from temporalio.worker import Worker
+
+from app.errors import UnavailableError
+from app.settings import Settings
+
+WORKFLOW, ISSUE, ATTEMPT = "benchd.job", "benchd.issue_ticket", "benchd.attempt"
+SERVICE_QUEUE = "benchd"
+_FAREWELL_S = 3
+_stopping: set[asyncio.Task[None]] = set()
+
+
+def queue_of(pool: str) -> str:
+    """No pool's name can be taken for the service's queue."""
+    return f"pool/{pool}"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """All that Temporal learns of an attempt."""
+
+    job_id: str
+    ticket: str
+
+
+@functools.cache
+def _runtime() -> Runtime:
+    """Its core would print a warning for each retry of each poll."""
+    return Runtime(
+        telemetry=TelemetryConfig(logging=LoggingConfig(filter="ERROR")), worker_heartbeat_interval=None
+    )
+
+
+def _read(path: Path | None) -> bytes | None:
+    return path.read_bytes() if path else None
+
+
+async def connect(settings: Settings, address: str, namespace: str) -> Client:
+    """The credentials are this process's own."""
+    files = settings.temporal_tls_ca, settings.temporal_tls_cert, settings.temporal_tls_key
+    authority, certificate, key = map(_read, files)
+    tls = TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=key)
+    try:
+        return await Client.connect(
+            address,
+            namespace=namespace,
+            tls=tls if settings.temporal_tls or settings.temporal_api_key or any(files) else False,
+            api_key=settings.temporal_api_key.get_secret_value() if settings.temporal_api_key else None,
+            runtime=_runtime(),
+        )
+    except (RuntimeError, ValueError) as error:
+        raise UnavailableError(
+            "temporal_unavailable", f"no answer from Temporal at {address}: {error}"
+        ) from None
+
+
+async def stop_worker(worker: Worker, running: asyncio.Task[None]) -> None:
+    """With Temporal away that can take long, and then goes on in the background."""
+    if not running.done():
+        stopping = asyncio.create_task(worker.shutdown())
+        for task in (stopping, running):
+            _stopping.add(task)
+            task.add_done_callback(_stopping.discard)
+        await asyncio.wait([running], timeout=_FAREWELL_S)

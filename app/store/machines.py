@@ -1,0 +1,175 @@
+"""Each pool's machines: what they are, and how they are."""
+
+from collections import defaultdict
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.analysis.conformity import differences
+from app.errors import ConflictError, NotFoundError
+from app.store.changes import QUEUE, Changes
+from app.store.database import Database, upsert
+from app.store.tables import jobs, machines, now, pools
+from app.store.transitions import IS_QUEUED, IS_RUNNING, interrupt, locked, update
+from benchd import MachineInfo
+from benchd.fields import quote, suggest
+from benchd.jobs import LOCAL_POOL
+from benchd.machines import MachineState, Vitals
+
+NO_MACHINE = "waiting for a machine: all of its pool are lost or draining"
+
+
+def not_joined() -> ConflictError:
+    return ConflictError("not_joined", "the server does not know this agent; it must join again")
+
+
+def _is(pool: str, name: str) -> sa.ColumnElement[bool]:
+    return sa.and_(machines.c.pool == pool, machines.c.name == name)
+
+
+class Machines:
+    def __init__(self, database: Database, changes: Changes, heartbeat_s: float) -> None:
+        self._database, self._changes, self._heartbeat_s = database, changes, heartbeat_s
+
+    def _is_alive(self) -> sa.ColumnElement[bool]:
+        is_recent = machines.c.seen_at > now() - timedelta(seconds=self._heartbeat_s)
+        return (machines.c.pool == LOCAL_POOL) | (machines.c.session.is_not(None) & is_recent)
+
+    async def record_local(self, machine: MachineInfo) -> None:
+        """It replaces what was known under any name."""
+        async with self._database.write() as connection:
+            await connection.execute(
+                machines.delete().where(machines.c.pool == LOCAL_POOL, machines.c.name != machine.name)
+            )
+            await _write(connection, machine)
+
+    async def join(self, machine: MachineInfo, session: str, max_attempts: int) -> None:
+        """A job that an earlier agent of this machine held is queued again."""
+        async with self._database.write() as connection:
+            await connection.execute(
+                upsert(connection, pools).values(name=machine.pool).on_conflict_do_nothing()
+            )
+            vitals = machine.model_dump(include=set(Vitals.model_fields))
+            is_free = (machines.c.session == session) | ~self._is_alive()
+            if not await _write(connection, machine, is_free, session=session, seen_at=now(), vitals=vitals):
+                raise ConflictError(
+                    "name_taken",
+                    f"name: an agent called {quote(machine.name)} is online in this pool; choose another --name",
+                )
+            held = await locked(
+                connection,
+                IS_RUNNING,
+                jobs.c.pool == machine.pool,
+                jobs.c.machine_name == machine.name,
+                ~jobs.c.attempt_token.startswith(f"{session}/", autoescape=True),
+            )
+            for job in held:
+                await interrupt(connection, job, f"the agent of {machine.name} died", max_attempts)
+        self._changes.announce(*(job.id for job in held))
+
+    async def seat(self, session: str) -> tuple[str, str]:
+        """The pool and the name of an agent's machine."""
+        query = sa.select(machines.c.pool, machines.c.name).where(machines.c.session == session)
+        if row := await self._database.row(query):
+            return row.pool, row.name
+        raise not_joined()
+
+    async def pulse(self, session: str, vitals: Vitals) -> bool:
+        """Returns whether the machine is draining."""
+        change = machines.update().where(machines.c.session == session)
+        async with self._database.write() as connection:
+            seen = change.values(seen_at=now(), vitals=vitals.model_dump()).returning(machines.c.draining)
+            return bool(await connection.scalar(seen))
+
+    async def leave(self, session: str) -> None:
+        async with self._database.write() as connection:
+            await connection.execute(
+                machines.update().where(machines.c.session == session).values(session=None)
+            )
+
+    async def set_draining(self, pool: str, name: str, draining: bool) -> MachineInfo:
+        async with self._database.write() as connection:
+            await connection.execute(machines.update().where(_is(pool, name)).values(draining=draining))
+        await self.explain_waits(jobs.c.pool == pool)
+        self._changes.announce(QUEUE)
+        return await self.one(pool, name)
+
+    async def remove(self, pool: str, name: str) -> MachineInfo:
+        found = await self.one(pool, name)
+        async with self._database.write() as connection:
+            removed = await connection.execute(machines.delete().where(_is(pool, name), ~self._is_alive()))
+        if not removed.rowcount:
+            raise ConflictError("machine_online", f"{quote(name)} is {found.state}; stop its agent first")
+        return found
+
+    async def one(self, pool: str, name: str) -> MachineInfo:
+        known = {each.name: each for each in await self.all(pool)}
+        if name not in known:
+            raise NotFoundError(
+                "unknown_machine",
+                f"the pool {quote(pool)} has no machine {quote(name)}; {suggest(name, known)}",
+            )
+        return known[name]
+
+    async def all(self, pool: str | None = None) -> list[MachineInfo]:
+        running = sa.and_(IS_RUNNING, jobs.c.pool == machines.c.pool, jobs.c.machine_name == machines.c.name)
+        query = (
+            sa.select(machines, jobs.c.id.label("job"), self._is_alive().label("is_alive"))
+            .outerjoin_from(machines, jobs, running)
+            .where(sa.true() if pool is None else machines.c.pool == pool)
+            .order_by(machines.c.joined_at)
+        )
+        by_pool = defaultdict(list)
+        for row in await self._database.rows(query):
+            by_pool[row.pool].append(_machine(row))
+        for peers in by_pool.values():
+            for machine, warnings in zip(peers, differences(peers), strict=True):
+                machine.warnings = warnings
+        return [
+            each for name in sorted(by_pool) for each in sorted(by_pool[name], key=lambda each: each.name)
+        ]
+
+    def _hold_up(self, pool: str | sa.ColumnElement[str]) -> sa.ColumnElement[str | None]:
+        of_pool = sa.exists().where(machines.c.pool == pool)
+        # The pool `local` has no machine until its first probe.
+        return sa.case((of_pool & ~of_pool.where(self._is_alive(), ~machines.c.draining), NO_MACHINE))
+
+    async def hold_up(self, pool: str) -> str | None:
+        """Why a job would wait in this pool, other than for its turn."""
+        (row,) = await self._database.rows(sa.select(self._hold_up(pool).label("cause")))
+        return None if row.cause is None else str(row.cause)
+
+    async def explain_waits(
+        self, which: sa.ColumnElement[bool] | None = None, cause: str | None = None
+    ) -> None:
+        """Brings the `stage` of queued jobs up to date: by default, of the lab's."""
+        which = jobs.c.pool != LOCAL_POOL if which is None else which
+        stage = sa.literal(cause) if cause else self._hold_up(jobs.c.pool)
+        outdated = IS_QUEUED, which, jobs.c.stage.is_distinct_from(stage)
+        if await self._database.row(sa.select(jobs.c.seq).where(*outdated).limit(1)):
+            async with self._database.write() as connection:
+                waiting = await locked(connection, *outdated)
+                for job in waiting:
+                    await update(connection, job, stage=stage)
+            self._changes.announce(*(job.id for job in waiting))
+
+
+async def _write(
+    connection: AsyncConnection,
+    machine: MachineInfo,
+    only_if: sa.ColumnElement[bool] | None = None,
+    **values: Any,
+) -> bool:
+    key = {"pool": machine.pool, "name": machine.name}
+    values["facts"] = machine.model_dump(mode="json")
+    insert = upsert(connection, machines).values(joined_at=now(), **key, **values)
+    either = insert.on_conflict_do_update(index_elements=list(key), set_=values, where=only_if)
+    return bool((await connection.execute(either)).rowcount)
+
+
+def _machine(row: sa.Row[Any]) -> MachineInfo:
+    state = MachineState.DRAINING if row.draining else MachineState.BUSY if row.job else MachineState.ONLINE
+    live = {"state": state if row.is_alive else MachineState.LOST, "draining": row.draining, "job": row.job}
+    return MachineInfo.model_validate({**row.facts, **(row.vitals or {}), **live, "seen_at": row.seen_at})

@@ -1,0 +1,82 @@
+"""Frees space: the raw samples of old jobs, and files that nothing needs."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from app.store.database import Database
+from app.store.files import FileStore
+from app.store.reports import IS_BASELINE
+from app.store.tables import blobs, job_files, jobs, names, samples
+
+GRACE_S = 600
+"""A file is stored a moment before the job that names it."""
+_JOBS_AT_A_TIME = 200
+
+
+@dataclass(frozen=True)
+class Freed:
+    count: int
+    size_bytes: int
+
+
+async def prune_samples(database: Database, before: datetime, *, dry_run: bool) -> Freed:
+    """In short transactions, as the service may be running."""
+    sizes = await database.rows(
+        sa.select(samples.c.job, sa.func.sum(sa.func.length(samples.c.data)).label("size_bytes"))
+        .join_from(samples, jobs)
+        .where(jobs.c.finished_at < before)
+        .group_by(samples.c.job)
+    )
+    for start in range(0, 0 if dry_run else len(sizes), _JOBS_AT_A_TIME):
+        batch = [row.job for row in sizes[start : start + _JOBS_AT_A_TIME]]
+        async with database.write() as connection:
+            mark = jobs.update().where(jobs.c.seq.in_(batch))
+            await connection.execute(mark.values(pruned=True, revision=jobs.c.revision + 1))
+            await connection.execute(samples.delete().where(samples.c.job.in_(batch)))
+    return Freed(len(sizes), sum(row.size_bytes for row in sizes))
+
+
+async def superseded_jobs(database: Database, before: datetime, ignored_tags: Collection[str]) -> set[int]:
+    """Old jobs that no `latest` baseline can stand for, unless it asks for one of the ignored tags."""
+    tags, is_old = jobs.c.job["tags"].label("tags"), (jobs.c.finished_at < before).label("is_old")
+    query = sa.select(jobs.c.seq, jobs.c.pool, jobs.c.name, tags, is_old, IS_BASELINE.label("is_baseline"))
+    rows = await database.rows(query.order_by(jobs.c.seq))
+    latest = {
+        (
+            row.pool,
+            row.name,
+            frozenset(tag for tag in row.tags.items() if tag[0] not in ignored_tags),
+        ): row.seq
+        for row in rows
+        if row.is_baseline
+    }
+    return {row.seq for row in rows if row.is_old} - set(latest.values())
+
+
+async def prune_files(
+    database: Database, files: FileStore, superseded: Collection[int], *, dry_run: bool
+) -> Freed:
+    """Those that no name stands for, and that no job names but the superseded ones. Their rows stay."""
+    sizes = [await _prune_file(database, path, superseded, dry_run) for path in files.paths()]
+    return Freed(sum(map(bool, sizes)), sum(sizes))
+
+
+async def _prune_file(database: Database, path: Path, superseded: Collection[int], dry_run: bool) -> int:
+    async with database.write() as connection:
+        # A job that is being added for this file waits here, and then sees that it has gone.
+        await connection.execute(
+            sa.select(blobs.c.sha256).where(blobs.c.sha256 == path.name).with_for_update()
+        )
+        is_named = await connection.scalar(sa.select(sa.exists().where(names.c.sha256 == path.name)))
+        users = await connection.scalars(sa.select(job_files.c.job).where(job_files.c.sha256 == path.name))
+        status = path.stat()
+        if is_named or any(job not in superseded for job in users) or time.time() - status.st_mtime < GRACE_S:
+            return 0
+        if not dry_run:
+            path.unlink()
+    return status.st_size

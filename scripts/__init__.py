@@ -1,0 +1,1 @@
+"""What the Makefile runs, beside the tests. It is not installed."""
