@@ -67,6 +67,10 @@ class Postgres:
     def stop(self) -> None:
         self.run("pg_ctl", "stop", "-w", "-D", "data", "-m", "fast")
 
+    @property
+    def pid(self) -> int:
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def url(self, database: str = "postgres") -> str:
         password = f":{self._password}" if self._password else ""
         return f"postgresql://benchd{password}@127.0.0.1:{self.port}/{database}"
@@ -99,6 +103,8 @@ class Temporal:
             "--db-filename",
             "temporal.db",
         ]
+        for way in ("Read", "Write"):  # Priorities hold only within a partition.
+            options += ["--dynamic-config-value", f"matching.numTaskqueue{way}Partitions=1"]
         with (self._folder / "log").open("a") as log:
             self._process = subprocess.Popen(
                 [self._program, "server", "start-dev", *options],
@@ -107,6 +113,7 @@ class Temporal:
                 stderr=log,
                 start_new_session=True,
             )
+        self.pid = self._process.pid
         while self.run("operator", "namespace", "describe", "--namespace", "default").returncode:
             if self._process.poll() is not None:
                 raise ChildProcessError(f"Temporal did not start; see {self._folder / 'log'}")

@@ -167,9 +167,11 @@ def _die_first() -> None:
 
 
 def main() -> None:
+    gc.disable()  # Imports make little garbage.
     for module in PRELOADED:
         importlib.import_module(module)
     gc.freeze()
+    gc.enable()
     receive, send = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:])
     ForkServer(receive, send).serve()
 

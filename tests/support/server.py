@@ -3,11 +3,14 @@
 import contextlib
 import os
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import httpx
 import psutil
 
+from tests.support.forked import Forked
 from tests.support.programs import BENCHD, free_port
 
 
@@ -64,15 +67,19 @@ class Server:
             f"BENCHD_{name.upper()}": str(value) for name, value in settings.items() if value
         }
 
-    def launch(self, *arguments):
-        with (self.folder / "output").open("w") as output:
-            self.process = subprocess.Popen(
-                [self.program, *arguments],
-                env=self.environment,
-                cwd=self.folder,
-                stdout=output,
-                stderr=output,
+    def _spawn(self, arguments, environment, stdout, stderr):
+        """Another installation, or another variable than a setting, needs an interpreter of its own."""
+        command = [self.program, *map(str, arguments)]
+        changed = {name for name, value in environment.items() if os.environ.get(name) != value}
+        if self.program == BENCHD and all(name.startswith(("BENCHD_", "PYTEST_")) for name in changed):
+            return Forked(command, environment, self.folder, stdout, stderr)
+        with stdout.open("w") as out, stderr.open("w") as err:
+            return subprocess.Popen(
+                command, env=environment, cwd=self.folder, stdout=out, stderr=out if stdout == stderr else err
             )
+
+    def launch(self, *arguments):
+        self.process = self._spawn(arguments, self.environment, *[self.folder / "output"] * 2)
 
     def start(self, *arguments):
         self.launch("serve", "--port", str(self.port), *arguments)
@@ -97,14 +104,14 @@ class Server:
             self.kill()
 
     def command(self, *arguments, **environment):
-        return subprocess.run(
-            [self.program, *map(str, arguments)],
-            env=self.environment | environment,
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            timeout=100,
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            outputs = Path(folder, "stdout"), Path(folder, "stderr")
+            process = self._spawn(arguments, self.environment | environment, *outputs)
+            try:
+                process.wait(100)
+            finally:
+                process.kill()
+            return subprocess.CompletedProcess(process.args, process.wait(), *map(Path.read_text, outputs))
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
