@@ -15,6 +15,8 @@ from app.api import (
     machines,
     metrics,
     models,
+    pages,
+    plots,
     probes,
     problems,
     profiles,
@@ -44,6 +46,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
         imports,
         reports,
         samples,
+        plots,
         profiles,
         history,
         costs,
@@ -57,6 +60,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
             resource.router, dependencies=[Depends(authorise)], responses=problems.documented(401, 403, 422)
         )
     app.include_router(probes.router)
+    pages.install(app)
     problems.install(app)
     app.add_middleware(Hygiene)
     app.add_middleware(

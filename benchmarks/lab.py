@@ -64,7 +64,10 @@ def in_turns(pools: list[str], measure: Callable[[str], float]) -> list[list[flo
 
 
 def against_embedded(lab: Lab, token: str) -> None:
-    agents = lab.agent("usual", "usual", token), lab.agent("hasty", "hasty", lab.agent_token(), BENCHD_SETTLE_S="0")
+    agents = (
+        lab.agent("usual", "usual", token),
+        lab.agent("hasty", "hasty", lab.agent_token(), BENCHD_SETTLE_S="0"),
+    )
     lab.wait_for({"usual", "hasty"}, *agents)
 
     def whole_ms(pool: str) -> float:
@@ -116,7 +119,11 @@ def flood(lab: Lab, parts: dict[str, psutil.Process]) -> None:
 
 
 async def with_stand_ins(lab: Lab, parts: dict[str, psutil.Process], folder: Path) -> None:
-    real, token, machine = result(lab.client, TRIVIAL, "local"), lab.agent_token(), next(lab.client.machines())
+    real, token, machine = (
+        result(lab.client, TRIVIAL, "local"),
+        lab.agent_token(),
+        next(lab.client.machines()),
+    )
     outcome = Outcome(real, {ITERATIONS: np.array(real.iteration_ms)})
     async with contextlib.AsyncExitStack() as links, asyncio.TaskGroup() as tasks:
         agents = []
@@ -139,7 +146,9 @@ def main() -> None:
                 lab.client.upload_model(model(str(job["model"])))
             against_embedded(lab, lab.agent_token())
             pids = {"server": server.pid, "Temporal": lab.temporal.pid, "PostgreSQL": lab.postgres.pid}
-            asyncio.run(with_stand_ins(lab, {name: psutil.Process(pid) for name, pid in pids.items()}, folder))
+            asyncio.run(
+                with_stand_ins(lab, {name: psutil.Process(pid) for name, pid in pids.items()}, folder)
+            )
 
 
 if __name__ == "__main__":

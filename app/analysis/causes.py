@@ -154,7 +154,7 @@ def _in_setup(old: LatencyResult, new: LatencyResult) -> Iterator[Cause]:
         if not (taken := result.delegation):
             return "no delegate"
         left = taken.operators - taken.delegated_operators
-        return f"{left} operators off {taken.delegate}, in {taken.partitions} partitions"
+        return f"{left} operators off {taken.delegate} (partitions: {taken.partitions})"
 
     def pipeline(result: LatencyResult) -> str:
         if not (found := result.pipeline):

@@ -42,11 +42,14 @@ class Gatekeeper:
         self._admin_digests = [digest(secret) for secret in (admin_token, own_token) if secret]
         self._closed = exposed or bool(admin_token)
 
+    async def is_closed(self) -> bool:
+        self._closed = self._closed or await self._tokens.ever_made()
+        return self._closed
+
     async def identify(self, request: Request, secret: str | None) -> Caller:
         if secret and any(hmac.compare_digest(digest(secret), known) for known in self._admin_digests):
             return Caller("", Scope.ADMIN)
-        self._closed = self._closed or await self._tokens.ever_made()
-        if not self._closed:
+        if not await self.is_closed():
             self._refuse_other_sites(request)
             return Caller("", Scope.ADMIN)
         if not secret:

@@ -1,5 +1,4 @@
-from fastapi import APIRouter
-from fastapi.responses import RedirectResponse
+from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 import benchd
@@ -15,6 +14,10 @@ class Health(BaseModel):
     version: str = benchd.__version__
 
 
+class Readiness(Health):
+    needs_token: bool
+
+
 @router.get("/healthz")
 async def check_alive() -> Health:
     """The process answers."""
@@ -22,14 +25,9 @@ async def check_alive() -> Health:
 
 
 @router.get("/readyz", responses=documented(503))
-async def check_ready(service: TheService) -> Health:
+async def check_ready(request: Request, service: TheService) -> Readiness:
     """The database answers too, and the server is not stopping."""
     if service.dispatcher.stopping:
         raise UnavailableError("stopping", "the server is stopping; try again once it has restarted")
     await service.store.pools.names()
-    return Health()
-
-
-@router.get("/", include_in_schema=False)
-async def front_page() -> RedirectResponse:
-    return RedirectResponse("docs")
+    return Readiness(needs_token=await request.app.state.gatekeeper.is_closed())

@@ -14,32 +14,64 @@ from app.cli.run import run_jobs
 from app.cli.serve import DEFAULT_HOST, DEFAULT_PORT
 from app.errors import SetupError
 from benchd import Client, parse_job
+from benchd.parsing import overridden
 
-JOBS: list[dict[str, Any]] = [
-    {"model": "mobilenet_float.tflite", "fill": "random"},
-    {"model": "mobilenet_int8.tflite", "fill": "random", "budgets": {"delegated_share": 0.5}},
-    {
-        "name": "two networks on a CPU and an emulated NPU",
-        "models": [
-            {"graph": "mobilenet_float.tflite", "period_ms": 20, "batch_size": 2, "slo_scale": 6},
-            {"graph": "mobilenet_int8.tflite", "period_ms": 10, "batch_size": 2, "slo_scale": 6},
-        ],
-        "execution_mode": "periodic",
-        "running_time_ms": 2000,
-        "schedulers": ["heterogeneous_earliest_finish_time"],
-        "workers": [{"device": "CPU"}, {"device": "NPU", "emulate": {"unsupported_ops": ["ADD"]}}],
-        "profile_num_runs": 10,
-        "verify_outputs": True,
+_FLOAT, _INT8 = "mobilenet_float.tflite", "mobilenet_int8.tflite"
+_SCENARIO = {
+    "models": [
+        {"graph": _FLOAT, "period_ms": 20, "batch_size": 2, "slo_scale": 4},
+        {"graph": _INT8, "period_ms": 8, "batch_size": 3, "slo_scale": 4},
+    ],
+    "execution_mode": "periodic",
+    "running_time_ms": 300,
+    "schedulers": ["least_slack_time_first"],
+    "workers": [{"device": "CPU"}, {"device": "NPU", "emulate": {}}],
+    "profile_num_runs": 10,
+}
+JOBS: dict[str, dict[str, Any]] = {
+    "latency": {
+        "name": "MobileNet, int8",
+        "model": _INT8,
+        "fill": "random",
+        "profiling_level": "detailed",
+        "budgets": {"delegated_share": 0.5},
     },
+    "sweep": {
+        "name": "float or int8, on how many threads",
+        "iterations": 700,
+        "sweep": {"model": [_FLOAT, _INT8], "threads": [1, 2]},
+    },
+    "pipeline": {
+        "name": "from an image to labels",
+        "model": _INT8,
+        "iterations": 700,
+        "pipeline": {"preprocess": {"op": "normalize", "mean": 127.5, "std": 127.5}, "io": "compare"},
+    },
+    "compare": {
+        "name": "what XNNPACK is worth",
+        "baseline": {"model": _FLOAT, "xnnpack": False},
+        "candidate": {"model": _FLOAT},
+        "max_time_s": 20,
+    },
+    "calibrate": {"name": "operator costs", "kind": "calibrate", "models": [_FLOAT, _INT8]},
+    "scenario": {"name": "two networks on a CPU and an emulated NPU", **_SCENARIO, "verify_outputs": True},
+    "simulation": {"name": "the same for a minute", **_SCENARIO, "running_time_ms": 60_000, "simulate": True},
+}
+"""By the view that each fills."""
+_GROWN = "conv_chain_30.tflite"
+SERIES = "a model that grows at its fifth commit"
+_HISTORY = [
+    {"name": SERIES, "model": model, "iterations": 130, "tags": {"commit": str(commit)}}
+    for commit, model in enumerate(["conv_chain_10.tflite"] * 4 + [_GROWN] * 4, 1)
 ]
 
 
 def demo(
     exit: Annotated[bool, typer.Option("--exit", help="Stop serving once the reports are printed.")] = False,
 ) -> None:
-    """Serve, benchmark the built-in networks, and print their reports."""
+    """Serve, run each kind of job on the built-in networks, and print the reports."""
     check_platform()
-    from app.graph.networks import write_samples
+    from app.graph.networks import conv_chain, write_samples
     from app.server import listen, serve_in_background
     from app.settings import load_settings
 
@@ -55,16 +87,19 @@ def demo(
         with tempfile.TemporaryDirectory() as folder:
             for path in write_samples(Path(folder)):
                 client.upload_model(path)
-        reports = run_jobs(client, [parse_job({**job, "tags": {"demo": "true"}}) for job in JOBS])
-        show(client, reports, "text")
+            (grown := Path(folder, _GROWN)).write_bytes(conv_chain(30))
+            client.upload_model(grown)
+        jobs = [parse_job(overridden(job, {"tags": {"demo": "true"}})) for job in [*_HISTORY, *JOBS.values()]]
+        reports = [run_jobs(client, [job])[0] for job in jobs]  # The simulation needs the run before it.
+        show(client, reports[len(_HISTORY) :], "text")
         if exit:
-            print(f"`benchd serve` serves these reports again, at http://{DEFAULT_HOST}:{DEFAULT_PORT}/")
+            print(f"`benchd serve` serves the dashboard, at http://{DEFAULT_HOST}:{DEFAULT_PORT}/")
         else:
-            print(f"Serving on {started.url}/ until Ctrl-C. Try: curl {started.url}/reports/{reports[0].id}")
+            print(f"Serving on {started.url}/ until Ctrl-C. Open that in a browser for the dashboard.")
             sys.stdout.flush()
             with contextlib.suppress(KeyboardInterrupt):
                 threading.Event().wait()
-    raise typer.Exit(exit_code(reports))
+    raise typer.Exit(exit_code(each for each in reports if each.error))
 
 
 def samples(folder: Annotated[Path, typer.Argument(file_okay=False)] = Path()) -> None:

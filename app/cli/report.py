@@ -1,4 +1,5 @@
 import contextlib
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ from app.errors import ConflictError
 from app.formats import EXPORTS
 from app.formats.profile_views import Rows
 from benchd import ApiError, Client, ImportResult, Kind, Level, Profile, Report
+from benchd.client import DEFAULT_URL
 from benchd.fields import quote, suggest
 from benchd.reports import ReportFormat
 
@@ -70,6 +72,7 @@ def report(
             emit(client.export_profile(id, "csv" if format == "csv" else "json", run=run, by=by))
         else:
             show(client, [found], format)
+            tell_pages(client, [found], is_served=bool(server))
     raise typer.Exit(exit_code([found]))
 
 
@@ -88,6 +91,15 @@ def _profiles(client: Client, report: Report) -> dict[int, Profile]:
         with contextlib.suppress(ApiError):  # It has none.
             profiles[run] = client.profile(report.id, run)
     return profiles
+
+
+def tell_pages(client: Client, reports: Sequence[Report], *, is_served: bool) -> None:
+    """On standard error, so that it spoils no format. A private server ends with the command."""
+    for each in reports:
+        page = client.page(each.id)
+        if not is_served:
+            page = f"{page.replace(client.url, DEFAULT_URL)} (while `benchd serve` runs)"
+        print(f"Dashboard: {page}", file=sys.stderr)
 
 
 def show(client: Client, reports: Sequence[Report], format: str | None) -> None:

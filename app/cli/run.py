@@ -12,7 +12,7 @@ from app.cli.connection import Server, Token, connect
 from app.cli.jobfiles import LocalJob, collect
 from app.cli.outcome import exit_code
 from app.cli.progress import wait_with_progress
-from app.cli.report import AsJson, Format, show
+from app.cli.report import AsJson, Format, show, tell_pages
 from benchd import BenchdError, Client, Job, Report
 
 
@@ -81,6 +81,7 @@ def run_and_show(
         for job, report in zip(local, reports, strict=True):
             save_artifacts(client, job, report)
         show(client, reports, format)
+        tell_pages(client, reports, is_served=bool(server))
     raise typer.Exit(exit_code(reports))
 
 

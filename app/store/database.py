@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from app.errors import SetupError, UnavailableError
 from app.settings import Settings
@@ -54,21 +54,23 @@ class Database:
             sa.event.listen(self._engine.sync_engine, "connect", _configure_sqlite)
             # SQLite's own way to wait for the one writer is to sleep and try again.
             self._writer = asyncio.Lock()
+            self._reader = self._engine
             return
         try:
-            self._engine = create_async_engine(url, pool_pre_ping=True)
+            self._engine = create_async_engine(url, pool_pre_ping=True, pool_size=15, max_overflow=5)
         except ModuleNotFoundError:
             raise SetupError(
                 "missing_extra", "PostgreSQL needs the `postgres` extra: pip install '.[postgres]'"
             ) from None
         self._writer = contextlib.nullcontext()
+        self._reader = self._engine.execution_options(isolation_level="AUTOCOMMIT")  # Saves two round trips.
 
     @contextlib.asynccontextmanager
-    async def _connected(self) -> AsyncIterator[AsyncConnection]:
+    async def _connected(self, engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
         """A database that is away, busy or full raises UnavailableError, whatever its driver raised."""
         connected = False
         try:
-            async with self._engine.connect() as connection:
+            async with engine.connect() as connection:
                 connected = True
                 yield connection
         except Exception as error:
@@ -82,7 +84,7 @@ class Database:
 
     async def rows(self, query: sa.Executable) -> list[sa.Row[Any]]:
         async def fetch() -> list[sa.Row[Any]]:
-            async with self._connected() as connection:
+            async with self._connected(self._reader) as connection:
                 return list(await connection.execute(query))
 
         # A client that hangs up cancels its request, and a query cancelled midway costs its connection.
@@ -94,7 +96,7 @@ class Database:
     @contextlib.asynccontextmanager
     async def write(self) -> AsyncIterator[AsyncConnection]:
         """One transaction, committed when the block ends without an error."""
-        async with self._writer, self._connected() as connection, connection.begin():
+        async with self._writer, self._connected(self._engine) as connection, connection.begin():
             if self.is_sqlite:
                 # A transaction that reads first cannot wait for the write lock later: it fails.
                 await connection.exec_driver_sql("BEGIN IMMEDIATE")

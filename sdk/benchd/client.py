@@ -62,6 +62,10 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
+    def page(self, job_id: str) -> str:
+        """The address of a report in the dashboard."""
+        return f"{str(httpx.URL(self.url).copy_with(userinfo=b'')).rstrip('/')}/#{_route('reports', job_id)}"
+
     def upload_model(self, path: str | os.PathLike[str], name: str | None = None) -> ModelInfo:
         """Stores a model under its file's name, unless the server has these bytes under it already."""
         name = name or Path(path).name

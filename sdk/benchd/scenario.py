@@ -213,7 +213,7 @@ class ScenarioJob(BaseJob):
     profile_warmup_runs: Integer = Field(1, ge=0, le=100_000)
     profile_num_runs: Integer = Field(1, ge=1, le=100_000)
     profile_smoothing_factor: Share = 0.1
-    profile_copy_computation_ratio: Ratios = 30_000
+    profile_copy_computation_ratio: Ratios = 30_000.0
     profile_data_path: Path = None
     log_path: Path = None
     ignored_keys: list[Label] = Field([], max_length=100, description="Filled in: keys that had no effect.")

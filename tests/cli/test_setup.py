@@ -9,18 +9,21 @@ from tests.support import models
 from tests.support.programs import ROOT, free_port
 
 
-def test_the_wheel_runs_the_demo_beside_a_users_own_app_py(new_server, tmp_path):
+def test_the_wheel_runs_a_job_beside_a_users_own_app_py(new_server, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
     )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-        assert "app/store/migrations/env.py" in wheel.namelist()
+        assert {"app/store/migrations/env.py", "app/dashboard/views/jobs.js"} <= set(wheel.namelist())
     place = new_server(start=False)
     (place.folder / "app.py").write_text("raise SystemExit('the user\\'s app.py ran')")
-    done = place.command("demo", "--exit", PYTHONPATH=str(tmp_path / "site"), PYTHONDONTWRITEBYTECODE="")
+    (place.folder / "m.tflite").write_bytes(models.add())
+    done = place.command(
+        "run", "m.tflite", "--iterations", 3, PYTHONPATH=str(tmp_path / "site"), PYTHONDONTWRITEBYTECODE=""
+    )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("PASSED") >= 2
+    assert "Dashboard: http://127.0.0.1:8000/#/reports/" in done.stderr
     assert any((tmp_path / "site" / "app" / "engine" / "__pycache__").glob("forkserver.*")), (
         "it used the wheel"
     )

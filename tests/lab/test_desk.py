@@ -167,7 +167,7 @@ def test_an_agent_ends_with_the_cause_if_the_server_runs_no_lab(bench):
 def test_a_scenario_is_held_against_the_pools_cpus(lab):
     Hand(lab, "wide", cpus=[100, 101])
     job = {"models": [{"graph": "add.tflite"}], "execution_mode": "stream", "schedulers": ["round_robin"]}
-    job |= {"pool": "wide", "running_time_ms": 100, "workers": [{"device": "CPU", "emulate": {}}]}
+    job |= {"pool": "wide", "running_time_ms": 100, "workers": [{"device": "NPU", "emulate": {}}]}
     assert lab.server.http.post("/jobs", json=job | {"cpu_masks": [101]}).status_code == 202
     assert "choose from [100, 101]" in problem(
         lab.server.http.post("/jobs", json=job | {"cpu_masks": [0]}), 422

@@ -8,6 +8,7 @@ import numpy as np
 from rich import box
 from rich.table import Table
 
+from app.analysis import reduction
 from app.cli.outcome import printable
 from app.formats.numbers import number
 
@@ -43,18 +44,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: i
 
 
 def histogram(times_ms: Sequence[float]) -> Table:
-    """Equal bins up to the far fence. Runs beyond it get one row, so that they cannot flatten the rest."""
-    times = np.asarray(times_ms)
-    lower, upper = np.percentile(times, [25, 75])
-    fence = max(upper + 3 * (upper - lower), np.percentile(times, 95))
-    usual = times[times <= fence]
-    if np.ptp(usual) < 1e-6:  # Within a nanosecond, the clock's step.
-        rows = [(number(usual[0]), len(usual))]
-    else:
-        counts, edges = np.histogram(usual, _BINS)
-        rows = [(number(edge), int(count)) for edge, count in zip(edges, counts, strict=False)]
-    if len(usual) < len(times):
-        rows.append((f"> {number(usual.max())}", len(times) - len(usual)))
+    found = reduction.histogram(np.asarray(times_ms), _BINS)
+    rows = [(number(edge), count) for edge, count in zip(found.edges_ms, found.counts, strict=False)]
+    if found.beyond:
+        rows.append((f"> {number(found.edges_ms[-1])}", found.beyond))
     tallest = max(count for _, count in rows)
     block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
     grid = Table.grid(padding=(0, 1))

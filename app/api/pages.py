@@ -1,0 +1,40 @@
+"""Serves the dashboard's files, which need no token."""
+
+from importlib.metadata import distribution
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
+
+_FOLDER = Path(__file__).parents[1] / "dashboard"
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; img-src 'self'; connect-src 'self';"
+        " style-src 'self' 'unsafe-inline';"  # plotly adds style elements.
+        " base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-cache",  # So that an upgrade never mixes old files with new ones.
+}
+
+
+class _Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_HEADERS)
+        return response
+
+
+def install(app: FastAPI) -> None:
+    own = _Files(directory=_FOLDER)
+    plotly = _Files(directory=str(distribution("plotly").locate_file("plotly/package_data")))
+
+    @app.get("/", include_in_schema=False)
+    async def front_page(request: Request) -> Response:
+        return await own.get_response("index.html", request.scope)
+
+    @app.get("/dashboard/plotly.min.js", include_in_schema=False)
+    async def plotting_library(request: Request) -> Response:
+        return await plotly.get_response("plotly.min.js", request.scope)
+
+    app.mount("/dashboard", own)

@@ -1,0 +1,30 @@
+// Figures in words, rounded as the command rounds them.
+
+const ABSENT = "–";
+
+/** Four significant digits, and never an exponent. */
+export function number(value) {
+  if (value == null) return ABSENT;
+  const decimals = value ? Math.min(12, Math.max(0, 3 - Math.floor(Math.log10(Math.abs(value))))) : 0;
+  return formatter(decimals).format(value);
+}
+
+const formatters = [];
+const formatter = (digits) =>
+  (formatters[digits] ??= new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }));
+
+export const count = (value) => (value == null ? ABSENT : formatter(0).format(value));
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const ms = (value) => (value == null ? ABSENT : `${number(value)} ms`);
+export const mebibytes = (bytes) => (bytes == null ? ABSENT : formatter(1).format(bytes / 2 ** 20));
+export const gibibytes = (bytes) => `${formatter(1).format(bytes / 2 ** 30)} GiB`;
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export const change = (pct) => `${pct < 0 ? "−" : "+"}${Math.abs(pct).toFixed(2)}%`;
+
+/** Rounded down, so that 100% means every one. */
+export const satisfaction = (share) => (share == null ? ABSENT : percent(Math.floor(share * 1000 + 1e-9) / 1000));
+
+export const moment = (iso) => new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const baseName = (path) => path.split(/[/\\]/).at(-1) || path;
+export const joined = (parts, separator = ", ") => parts.filter(Boolean).join(separator);
+export const pairs = (map) => Object.entries(map).map(([key, value]) => `${key}=${value}`);

@@ -1,0 +1,75 @@
+import { card, h, notes, prose } from "../dom.js";
+import { change, count, plural } from "../format.js";
+import { caption, plot, rows, rule } from "../plot.js";
+import { reportAddress } from "../summary.js";
+import { name, table } from "../table.js";
+import { details } from "./latency.js";
+import { chosenRun, runLink, TIMES } from "./runs.js";
+
+const TONES = { regressed: "bad", inconclusive: "doubt", improved: "good", unchanged: "good", no_baseline: "active" };
+
+function verdict({ verdict, change_pct: pct, threshold_pct: threshold, needed_time_s: needed, interval_pct: ends }) {
+  const amount = `${Math.abs(pct).toFixed(2)}%`;
+  const next = needed
+    ? `Run it again with a \`max_time_s\` of ${ends ? "about" : "at least"} ${count(needed)}.`
+    : "Use a quieter machine, or another threshold.";
+  return {
+    regressed: ["The candidate is slower.", `It takes ${amount} more time, and the threshold is ${threshold}%.`],
+    improved: ["The candidate is faster.", `It takes ${amount} less time.`],
+    unchanged: ["No regression.", `Any slowdown is below the threshold of ${threshold}%.`],
+    inconclusive: ["Too noisy to tell.", `A slowdown of ${threshold}% is neither shown nor ruled out. ${next}`],
+    no_baseline: ["There is no baseline yet.", "The candidate was only measured."],
+  }[verdict];
+}
+
+function interval({ verdict, change_pct: pct, interval_pct: ends, threshold_pct: threshold, pair_changes_pct: pairs }) {
+  const marks = [0, threshold, -threshold, pct, ...(ends ?? []), ...pairs];
+  const [low, high] = [Math.min(...marks), Math.max(...marks)];
+  const range = [low - (high - low) * 0.08, high + (high - low) * 0.2];
+  return plot("The change and its interval, against the threshold", 200, (colours) => ({
+    traces: [
+      ends && { x: ends, y: [0, 0], mode: "lines", line: { width: 8, color: colours[TONES[verdict]] }, hovertext: ends.map(change) },
+      { x: [pct], y: [0], mode: "markers", marker: { size: 12, color: colours.text, line: { width: 2, color: colours.card } }, hovertext: [change(pct)] },
+      { x: pairs, y: pairs.map(() => 1), mode: "markers", marker: { size: 8, color: colours.quiet, opacity: 0.55 }, hovertext: pairs.map(change) },
+    ],
+    shapes: [
+      { ...rule("x", threshold), type: "rect", x1: range[1], fillcolor: colours.bad, opacity: 0.09, line: { width: 0 }, layer: "below" },
+      rule("x", threshold, colours.bad, "dash"),
+      rule("x", 0, colours.quiet, "solid"),
+    ],
+    annotations: [caption(threshold, `threshold +${threshold}%`, colours.bad)],
+    xaxis: { title: "← faster · change in time · slower →", ticksuffix: "%", range },
+    yaxis: rows(["change", "each pair"]).axis,
+  }));
+}
+
+export async function compare(report, context) {
+  const { result, job } = report;
+  const fileOf = (side) => report.files.find((file) => `sha256:${file.sha256}` === job[side].model)?.name;
+  const sides = ["baseline", "candidate"].map((side, at) => result[side] && { side, at, result: result[side] });
+  const chosen = sides[chosenRun(context.query, sides, 1)];
+  const [title, sentence] = verdict(result);
+  const ends = result.interval_pct;
+  const sureness = ends ? `${Math.round(100 * result.confidence)}% interval ${ends.map(change).join(" to ")}` : "too few pairs for an interval";
+  const sideName = ({ side, at }) => [runLink(report, at, chosen.at, side), " ", h("small", fileOf(side))];
+  return {
+    first: card(
+      null,
+      h(`p.lead.note.${TONES[result.verdict]}`, h("strong", title), " ", prose(sentence)),
+      result.change_pct !== null && [
+        interval(result),
+        h("small", `${change(result.change_pct)}, ${sureness}, from ${plural(result.pairs, "pair")} of processes that took turns.`),
+      ],
+    ),
+    rest: [
+      result.causes.length > 0 && card("What differs", notes(result.causes.map((cause) => ["plain", prose(cause.message)]))),
+      card(
+        "The two sides",
+        table("Sides", [name("Side", sideName), ...TIMES], sides.filter(Boolean)),
+        job.baseline_report && h("p", "The baseline's model and settings are from ", h("a", { href: reportAddress(job.baseline_report) }, "this report"), "."),
+      ),
+      h("h2", `The ${chosen.side}`),
+      await details(report, chosen.at, chosen.result, context),
+    ],
+  };
+}

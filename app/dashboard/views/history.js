@@ -1,0 +1,92 @@
+import { get, withQuery } from "../api.js";
+import { address, card, empty, field, filters, h, input, link, notes, region } from "../dom.js";
+import { change, joined, moment, ms, pairs, plural } from "../format.js";
+import { plain, plot, rule } from "../plot.js";
+import { label, reportAddress } from "../summary.js";
+import { figure, minor, name, table, text } from "../table.js";
+
+const OPEN_SERIES = 6;
+const inWords = (marks) => marks.join(" and ").replaceAll("_", " ");
+
+function chart({ points, change_points: changes, metric }) {
+  const bounds = [0, ...changes.map((each) => each.index), points.length];
+  const levels = changes.length ? [changes[0].before_ms, ...changes.map((each) => each.after_ms)] : [];
+  const words = (point) => joined([ms(point.value_ms), moment(point.finished_at), ...pairs(point.tags).map(plain), point.caveat], "<br>");
+  const click = ({ points: [hit] }) => (location.hash = reportAddress(points[hit.pointIndex].report));
+  return plot(`${metric} of each report`, 260, (colours) => ({
+    traces: [{
+      x: points.map((_, at) => at + 1),
+      y: points.map((point) => point.value_ms),
+      mode: "lines+markers",
+      line: { width: 1, color: colours.series(0) },
+      marker: { size: points.length > 100 ? 5 : 8, symbol: points.map((point) => (point.caveat ? "circle-open" : "circle")) },
+      hovertext: points.map(words),
+    }],
+    shapes: [
+      ...changes.map((each) => rule("x", each.index + 0.5, each.change_pct > 0 ? colours.bad : colours.good, "dash")),
+      ...levels.map((level, at) => ({ ...rule("y", level, colours.quiet), xref: "x", x0: bounds[at] + 0.5, x1: bounds[at + 1] + 0.5, layer: "below" })),
+    ],
+    xaxis: { title: "reports, oldest first", showgrid: false, dtick: points.length < 12 ? 1 : undefined },
+    yaxis: { title: metric.replace("_", ", "), rangemode: "tozero" },
+  }), { click });
+}
+
+function step({ change_pct: pct, before, after, before_ms, after_ms, marks }) {
+  const named = (point, otherwise) => link(reportAddress(point.report), pairs(point.tags).join(" ") || otherwise);
+  return [
+    pct > 0 ? "bad" : "good",
+    h("strong", `${change(pct)}, `),
+    `${ms(before_ms)} to ${ms(after_ms)}, between `, named(before, "this report"), " and ", named(after, "the next"), ".",
+    marks.length > 0 && ` The ${inWords(marks)} changed too, and may be the cause.`,
+  ];
+}
+
+const reports = ({ points, metric }) => table("Reports", [
+  text("Finished", (point) => link(reportAddress(point.report), moment(point.finished_at))),
+  name("Tags", (point) => h("div.row", h("small", pairs(point.tags).join(" · ")), label(point.caveat))),
+  minor(text("Machine", (point) => point.machine)),
+  figure(metric.replace("_", " "), "value_ms"),
+], points.toReversed());
+
+/** What is closed is built only when it is opened. */
+function folded(summary, content) {
+  const element = h("details", h("summary", summary));
+  element.addEventListener("toggle", () => element.append(h("div.stack", content())), { once: true });
+  return element;
+}
+
+function series(each, at) {
+  const settings = Object.entries(each.settings).map(([key, value]) => `${key} ${typeof value === "string" ? value : JSON.stringify(value)}`);
+  const title = joined([`Pool ${each.pool}`, each.runtime, each.device, each.threads && plural(each.threads, "thread")]);
+  const content = () => [chart(each), notes(each.change_points.map(step)), folded(plural(each.points.length, "report"), () => reports(each))];
+  return card(
+    null,
+    h("div.row", h("h2", title), [...new Set(each.points.map((point) => point.caveat))].map(label)),
+    settings.length > 0 && h("small.name", settings.join(", ")),
+    at < OPEN_SERIES ? content() : folded("Show", content),
+  );
+}
+
+async function recentNames(signal) {
+  const { items } = await get("jobs?status=succeeded&limit=100", signal);
+  const names = [...new Set(items.filter((job) => job.kind !== "calibrate" && !job.job.simulate).map((job) => job.name))];
+  if (names.length === 0) return card(null, empty("A history is the jobs that share a name. ", link("#/submit", "Submit one"), " to begin."));
+  return card("Recent names", names.map((each) => h("div.name", link(address("history", { name: each }), each))));
+}
+
+export function history({ query, signal, show }) {
+  show(
+    h("h1", query.name ? `History of ${query.name}` : "History"),
+    filters(
+      "history",
+      field("Name", input("name", query.name)),
+      field("Pool", input("pool", query.pool)),
+      field("Tag", input("tag", query.tag, { placeholder: "branch=main" })),
+    ),
+    region(async (put) => {
+      if (!query.name) return put(await recentNames(signal));
+      const found = (await get(withQuery("history", query), signal)).series;
+      put(found.length ? found.map(series) : card(null, empty("No measured job matches. Choose one of the ", link("#/history", "recent names"), ".")));
+    }),
+  );
+}

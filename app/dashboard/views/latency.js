@@ -1,0 +1,35 @@
+import { card, facts, tiles } from "../dom.js";
+import { count, joined, mebibytes, ms, number, plural } from "../format.js";
+import { pipeline } from "./pipeline.js";
+import { samples } from "./samples.js";
+
+const MOST_INPUTS = 8;
+
+function method(result) {
+  const { runtime, delegation: taken, shapes, feeds } = result;
+  const inputs = shapes.slice(0, MOST_INPUTS).map(({ name, shape, dtype }, at) =>
+    joined([`${name} [${shape.join(", ")}] ${dtype}`, feeds[at]?.values], ": "));
+  return card("How it ran", facts({
+    Runs: `${count(result.iterations)}, after ${count(result.warmup)} to warm up`,
+    Times: `mean ${ms(result.mean_ms)}, standard deviation ${ms(result.stddev_ms)}, from ${ms(result.min_ms)} to ${ms(result.max_ms)}`,
+    Start: `loading ${ms(result.load_ms)}, first call ${ms(result.first_call_ms)}`,
+    Pace: result.achieved_rate_per_s && `${number(result.achieved_rate_per_s)} runs a second`,
+    Runtime: joined([`${runtime.name} ${runtime.version} on ${result.device}`, result.device_name, plural(result.threads, "thread")]),
+    Delegate: taken && `${taken.delegate} runs ${taken.delegated_operators} of ${taken.operators} operators`,
+    Signature: result.signature,
+    Inputs: joined([...inputs, shapes.length > MOST_INPUTS && `and ${shapes.length - MOST_INPUTS} more`], "\n"),
+  }));
+}
+
+/** All about one latency result: a job's own, a sweep's run, or a comparison's side. */
+export const details = async (report, run, result, context) =>
+  [await samples(report, run, result, context), result.stages && pipeline(result), method(result)];
+
+export const latency = async (report, context) => ({
+  first: tiles([
+    ...["p50", "p95", "p99"].map((name) => [name, number(report.result[`${name}_ms`]), "ms"]),
+    ["Throughput", number(report.result.throughput_items_per_s), "items/s"],
+    ["Peak memory", mebibytes(report.result.peak_rss_bytes), "MiB"],
+  ]),
+  rest: await details(report, 0, report.result, context),
+});

@@ -1,0 +1,66 @@
+import { poll, post, route } from "../api.js";
+import { action, address, badge, card, empty, facts, h, link, notes, prose, region } from "../dom.js";
+import { gibibytes, joined, moment, ms, plural } from "../format.js";
+import { label, reportAddress } from "../summary.js";
+
+const TONES = { online: "good", busy: "active", draining: "doubt", lost: "bad" };
+
+function devices({ runtimes, devices }) {
+  const version = (runtime) => runtimes.find((each) => each.name === runtime)?.version;
+  return devices.filter((each) => each.available).map((each) => h(
+    "div.row",
+    joined([`${each.device} through ${each.runtime} ${version(each.runtime) ?? ""}`.trim(), each.name]),
+    each.software && label("software"),
+    !each.ran_sample && h("small", "It took none of the sample model."),
+  ));
+}
+
+/** Kept from one poll to the next, so that it stays open. */
+const lacks = new Map();
+
+function lacking({ pool, name, probed_at, runtimes, devices }) {
+  const key = JSON.stringify([pool, name, probed_at]);
+  const problems = [...devices, ...runtimes].filter((each) => each.problem).map((each) => ["plain", prose(each.problem)]);
+  if (!lacks.has(key)) lacks.set(key, problems.length > 0 && h("details", h("summary", "What it cannot run"), notes(problems)));
+  return lacks.get(key);
+}
+
+function machine(each) {
+  const order = each.draining ? "resume" : "drain";
+  return card(
+    null,
+    h(
+      "div.row.apart",
+      h("div.row", h("h2", each.name), badge(each.state, TONES[each.state])),
+      h(
+        "div.row",
+        h("a.button", { href: address("", { pool: each.pool }) }, "Pool's jobs"),
+        action(each.draining ? "Resume" : "Drain", () => post(route`machines/${each.pool}/${each.name}/${order}`)),
+      ),
+    ),
+    notes(each.warnings.map((warning) => ["doubt", prose(warning.message)])),
+    facts({
+      Pool: each.pool,
+      Job: each.job && link(reportAddress(each.job), each.job),
+      "Last seen": each.state === "lost" && each.seen_at && moment(each.seen_at),
+      Hardware: joined([each.cpu, each.cores && plural(each.cores, "core"), each.memory_bytes && gibibytes(each.memory_bytes)]),
+      System: joined([each.os, each.governor && `governor ${each.governor}`]),
+      Temperature: each.temperature_c != null && `${each.temperature_c.toFixed(0)} °C`,
+      Load: each.load_average_1m?.toFixed(2),
+      Battery: each.battery_pct != null && `${each.battery_pct.toFixed(0)}%`,
+      Canary: each.canary_ms && ms(each.canary_ms),
+      Devices: devices(each),
+    }),
+    lacking(each),
+  );
+}
+
+export function machines({ signal, show }) {
+  show(h("h1", "Machines"), region(async (put) => {
+    for await (const { items } of poll("machines", signal, 3000)) {
+      put(items.length
+        ? h("div.columns", items.map(machine))
+        : card(null, empty(prose("No machine has joined. Run `benchd agent --server URL --token TOKEN --pool NAME` on one."))));
+    }
+  }));
+}

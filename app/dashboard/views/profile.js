@@ -1,0 +1,101 @@
+import { download, get, route, withQuery } from "../api.js";
+import { action, card, h, notes, prose, trouble } from "../dom.js";
+import { count, joined, number, percent, plural } from "../format.js";
+import { plain, plot, rows } from "../plot.js";
+import { caveats, explain } from "../summary.js";
+import { figure, minor, name, table, text } from "../table.js";
+import { chosenRun } from "./runs.js";
+
+const MOST_TYPES = 12;
+const unitOf = (timed) => (timed.unit === "us" ? "µs" : timed.unit);
+const isFused = (operator) => operator.kernels?.length === 0;
+
+/** Microseconds and cycles do not add up, so each unit has a plot of its own. */
+function byType(types, unit) {
+  const own = types.filter((each) => unitOf(each) === unit).sort((a, b) => b.mean - a.mean);
+  const shown = own.slice(0, MOST_TYPES);
+  const names = shown.map((each) => `${each.type ?? "unknown"} ×${each.count}`);
+  const { axis, thickness, height } = rows(names);
+  return [
+    plot("Time by type of operator", 70 + height, (colours) => ({
+      traces: [{
+        type: "bar",
+        orientation: "h",
+        width: thickness,
+        x: shown.map((each) => each.mean),
+        y: shown.map((_, at) => at),
+        text: shown.map((each) => percent(each.share)),
+        textposition: "outside",
+        marker: { color: colours.series(0) },
+        hovertext: shown.map((each, at) => `${plain(names[at])}: ${number(each.mean)} ${unit}`),
+      }],
+      xaxis: { title: `${unit} in one inference`, range: [0, shown[0].mean * 1.3] },
+      yaxis: axis,
+    })),
+    own.length > MOST_TYPES && h("small", `The heaviest ${MOST_TYPES} of ${own.length} types.`),
+  ];
+}
+
+function operators(all) {
+  const time = (title, key) => figure(title, key, (value, each) => (isFused(each) ? "fused" : value === null ? "–" : `${number(value)} ${unitOf(each)}`));
+  const share = (value) => [h("progress.minor", { value, "aria-hidden": "true" }), ` ${percent(value).padStart(5, "\u2007")}`];
+  return table("Operators", [
+    figure("#", "index", count),
+    name("Type", (each) => each.type, (each) => each.type),
+    minor(name("Name", (each) => h("small", each.name), (each) => each.name)),
+    minor(text("Device", (each) => each.device, (each) => each.device)),
+    time("Mean", "mean"),
+    minor(time("Max", "max")),
+    figure("Share", "share", share),
+    minor(figure("MMAC", (each) => (each.macs ? each.macs / 1e6 : null))),
+  ], all, { sortBy: "Share" });
+}
+
+const phases = (all) => card("Phases", table("Phases", [
+  text("Phase", (each) => each.name.replaceAll("_", " ")),
+  figure("ms", "time_ms"),
+], all));
+
+const partitions = (all) => card("Partitions", table("Partitions", [
+  name("Delegate", (each) => joined([each.delegate, each.device], " on ")),
+  minor(figure("Operators", (each) => each.operators.length, count)),
+  figure("Mean", "mean", (value, each) => `${number(value)} ${unitOf(each)}`),
+  figure("Share", "share", percent),
+], all));
+
+/** Its position, and its name where there are several. Without a position the server takes the most detailed. */
+function subject({ result }, query) {
+  const runs = result?.runs?.map((run) => run.label) ?? (result?.candidate ? ["the baseline", "the candidate"] : []);
+  const run = chosenRun(query, runs, result?.candidate ? 1 : result?.best);
+  return [run, runs.length > 1 && (runs[run] ?? "the run with the most detail")];
+}
+
+export async function profile(report, { query, signal }) {
+  const [run, whose] = subject(report, query);
+  const path = (view, more) => withQuery(route`reports/${report.id}/${view}`, { run, ...more });
+  const found = await get(path("profile"), signal).catch((error) => error);
+  if (found instanceof Error) return trouble(found);
+  const units = [...new Set(found.types.map(unitOf))];
+  const finding = ({ message, advice }) => ["doubt", prose(message), h("p.quiet", "→ ", prose(advice))];
+  return [
+    whose && h("h2", `Of ${whose}`),
+    notes(caveats(report).filter((each) => !(found.replayed && each === "imported")).map((each) => ["label", explain(each)])),
+    h(
+      "div.columns",
+      units.length > 0 && card("Time by type", units.map((unit) => byType(found.types, unit))),
+      card("Findings", notes(found.findings.map(finding)) || h("p.quiet", "Nothing stands out.")),
+    ),
+    card(
+      "Operators",
+      found.operators.length ? operators(found.operators) : h("p.quiet", prose(`A ${found.level} profile has none. Set \`profiling_level\` to detailed.`)),
+      h("small", prose(`Method: ${found.method}${found.runs ? `; ${plural(found.runs, "run")}` : ""}.`)),
+      found.unattributed_us !== null && h("small", `Of an inference's ${number(found.inference_us)} µs, ${number(found.unattributed_us)} µs are unattributed.`),
+      h(
+        "div.row",
+        action("CSV", () => download(path("profile", { format: "csv" }), `${report.id}.profile.csv`)),
+        action("Chrome trace", () => download(path("trace"), `${report.id}.trace.json`)),
+      ),
+    ),
+    h("div.columns", found.phases.length > 0 && phases(found.phases), found.partitions.length > 0 && partitions(found.partitions)),
+  ];
+}

@@ -1,0 +1,75 @@
+import { card, h, tiles } from "../dom.js";
+import { baseName, count, joined, ms, number, plural, satisfaction } from "../format.js";
+import { plain, plot, rows } from "../plot.js";
+import { label } from "../summary.js";
+import { figure, minor, name, table, text } from "../table.js";
+import { timeline } from "./timeline.js";
+
+const sloMs = (model) => model.slo_us && model.slo_us / 1000;
+
+function againstSlo(models) {
+  const positions = models.map((_, at) => at);
+  const marks = (title, values, marker) => ({
+    name: title,
+    x: values,
+    y: positions,
+    mode: "markers",
+    marker,
+    hovertext: values.map((value, at) => `${plain(models[at].name)}: ${title} ${ms(value)}`),
+  });
+  const of = (percentile) => models.map((model) => model.latency[`${percentile}_ms`]);
+  const { axis, thickness, height } = rows(models.map((model) => model.name));
+  return plot("Each model's latency against its SLO", 120 + height, (colours) => ({
+    traces: [
+      { ...marks("p50", of("p50"), { color: positions.map(colours.series) }), type: "bar", orientation: "h", width: thickness },
+      marks("p95", of("p95"), { symbol: "circle", size: 9, color: colours.text }),
+      marks("p99", of("p99"), { symbol: "circle-open", size: 9, color: colours.text }),
+      models.some(sloMs) && marks("SLO", models.map(sloMs), { symbol: "line-ns", size: 22, line: { width: 3, color: colours.bad } }),
+    ],
+    showlegend: true,
+    xaxis: { title: "latency of completed requests, ms", rangemode: "tozero" },
+    yaxis: axis,
+  }));
+}
+
+const agreement = ({ outputs_verified: agree }) => (agree === null ? "–" : agree ? "agree" : "DIFFER");
+
+const modelTable = (models) => table("Models", [
+  name("Model", (model) => model.name),
+  figure("In SLO", "slo_satisfaction", satisfaction),
+  figure("SLO ms", sloMs),
+  ...["p50", "p95", "p99"].map((each) => figure(each, (model) => model.latency[`${each}_ms`])),
+  minor(figure("Wait p50", (model) => model.queue_wait.p50_ms)),
+  figure("Requests", "requests", count),
+  figure("Dropped", "dropped", count),
+  figure("Failed", "failed", count),
+  models.some((model) => model.outputs_verified !== null) && minor(text("Outputs", agreement)),
+], models);
+
+const workerTable = (workers) => table("Workers", [
+  name("Worker", (worker) => h("div.row", `${worker.id}: ${worker.device}`, ["emulated", "software", "described"].map((each) => worker[each] && label(each)))),
+  minor(text("Runs on", (worker) => joined([plural(worker.num_threads, "thread"), worker.cpus.length && `CPU ${worker.cpus.join(", ")}`]))),
+  minor(figure("Subgraphs", "subgraphs_run", count)),
+  figure("Busy", "busy_fraction", (value) => [h("progress", { value, "aria-hidden": "true" }), ` ${satisfaction(value)}`]),
+], workers);
+
+export async function scenario(report, context) {
+  const { result } = report;
+  const models = result.models.map((model) => ({ ...model, name: baseName(model.graph) }));
+  const total = (key) => count(models.reduce((sum, model) => sum + model[key], 0));
+  const schedulers = [...new Set(models.map((model) => model.scheduler))].join(", ").replaceAll("_", " ");
+  return {
+    first: tiles([
+      ["In SLO", satisfaction(result.slo_satisfaction)],
+      ["Throughput", number(result.throughput_requests_per_s), "/s"],
+      ["Requests", total("requests")],
+      ["Dropped", total("dropped")],
+      ["Failed", total("failed")],
+    ]),
+    rest: [
+      await timeline(report, models, context),
+      card("Latency against the SLO", againstSlo(models), modelTable(models)),
+      card("Worker load", workerTable(result.workers), h("small", `${plural(result.frames, "frame")} in ${ms(result.duration_ms)}. Scheduler: ${schedulers}.`)),
+    ],
+  };
+}
