@@ -81,7 +81,12 @@ async def _first_token(service: Service) -> str | None:
 
 
 def serve(
-    settings: Settings, listener: socket.socket, on_start: Callable[[Started], None], *, private: bool = False
+    settings: Settings,
+    listener: socket.socket,
+    on_start: Callable[[Started], None],
+    *,
+    private: bool = False,
+    serial: str | None = None,
 ) -> None:
     """Returns once the server has been stopped, by a signal or through `Started.stop`."""
     host, port = listener.getsockname()[:2]
@@ -91,7 +96,7 @@ def serve(
     )
 
     async def run() -> None:
-        async with open_service(settings, private=private) as service:
+        async with open_service(settings, private=private, serial=serial) as service:
             gatekeeper = Gatekeeper(settings, service.store.tokens, exposed=exposed, own_token=own_token)
             config = uvicorn.Config(
                 create_app(service, gatekeeper),
@@ -111,13 +116,15 @@ def serve(
 
 
 @contextlib.contextmanager
-def serve_in_background(settings: Settings, listener: socket.socket, *, private: bool) -> Iterator[Started]:
+def serve_in_background(
+    settings: Settings, listener: socket.socket, *, private: bool, serial: str | None = None
+) -> Iterator[Started]:
     """A server on a thread, for a command that is its own client. It aborts when the block ends."""
     starting: Future[Started] = Future()
 
     def run() -> None:
         try:
-            serve(settings, listener, starting.set_result, private=private)
+            serve(settings, listener, starting.set_result, private=private, serial=serial)
         except Exception as error:
             if starting.done():
                 raise

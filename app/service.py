@@ -1,5 +1,6 @@
 """The service's parts, wired together. Nothing here knows HTTP."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from app.errors import SetupError
 from app.executor.children import Children
 from app.executor.dispatcher import Dispatcher
 from app.executor.inspector import Inspector
+from app.executor.lock import MachineLock
+from app.executor.phone import PhoneProber
 from app.executor.prober import Prober
 from app.intake.jobs import Intake
 from app.intake.predictions import Predictor
@@ -16,7 +19,7 @@ from app.intake.uploads import Uploads
 from app.lab import require_temporal
 from app.settings import Settings
 from app.store import Store, open_store
-from benchd.jobs import LOCAL_POOL
+from benchd.jobs import LOCAL_POOL, phone_pool
 
 if TYPE_CHECKING:
     from app.lab.courier import Courier
@@ -36,18 +39,24 @@ class Service:
 
 
 @contextlib.asynccontextmanager
-async def open_service(settings: Settings, *, private: bool = False) -> AsyncIterator[Service]:
-    """A private service runs only the jobs that are submitted to it."""
+async def open_service(
+    settings: Settings, *, private: bool = False, serial: str | None = None
+) -> AsyncIterator[Service]:
+    """A private service runs only the jobs that are submitted to it: with `serial`, on that phone."""
     # The fork server comes first, so that it loads its imports while the database opens.
     with contextlib.closing(Children(settings.memory_limit_bytes)) as children:
         async with open_store(settings, private=private) as store:
-            if settings.run_jobs:
+            if settings.run_jobs and not serial:
                 await _own_local_pool(settings, store)
             await store.queue.expire()
             inspector = Inspector(children, settings.inspection_timeout_s)
             uploads = Uploads(store, inspector)
-            prober = Prober(
-                settings, children, LOCAL_POOL, eager=not private, record=store.machines.record_local
+            prober = (
+                await _phone(settings, store, children, serial)
+                if serial
+                else Prober(
+                    settings, children, LOCAL_POOL, eager=not private, record=store.machines.record_local
+                )
             )
             async with _lab(settings, store, private) as courier:
                 intake = Intake(settings, store, uploads, inspector, prober, children.cpus, courier)
@@ -69,6 +78,15 @@ async def _lab(settings: Settings, store: Store, private: bool) -> AsyncIterator
 
     async with contextlib.aclosing(Courier(settings, store, settings.temporal_address)) as courier:
         yield courier
+
+
+async def _phone(settings: Settings, store: Store, children: Children, serial: str) -> Prober:
+    named = settings.model_copy(update={"machine_name": serial})
+    prober = PhoneProber(named, children, phone_pool(serial), serial, eager=False)
+    async with MachineLock(prober.lock_file).hold(give_up=asyncio.Event()):
+        await prober.machine()
+    await store.pools.add(prober.pool)
+    return prober
 
 
 async def _own_local_pool(settings: Settings, store: Store) -> None:

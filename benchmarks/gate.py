@@ -66,7 +66,7 @@ def a_then_b(client: Client, what: str, baseline: str, candidate: str) -> None:
     def p50_ms(name: str) -> float:
         result = client.run({"model": name, "iterations": 200}).result
         assert isinstance(result, LatencyResult)
-        return result.p50_ms
+        return result.typical_ms
 
     changes = [100 * (1 / p50_ms(baseline) * p50_ms(candidate) - 1) for _ in range(TRIALS)]
     slower, faster = (sum(sign * change >= THRESHOLD_PCT for change in changes) for sign in (1, -1))

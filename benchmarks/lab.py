@@ -77,7 +77,7 @@ def against_embedded(lab: Lab, token: str) -> None:
         return 1000 * (time.perf_counter() - began)
 
     remote, local, again = in_turns(
-        ["usual", "local", "local"], lambda pool: result(lab.client, RETINAFACE, pool).p50_ms
+        ["usual", "local", "local"], lambda pool: result(lab.client, RETINAFACE, pool).typical_ms
     )
     print_ratio("p50 under an agent", "ms", remote, local, "embedded", "within the noise")
     print_ratio("the noise", "ms", again, local, "embedded", "none")

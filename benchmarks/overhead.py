@@ -20,7 +20,7 @@ def against_a_bare_loop(client: Client, path: Path, runs: int, target: str) -> f
     for _ in range(ROUNDS):
         result = client.run({"model": path.name, "iterations": runs}).result
         assert isinstance(result, LatencyResult)
-        ours.append(result.p50_ms * 1000)
+        ours.append(result.typical_ms * 1000)
         command = [
             sys.executable,
             "-m",

@@ -57,7 +57,7 @@ def later_runs(client: Client, calibrated: CalibrateResult) -> dict[str, list[fl
             job = {"model": each.name, "fill": "random", "warmup": 1, "iterations": iterations}
             result = client.run(job).result
             assert isinstance(result, LatencyResult)
-            p50s_ms[each.name].append(result.p50_ms)
+            p50s_ms[each.name].append(result.typical_ms)
     return p50s_ms
 
 

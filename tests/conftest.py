@@ -1,10 +1,13 @@
 import contextlib
+import shutil
+import subprocess
 
 import pytest
 from hypothesis import settings
 
+from scripts.services import Temporal
 from tests.support import models
-from tests.support.programs import CORPUS, Postgres
+from tests.support.programs import CORPUS, ROOT, Postgres, free_port, missing, required
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -21,6 +24,24 @@ def pytest_runtest_setup(item):
 def postgres():
     with contextlib.closing(Postgres()) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def temporal(tmp_path_factory):
+    with (
+        required(),
+        contextlib.closing(Temporal(tmp_path_factory.mktemp("temporal"), free_port())) as service,
+    ):
+        yield service
+
+
+@pytest.fixture(scope="session")
+def delegate(tmp_path_factory):
+    if not shutil.which("cc"):
+        missing("there is no C compiler")
+    library = tmp_path_factory.mktemp("delegate") / "libadder.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/support/delegate.c"], check=True)
+    return library
 
 
 def new_database(request):

@@ -13,11 +13,12 @@ from temporalio.worker import Worker
 from app.agent.link import RETRY_S, Link, RemoteAttempt, persist
 from app.agent.station import Station
 from app.engine.messages import Outcome
-from app.errors import ConflictError, RunError, ServiceError, SetupError, UnavailableError
+from app.errors import ConflictError, MachineLostError, RunError, ServiceError, SetupError, UnavailableError
 from app.lab.temporal import ATTEMPT, Turn, connect, queue_of, stop_worker
 from app.lab.wire import Standing
 from app.settings import Settings
 from benchd import InvalidJobError, MachineInfo
+from benchd.machines import Vitals
 
 logger = logging.getLogger(__name__)
 _BEATS = 5
@@ -31,6 +32,7 @@ class Agent:
         self._stopping, self._abort, self._idle = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._idle.set()
         self._standing: Standing
+        self._is_away = False
 
     def stop(self) -> None:
         """The first call lets a running job finish, for a while. The second gives it back at once."""
@@ -81,7 +83,7 @@ class Agent:
         waited_since = None
         while True:
             try:
-                current = machine.model_copy(update=dict(await self._station.vitals()))
+                current = machine.model_copy(update=dict(await self._vitals() or Vitals()))
                 self._standing = await persist(partial(self._link.join, current))
             except ConflictError as error:
                 if waited_since is None:
@@ -93,16 +95,29 @@ class Agent:
             else:
                 return logger.info("joined the pool %s as %s", machine.pool, machine.name)
 
+    async def _vitals(self) -> Vitals | None:
+        """None while the machine is away, as a phone may be. It then takes no job, and soon counts as lost."""
+        was_away = self._is_away
+        try:
+            vitals, self._is_away = await self._station.vitals(), False
+        except MachineLostError as error:
+            self._is_away = True
+            if not was_away:
+                logger.warning("%s; waiting for it", error)
+            return None
+        return vitals
+
     async def _pulse(self, machine: MachineInfo) -> None:
         try:
-            self._standing = await self._link.pulse(await self._station.vitals())
+            if vitals := await self._vitals():
+                self._standing = await self._link.pulse(vitals)
         except ConflictError:
             await self._join(machine)
         except (UnavailableError, RunError) as error:
             logger.debug("no pulse: %s", error)
 
     def _takes_jobs(self) -> bool:
-        return not (self._standing.draining or self._stopping.is_set())
+        return not (self._standing.draining or self._is_away or self._stopping.is_set())
 
     async def _listen(self, pool: str) -> None:
         has_complained = False
@@ -162,7 +177,7 @@ class Agent:
 
     async def _attempt(self, attempt: RemoteAttempt, withdrawn: asyncio.Event) -> None:
         async with self._station.lock.hold(give_up=withdrawn) as lock:
-            while lock is not None and not withdrawn.is_set():
+            while lock is not None and not withdrawn.is_set() and await self._vitals():
                 try:
                     wired = await attempt.claim()
                 except UnavailableError:

@@ -10,18 +10,25 @@ from app.agent.cache import Cache
 from app.agent.link import Link
 from app.agent.station import Host
 from app.executor.children import Children
+from app.executor.phone import PhoneProber
+from app.executor.prober import Prober
 from app.lab.wire import check_names
 from app.settings import Settings
 
 
-async def run_agent(settings: Settings, url: str, token: str, pool: str) -> None:
+async def run_agent(settings: Settings, url: str, token: str, pool: str, serial: str | None) -> None:
     check_names(pool, settings.machine_name)
     folder = settings.data_dir / "agents" / quote(pool) / quote(settings.machine_name)
     async with contextlib.AsyncExitStack() as stack:
         link = await stack.enter_async_context(contextlib.aclosing(Link(url, token)))
         cache = stack.enter_context(contextlib.closing(Cache(folder, settings.cache_bytes)))
         children = stack.enter_context(contextlib.closing(Children(settings.memory_limit_bytes)))
-        agent = Agent(settings, link, Host(settings, pool, children, cache))
+        prober = (
+            PhoneProber(settings, children, pool, serial, eager=True)
+            if serial
+            else Prober(settings, children, pool, eager=True)
+        )
+        agent = Agent(settings, link, Host(prober, children, cache))
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, agent.stop)
         await agent.run()

@@ -38,7 +38,7 @@ class Measured:
 
     def time_us(self, operators: Sequence[OperatorTime]) -> float:
         """By their shares, since the two profiles ran at different times and the medians did not."""
-        return 1000 * self.result.p50_ms * sum(each.share for each in operators)
+        return 1000 * self.result.typical_ms * sum(each.share for each in operators)
 
 
 def causes(old: Measured, new: Measured, load_time_differs: bool) -> list[Cause]:
@@ -116,7 +116,7 @@ def _in_operators(old: Measured, new: Measured) -> Iterator[Cause]:
         if changed := [(a, b) for a, b in pairs if describe(a.inputs) != describe(b.inputs)]:
             words = [f"{called(b)} reads {describe(b.inputs)}, not {describe(a.inputs)}" for a, b in changed]
             yield _cause(code, listing(words), [b for _, b in changed])
-    whole_us = 1000 * (new.result.p50_ms - old.result.p50_ms)
+    whole_us = 1000 * (new.result.typical_ms - old.result.typical_ms)
     moved = sorted(
         ((new.time_us([b]) - old.time_us([a]), a, b) for a, b in pairs), key=lambda each: -abs(each[0])
     )
@@ -170,10 +170,11 @@ def _in_setup(old: LatencyResult, new: LatencyResult) -> Iterator[Cause]:
         ("settings", "the runtime", lambda result: f"{result.runtime.name} {result.runtime.version}"),
         ("settings", "the device", lambda result: result.device),
         ("settings", "the threads", lambda result: result.threads),
+        ("settings", "the CPUs", lambda result: result.cpus),
         ("settings", "the pipeline", pipeline),
     ]
     for code, what, read in aspects:
-        if read(old) != read(new):
+        if read(old) != read(new) and "" not in (read(old), read(new)):
             yield _cause(code, f"{what} went from {read(old)} to {read(new)}")
 
 
@@ -187,6 +188,8 @@ def _in_footprint(old: Measured, new: Measured, load_time_differs: bool) -> Iter
     before, after = old.result, new.result
     if load_time_differs and abs(after.load_ms - before.load_ms) >= _NOTABLE * before.load_ms:
         yield _cause("load_time", f"loading went from {before.load_ms:.4g} to {after.load_ms:.4g} ms")
+    if not (before.peak_rss_bytes and before.baseline_rss_bytes and after.peak_rss_bytes):
+        return
     own_bytes = before.peak_rss_bytes - before.baseline_rss_bytes
     if abs(after.peak_rss_bytes - before.peak_rss_bytes) >= max(_MIB, _NOTABLE * own_bytes):
         yield _cause(

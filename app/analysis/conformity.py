@@ -14,6 +14,7 @@ def _traits(machine: MachineInfo) -> dict[str, str]:
         {f"{each.device} {each.name or ''}".strip() for each in machine.devices if each.available}
     )
     return {
+        "model": machine.phone.model if machine.phone else "no phone",
         "CPU": f"{machine.cpu} ({machine.architecture})",
         "number of cores": str(machine.cores),
         "governor": machine.governor or "none",

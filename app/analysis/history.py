@@ -46,6 +46,7 @@ def _measurement(job: Measurement, series: Series) -> dict[str, Any]:
         "shapes": shapes,
         "dimensions": job.dimensions,
         "xnnpack": "off" * (job.xnnpack is False),
+        "cpu_masks": job.cpu_masks,
         **paced,
         "fill": job.fill != Fill.ZEROS and job.fill,
         "values": {name: spec.value for name, spec in job.inputs.items() if spec.value is not None},

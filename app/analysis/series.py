@@ -28,11 +28,7 @@ class Series:
 
     @property
     def sample_count(self) -> int:
-        return (
-            int(self.figure("iterations"))
-            if isinstance(self.figures, LatencyResult) or self.figure("has_samples")
-            else 0
-        )
+        return int(self.figure("iterations")) if self.figure("has_samples") else 0
 
 
 def _measured(label: str | None, result: LatencyResult | None) -> Series:

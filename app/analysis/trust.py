@@ -1,6 +1,6 @@
 """Reasons to doubt a figure, each with what to try. docs/method.md has the thresholds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,8 @@ _THROTTLED = {
 }
 
 
-def about_count(count: int) -> Iterator[Notice]:
-    if short := {name: runs for name, runs in RUNS_NEEDED.items() if count < runs}:
+def about_count(count: int, percentiles: Iterable[str] = RUNS_NEEDED) -> Iterator[Notice]:
+    if short := {name: RUNS_NEEDED[name] for name in percentiles if count < RUNS_NEEDED[name]}:
         yield Notice(
             code="few_samples",
             message=f"{count} runs are too few for {' and '.join(short)}; set `iterations` to "

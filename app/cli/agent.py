@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.connection import check_platform
+from app.cli.connection import Serial, check_platform
 from app.cli.serve import start_logging
 
 
@@ -12,10 +12,11 @@ def agent(
     token: Annotated[str, typer.Option(envvar="BENCHD_TOKEN", help="A token with the scope `agent`.")],
     pool: Annotated[str, typer.Option(envvar="BENCHD_POOL", help="It is made if it is new.")],
     name: Annotated[
-        str | None, typer.Option(help="Default: BENCHD_MACHINE_NAME, or the host's name.")
+        str | None, typer.Option(help="Default: BENCHD_MACHINE_NAME, the host's name, or the serial.")
     ] = None,
+    adb: Serial = None,
 ) -> None:
-    """Offer this machine to a pool of a lab."""
+    """Offer this machine, or a phone on it, to a pool of a lab."""
     check_platform()
     from app.lab import require_temporal
     from app.settings import load_settings
@@ -25,5 +26,5 @@ def agent(
 
     start_logging()
     settings = load_settings()
-    settings = settings.model_copy(update={"machine_name": name or settings.machine_name})
-    asyncio.run(run_agent(settings, server, token, pool))
+    settings = settings.model_copy(update={"machine_name": name or adb or settings.machine_name})
+    asyncio.run(run_agent(settings, server, token, pool, adb))

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from app.cli import flags
-from app.cli.connection import Server, Token
+from app.cli.connection import Serial, Server, Token
 from app.cli.jobfiles import as_fields, local_jobs
 from app.cli.report import AsJson, Format
 from app.cli.run import run_and_show
@@ -37,6 +37,7 @@ def compare(
     candidate_set: _Settings = None,
     threads: flags.Threads = None,
     device: flags.Device = None,
+    cpu_masks: flags.CpuMasks = None,
     runtime: flags.Runtime = None,
     signature: flags.Signature = None,
     fill: flags.Fill = None,
@@ -53,6 +54,7 @@ def compare(
     format: Format = None,
     server: Server = None,
     token: Token = None,
+    adb: Serial = None,
 ) -> None:
     """Tell whether a candidate is slower than its baseline, even on a noisy machine."""
     baselines: list[dict[str, Any]] = [{"model": str(path.absolute())} for path in models[:-1]]
@@ -85,4 +87,5 @@ def compare(
         server,
         token,
         "json" if json else format,
+        serial=adb,
     )

@@ -14,6 +14,10 @@ Server = Annotated[
     str | None, typer.Option(envvar="BENCHD_URL", help="The server's address. Default: start a private one.")
 ]
 Token = Annotated[str | None, typer.Option(envvar="BENCHD_TOKEN", help="A token for that server.")]
+Serial = Annotated[
+    str | None,
+    typer.Option("--adb", metavar="SERIAL", help="Use this Android phone, as `adb devices` lists it."),
+]
 
 
 def check_platform() -> None:
@@ -25,7 +29,14 @@ def check_platform() -> None:
 
 
 @contextlib.contextmanager
-def connect(server: str | None, token: str | None, *, runs_jobs: bool = True) -> Iterator[Client]:
+def connect(
+    server: str | None, token: str | None, *, runs_jobs: bool = True, serial: str | None = None
+) -> Iterator[Client]:
+    if server and serial:
+        raise typer.BadParameter(
+            "it uses a phone here, with no server; drop --server and BENCHD_URL, or name the phone's --pool",
+            param_hint="--adb",
+        )
     if server:
         with Client(server, token) as client:
             yield client
@@ -37,7 +48,7 @@ def connect(server: str | None, token: str | None, *, runs_jobs: bool = True) ->
 
     settings = load_settings().model_copy(update={"run_jobs": runs_jobs})
     with (
-        serve_in_background(settings, listen("127.0.0.1", 0), private=True) as started,
+        serve_in_background(settings, listen("127.0.0.1", 0), private=True, serial=serial) as started,
         Client(started.url, started.own_token) as client,
     ):
         yield client

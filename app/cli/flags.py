@@ -8,6 +8,7 @@ import typer
 
 from benchd import InvalidJobError, LatencyJob
 from benchd.fields import quote
+from benchd.jobs import phone_pool
 from benchd.parsing import overridden, read_pairs
 
 Words = Sequence[str] | None
@@ -20,6 +21,7 @@ def job_field(help: str, metavar: str | None = None) -> Any:
 
 Threads = Annotated[int | None, job_field("CPU threads. Default: 1.")]
 Device = Annotated[str | None, job_field("Default: CPU.")]
+CpuMasks = Annotated[str | None, job_field("LITTLE, BIG, PRIMARY, or CPUs such as 4,5.")]
 Runtime = Annotated[str | None, job_field("Default: the one for the model's format.")]
 Signature = Annotated[str | None, job_field("Default: the model's main graph.")]
 Fill = Annotated[str | None, job_field("zeros, ones or random.")]
@@ -42,8 +44,13 @@ def job_fields(given: Mapping[str, Any]) -> list[dict[str, Any]]:
         "inputs": _inputs({flag: given.get(flag) for flag in ("shape", "value", "text", "range", "input")}),
         "input_file": (path := given.get("input_file")) and local_file("--input-file", path),
         "pipeline": {"io": given["io"]} if given.get("io") else None,
+        "cpu_masks": (mask := given.get("cpu_masks")) and (mask if mask.isalpha() else _extents(mask)),
         "sweep": _sweep(given.get("sweep")),
     }
+    if serial := given.get("adb"):
+        if given["pool"]:
+            raise typer.BadParameter("a phone has a pool of its own; drop --pool", param_hint="--adb")
+        return [overridden({}, fields | {"pool": phone_pool(serial)})]
     return [overridden({}, fields | {"pool": pool}) for pool in given["pool"] or [None]]
 
 

@@ -10,7 +10,21 @@ from typing import Annotated
 import typer
 
 import benchd
-from app.cli import agent, compare, costs, database, demo, imports, machines, rank, report, run, serve, tokens
+from app.cli import (
+    agent,
+    compare,
+    costs,
+    database,
+    demo,
+    imports,
+    machines,
+    phone,
+    rank,
+    report,
+    run,
+    serve,
+    tokens,
+)
 from app.cli.outcome import ExitCode, complain, exit_code_for
 from app.errors import ServiceError
 
@@ -18,6 +32,7 @@ cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     serve.serve,
     agent.agent,
+    phone.phone,
     run.run,
     compare.compare,
     costs.calibrate,

@@ -8,7 +8,7 @@ import typer
 
 from app.cli import flags
 from app.cli.artifacts import save_artifacts
-from app.cli.connection import Server, Token, connect
+from app.cli.connection import Serial, Server, Token, connect
 from app.cli.jobfiles import LocalJob, collect
 from app.cli.outcome import exit_code
 from app.cli.progress import wait_with_progress
@@ -26,6 +26,7 @@ def run(
     iterations: Annotated[int | None, flags.job_field("Measured runs. Default: at least 50 and 1 s.")] = None,
     warmup: Annotated[int | None, flags.job_field("Runs before those. Default: 5.")] = None,
     device: flags.Device = None,
+    cpu_masks: flags.CpuMasks = None,
     runtime: flags.Runtime = None,
     signature: flags.Signature = None,
     fill: flags.Fill = None,
@@ -60,12 +61,13 @@ def run(
     format: Format = None,
     server: Server = None,
     token: Token = None,
+    adb: Serial = None,
 ) -> None:
     """Benchmark models, or run a job file, and print the report."""
     if not (files or sweep):
         raise typer.BadParameter("name a model or a job file", param_hint="FILES")
     local = [job for fields in flags.job_fields(context.params) for job in collect(files or [], fields)]
-    run_and_show(local, server, token, "json" if json else format)
+    run_and_show(local, server, token, "json" if json else format, serial=adb)
 
 
 def run_and_show(
@@ -75,8 +77,9 @@ def run_and_show(
     format: str | None,
     *,
     runs_jobs: bool = True,
+    serial: str | None = None,
 ) -> None:
-    with connect(server, token, runs_jobs=runs_jobs) as client:
+    with connect(server, token, runs_jobs=runs_jobs, serial=serial) as client:
         reports = run_jobs(client, [job.uploaded(client) for job in local])
         for job, report in zip(local, reports, strict=True):
             save_artifacts(client, job, report)

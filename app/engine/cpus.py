@@ -6,10 +6,11 @@ import os
 import platform
 import struct
 import sys
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from pathlib import Path
 
-from benchd.scenario import Cluster
+from app.errors import InvalidError
+from benchd.jobs import Cluster
 
 SYSFS = Path("/sys/devices/system/cpu")
 _PR_SET_TIMERSLACK = 29
@@ -60,9 +61,27 @@ def fastest(cpus: frozenset[int], count: int) -> frozenset[int]:
     return frozenset(sorted(cpus, key=lambda cpu: (top_frequency_khz(cpu), cpu))[-count:])
 
 
+def masked(
+    mask: Cluster | list[int], allowed: frozenset[int], by_cluster: Mapping[Cluster, frozenset[int]]
+) -> frozenset[int]:
+    """For a job on one model, which must not be measured on other CPUs than it names."""
+    cpus = allowed & by_cluster.get(mask, allowed) if isinstance(mask, Cluster) else frozenset(mask)
+    if not cpus or cpus - allowed:
+        known = ["ALL", *(str(name) for name, own in by_cluster.items() if own & allowed)]
+        raise InvalidError(
+            "unknown_cpu",
+            f"cpu_masks: {mask} is not usable; choose {', '.join(known)}, or from {sorted(allowed)}",
+        )
+    return cpus
+
+
 def clusters(sysfs: Path = SYSFS) -> dict[Cluster, frozenset[int]]:
+    cpus = (int(folder.name[3:]) for folder in sysfs.glob("cpu[0-9]*"))
+    return clusters_of({cpu: top_frequency_khz(cpu, sysfs) for cpu in cpus})
+
+
+def clusters_of(tops: Mapping[int, int]) -> dict[Cluster, frozenset[int]]:
     """By top frequency, as Band draws them. Where all are alike there is no entry for BIG, which is then ALL."""
-    tops = {int(cpu.name[3:]): top_frequency_khz(int(cpu.name[3:]), sysfs) for cpu in sysfs.glob("cpu[0-9]*")}
     tops = {cpu: khz for cpu, khz in tops.items() if khz}  # An offline CPU has no frequency.
     if len(set(tops.values())) < 2:
         return {Cluster.LITTLE: frozenset(), Cluster.PRIMARY: frozenset()}

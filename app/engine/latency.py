@@ -14,7 +14,7 @@ from app import runtimes
 from app.analysis import trust
 from app.analysis.statistics import summarise
 from app.engine import loading
-from app.engine.cpus import allowed_cpus, confine, measured_cpus
+from app.engine.cpus import allowed_cpus, clusters, confine, masked, measured_cpus
 from app.engine.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
 from app.engine.messages import Assignment, KeepTo, Outcome, Progress
 from app.engine.pacing import Pacer
@@ -31,6 +31,7 @@ from app.formats.records import ITERATIONS
 from app.runtimes.protocol import Load, Session
 from benchd import Device, LatencyJob, LatencyResult, Notice
 from benchd.catalog import State
+from benchd.jobs import CpuMask
 from benchd.pipeline import Tip
 from benchd.profile import Level
 
@@ -49,9 +50,11 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     return measure(parent, assignment, job, parent.send)
 
 
-def take_cpus(parent: Parent, assignment: Assignment, threads: int) -> frozenset[int]:
+def take_cpus(
+    parent: Parent, assignment: Assignment, threads: int, mask: CpuMask | None = None
+) -> frozenset[int]:
     """Those for a worker. The runner and the service move to the others."""
-    cpus = measured_cpus(assignment.cpus, threads)
+    cpus = masked(mask, assignment.cpus, clusters()) if mask else measured_cpus(assignment.cpus, threads)
     spare = assignment.cpus - cpus or cpus
     confine(spare)
     parent.send(KeepTo(spare))
@@ -87,7 +90,7 @@ def trial(
     plan = planned(job.pipeline, subject) if job.pipeline else None
 
     def in_a_worker(work: Callable[..., Value], threads: int, request: Load) -> Value:
-        cpus = take_cpus(parent, assignment, max(job.threads, threads))
+        cpus = take_cpus(parent, assignment, max(job.threads, threads), job.cpu_masks)
         with Worker(parent, partial(work, subject=subject, request=request, cpus=cpus)) as worker:
             return worker.result(on_progress, limit_s)
 

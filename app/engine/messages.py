@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from app.analysis.costs.calibration import Calibration
 from app.analysis.costs.table import Table
+from app.runtimes.android import AndroidSetup
 from app.runtimes.devices import Devices
 from app.runtimes.protocol import Load
 from app.scheduling.conduct import Conduct
@@ -60,6 +61,15 @@ class StoredProfile(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Handset:
+    """A phone, and what its computer has for it."""
+
+    machine: Machine
+    setup: AndroidSetup
+    scratch: Path
+
+
+@dataclass(frozen=True)
 class Assignment:
     """All that a runner needs."""
 
@@ -75,6 +85,7 @@ class Assignment:
     devices: Devices
     probed: Sequence[DeviceStatus]
     """Filled in for a scenario. Other jobs just try their device."""
+    phone: Handset | None = None
 
     def on(self, device: Device, request: Load) -> Load:
         return replace(request, device=device, setup=self.devices.get(device, request.setup))

@@ -6,6 +6,7 @@ from app.engine import importing, latency, sweep
 from app.engine.compare import run as compare
 from app.engine.costs import calibrate
 from app.engine.messages import Assignment, Outcome
+from app.engine.phone import run as phone
 from app.engine.processes import Parent
 from app.engine.scenario import run as scenario
 from app.errors import RunError
@@ -25,4 +26,4 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     for file in assignment.files.values():
         if not file.path.is_file():
             raise RunError("file_missing", f"{file.name} has gone from the file store; upload it again")
-    return KINDS[assignment.job.kind](parent, assignment)
+    return (phone.run if assignment.phone else KINDS[assignment.job.kind])(parent, assignment)

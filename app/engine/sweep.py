@@ -1,6 +1,8 @@
 """The sweep job: one latency job after another. A run that fails keeps its error, and the rest go on."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,16 +10,28 @@ from app.engine import latency
 from app.engine.combinations import job_for, label
 from app.engine.messages import Assignment, Outcome, Progress
 from app.engine.processes import Parent
-from app.errors import RunError, ServiceError
+from app.errors import MachineLostError, RunError, ServiceError
 from app.formats.records import ITERATIONS
-from benchd import LatencyResult, Notice, SweepJob, SweepResult
+from benchd import LatencyJob, LatencyResult, Notice, SweepJob, SweepResult
 from benchd.sweep import SweepRun
 
 _CLOSE = 0.05
 """Two runs of one model, one after the other, differ by about this much on a shared machine."""
 
 
+def _speed(result: LatencyResult) -> float:
+    return result.items_per_iteration / max(result.typical_ms, 1e-9)
+
+
 def run(parent: Parent, assignment: Assignment) -> Outcome:
+    return run_with(partial(latency.measure, parent, assignment), parent, assignment)
+
+
+def run_with(
+    measure: Callable[[LatencyJob, Callable[[Progress], None], float], Outcome],
+    parent: Parent,
+    assignment: Assignment,
+) -> Outcome:
     job = assignment.job
     assert isinstance(job, SweepJob)
     combinations, runs, outcomes = job.sweep.combinations(), [], []
@@ -30,7 +44,9 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
 
         try:
             single = job_for(job, settings, assignment.files)
-            outcome = latency.measure(parent, assignment, single, report, job.run_timeout_s)
+            outcome = measure(single, report, job.run_timeout_s)
+        except MachineLostError:
+            raise
         except ServiceError as error:
             outcome = Outcome(error=error.notice())
         assert isinstance(outcome.result, LatencyResult | None)
@@ -45,7 +61,7 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
             )
         )
 
-    speeds = {at: each.result.throughput_items_per_s for at, each in enumerate(runs) if each.result}
+    speeds = {at: _speed(each.result) for at, each in enumerate(runs) if each.result}
     if not speeds:
         assert runs[0].error
         raise RunError(runs[0].error.code, f"every run failed; with {runs[0].label}, {runs[0].error.message}")
@@ -77,8 +93,8 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     loads = [outcome.background_load for outcome in outcomes if outcome.background_load]
     return Outcome(
         SweepResult(runs=runs, best=ranked[0]),
-        samples={ITERATIONS: np.concatenate([outcomes[at].samples[ITERATIONS] for at in speeds])},
+        samples={ITERATIONS: np.concatenate([outcomes[at].samples.get(ITERATIONS, []) for at in speeds])},
         warnings=warnings,
         run_profiles={at: each.run_profiles[0] for at, each in enumerate(outcomes) if each.run_profiles},
-        background_load=max(loads, key=lambda load: load.cpu_pct or 0),
+        background_load=max(loads, key=lambda load: (bool(load.throttled), load.cpu_pct or 0)),
     )

@@ -5,7 +5,6 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
-from app.engine.machine import describe_machine
 from app.errors import UnavailableError
 from app.executor.children import Children
 from app.executor.lock import MachineLock
@@ -15,7 +14,6 @@ from app.settings import Settings
 from app.store import Store
 from app.store.attempts import StoredAttempt
 from app.store.changes import POLL_S, QUEUE
-from benchd.jobs import LOCAL_POOL
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +24,7 @@ class Dispatcher:
         self._store = store
         self._children = children
         self._prober = prober
-        self._lock = MachineLock(settings.lock_file)
+        self._lock = MachineLock(prober.lock_file)
         self._stopping = asyncio.Event()
         self._abort = asyncio.Event()
         steps = [self._expire, self._dispatch] if settings.run_jobs else [self._expire]
@@ -70,12 +68,12 @@ class Dispatcher:
         queue = self._store.queue
         await self._prober.settle()
         with self._store.changes.watch(QUEUE) as watch:
-            if await queue.has_work(LOCAL_POOL):
+            if await queue.has_work(self._prober.pool):
                 async with self._lock.hold(give_up=self._stopping) as lock:
                     if lock is None:
                         return None
-                    await queue.recover(LOCAL_POOL, self._settings.max_attempts)
-                    machine = describe_machine(self._settings.machine_name, LOCAL_POOL, self._children.cpus)
+                    await queue.recover(self._prober.pool, self._settings.max_attempts)
+                    machine = await self._prober.describe()
                     if attempt := await queue.claim(machine, self._settings.max_attempts):
                         return await self._run(attempt, lock)
             await watch.wait()
@@ -84,4 +82,4 @@ class Dispatcher:
         order = await attempt.order(self._settings.max_iterations)
         logger.info("job %s (%s) started", attempt.job_id, order.job.name)
         assignment = await self._prober.assign(order, self._store.files.path)
-        await Supervisor(self._children, attempt, assignment, lock).run(self._abort)
+        await Supervisor(self._children, attempt, assignment, lock, self._prober.prepare).run(self._abort)

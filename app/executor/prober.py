@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import cast
 
 from app.engine.machine import describe_machine
-from app.engine.messages import Assignment, Entry, Order
+from app.engine.messages import Assignment, Entry, Order, Progress
 from app.executor.children import ChildDiedError, Children
+from app.executor.settling import settle
+from app.executor.vitals import others_cpu_pct, read_vitals
 from app.runtimes.devices import read_devices
 from app.settings import Settings
-from benchd import Device, Kind, MachineInfo, Runtime
-from benchd.machines import DeviceStatus, RuntimeStatus
+from benchd import Device, Kind, Machine, MachineInfo, Notice, Runtime
+from benchd.jobs import LOCAL_POOL
+from benchd.machines import DeviceStatus, RuntimeStatus, Vitals
 
 
 class Prober:
@@ -27,7 +30,8 @@ class Prober:
     ) -> None:
         """An eager one probes before any job. A single command probes only if it needs to know."""
         self.devices = read_devices(settings.devices)
-        self._name, self._children, self._pool, self._record = settings.machine_name, children, pool, record
+        self.pool, self.lock_file = pool, settings.lock_file
+        self._settings, self._children, self._record = settings, children, record
         self._eager = eager and settings.run_jobs
         self._found: MachineInfo | None = None
         self._turn = asyncio.Lock()
@@ -54,10 +58,28 @@ class Prober:
         probed = (await self.machine(retry=True)).devices if order.job.kind == Kind.SCENARIO else []
         return order.assigned(path, self._children.cpus, self.devices, probed)
 
+    async def describe(self) -> Machine:
+        return describe_machine(self._settings.machine_name, self.pool, self._children.cpus)
+
+    async def vitals(self, *, is_measuring: bool = False) -> Vitals:
+        """Raises MachineLostError while the machine can take no job."""
+        return await asyncio.to_thread(read_vitals)
+
+    async def prepare(self, tell: Callable[[Progress], None]) -> list[Notice]:
+        """Waits for it to cool and fall quiet. The server's own machine does not, as a person waits for it."""
+
+        async def read() -> tuple[float | None, float | None]:
+            return (await self.vitals()).temperature_c, await others_cpu_pct()
+
+        return [] if self.pool == LOCAL_POOL else await settle(self._settings, read, tell)
+
+    async def canary_entry(self) -> Entry:
+        return Entry("app.engine.canary:measure", self._children.cpus)
+
     async def _probe(self) -> MachineInfo:
         answers = await asyncio.gather(*map(self._ask, Runtime))
         found = MachineInfo(
-            **dict(describe_machine(self._name, self._pool, self._children.cpus)),
+            **dict(await self.describe()),
             runtimes=[runtime for runtime, _ in answers],
             devices=[device for _, devices in answers for device in devices],
             probed_at=datetime.now(UTC),

@@ -8,12 +8,13 @@ from app.engine.messages import Progress
 from app.settings import Settings
 from benchd import Notice
 
-_PAUSE_S = 0.5
 Reading = Callable[[], Awaitable[tuple[float | None, float | None]]]
 """The temperature, and the share of the CPUs that other processes take."""
 
 
-async def settle(settings: Settings, read: Reading, tell: Callable[[Progress], None]) -> list[Notice]:
+async def settle(
+    settings: Settings, read: Reading, tell: Callable[[Progress], None], pause_s: float = 0.5
+) -> list[Notice]:
     """Returns a warning if the time ran out."""
     deadline = time.monotonic() + settings.settle_s
     while settings.settle_s:
@@ -30,5 +31,5 @@ async def settle(settings: Settings, read: Reading, tell: Callable[[Progress], N
             message = f"after {settings.settle_s:g} s the machine still {state}, so times may be high; {fix}"
             return [Notice(code="not_settled", message=message)]
         tell(Progress(0, f"waiting for the machine to {stage}"))
-        await asyncio.sleep(_PAUSE_S)
+        await asyncio.sleep(pause_s)
     return []

@@ -41,7 +41,7 @@ class Supervisor:
         attempt: Attempt,
         assignment: Assignment,
         lock: int,
-        prepare: Preparation | None = None,
+        prepare: Preparation,
     ) -> None:
         self._prepare = prepare
         self._children = children
@@ -85,7 +85,7 @@ class Supervisor:
         entry = Entry("app.engine.runner:run", self._assignment)
         failure: ServiceError
         try:
-            warnings = await self._prepare(self._hear) if self._prepare else []
+            warnings = await self._prepare(self._hear)
             async with asyncio.timeout(limit_s):
                 outcome: Outcome = await self._children.call(entry, self._hear, self._log.write, [self._lock])
             return replace(outcome, warnings=[*warnings, *outcome.warnings])

@@ -17,9 +17,8 @@ from app.errors import InvalidError
 from benchd import Device, ScenarioResult
 from benchd.documents import read_json
 from benchd.fields import quote
-from benchd.jobs import base_name
+from benchd.jobs import Cluster, base_name
 from benchd.parsing import explain
-from benchd.scenario import Cluster
 from benchd.scenario_result import ProfileSource
 
 OWN_KEY = "benchd"

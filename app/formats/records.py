@@ -36,7 +36,7 @@ def records_of(result: Result) -> Records:
     if isinstance(result, LatencyResult):
         return Records(
             ITERATIONS,
-            result.iterations,
+            result.iterations * result.has_samples,
             lambda samples, start: samples.tolist(),
             ("iteration", ITERATIONS),
             lambda samples, start: enumerate(samples.tolist(), start),
@@ -77,6 +77,8 @@ def with_samples(result: Result, samples: NDArray[Any]) -> Result:
     for each in series_of(result):
         if each.sample_count:
             setattr(each.figures, ITERATIONS, samples[start : (start := start + each.sample_count)].tolist())
+        elif each.figures:
+            setattr(each.figures, ITERATIONS, None)
     return result
 
 

@@ -66,7 +66,7 @@ async def prepare(job: CompareJob, context: Context) -> Prepared:
     for name, side in job.sides.items():
         own = context.only(side.refs(name))
         try:
-            single = (await latency.prepare(side.job(), own)).job
+            single = (await latency.prepare(side.job().model_copy(update={"pool": job.pool}), own)).job
         except InvalidError as error:
             raise InvalidError(error.code, f"{name}: {error}") from None
         assert isinstance(single, LatencyJob)

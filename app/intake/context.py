@@ -9,7 +9,7 @@ from app.executor.inspector import Inspector
 from app.executor.prober import Prober
 from app.settings import Settings
 from app.store import Store
-from benchd import Device, Job, Notice
+from benchd import Device, Job, MachineInfo, Notice
 from benchd.jobs import LOCAL_POOL, Ref
 
 
@@ -29,6 +29,13 @@ class Context:
             return await self.prober.possible_devices(), self.cpus
         devices = {each.device for machine in machines for each in machine.devices if each.available}
         return devices, frozenset(cpu for machine in machines for cpu in machine.cpus)
+
+    async def phones(self, pool: str) -> list[MachineInfo]:
+        if pool == LOCAL_POOL:
+            return []
+        if pool == self.prober.pool:
+            return [await self.prober.machine()]
+        return [each for each in await self.store.machines.all(pool) if each.phone]
 
     def only(self, refs: Sequence[Ref]) -> Self:
         return replace(self, files={ref: self.files[ref] for ref in refs})

@@ -1,5 +1,6 @@
 """From a request to a queued job. Nothing is stored unless the whole request is good."""
 
+import asyncio
 import hashlib
 import json
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,7 +10,7 @@ from app.engine.messages import LocalFile
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
-from app.intake import calibrate, compare, imports, latency, scenario
+from app.intake import calibrate, compare, imports, latency, phones, scenario
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part, account_for, match_part, sole_model
 from app.intake.uploads import Source, Uploads
@@ -100,9 +101,10 @@ class Intake:
             ref: LocalFile(source.blob.name, source.blob.sha256, source.path, source.blob.facts)
             for ref, source in sources.items()
         }
-        job, doubts, outcome = await PREPARATIONS[job.kind](
-            job, Context(local, self._settings, self._store, self._inspector, self._prober, self._cpus)
-        )
+        context = Context(local, self._settings, self._store, self._inspector, self._prober, self._cpus)
+        if handsets := await context.phones(job.pool):
+            await asyncio.to_thread(phones.check, job, handsets, context)
+        job, doubts, outcome = await PREPARATIONS[job.kind](job, context)
         hold_up = None if outcome else await self._check_pool(job)
         job = job.pinned({ref: source.blob.sha256 for ref, source in sources.items()})
         # Parsed again, since what is stored must be a job that can be read back.
@@ -121,6 +123,8 @@ class Intake:
 
     async def _check_pool(self, job: Job) -> str | None:
         """Returns what will hold the job up, if anything."""
+        if job.pool == self._prober.pool != LOCAL_POOL:  # The phone of a `benchd run --adb`.
+            return None
         usable = await self._store.pools.with_machines()
         if job.pool not in usable:
             known = job.pool in await self._store.pools.names()

@@ -5,6 +5,7 @@ import math
 
 from app import runtimes
 from app.engine.combinations import job_for
+from app.engine.cpus import clusters, masked
 from app.engine.pipeline.planning import planned
 from app.engine.subject import Subject
 from app.errors import InvalidError
@@ -12,6 +13,7 @@ from app.intake import subjects
 from app.intake.context import Context, Prepared
 from benchd import LatencyJob, SweepJob
 from benchd.catalog import State
+from benchd.jobs import LOCAL_POOL
 from benchd.latency import LatencySettings
 
 _STARTING_S = 60
@@ -19,6 +21,8 @@ _STARTING_S = 60
 
 async def prepare(job: LatencyJob, context: Context) -> Prepared:
     _check_runs(job, context, "timeout_s", job.timeout_s)
+    if job.cpu_masks and job.pool == LOCAL_POOL:
+        masked(job.cpu_masks, context.cpus, clusters())
     (subject,) = await subjects.completed([Subject.of(job, context.by_text)], context)
     runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
     _check_fit(job, subject)

@@ -1,33 +1,30 @@
 """The machine's device file: how each runtime reaches its GPU, DSP and NPU. docs/devices.md has the keys."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Any, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import TypeAdapter, ValidationError, model_validator
 
 from app.errors import RunError, SetupError
+from app.runtimes.android import AndroidSetup, Text, Word
 from benchd import Device, InvalidJobError, Runtime
 from benchd.documents import read_json
-from benchd.fields import Label, RefText, Spec, plain_text, quote, suggest
+from benchd.fields import Label, RefText, Spec, quote, suggest
 from benchd.parsing import explain
 
-_Text = Annotated[
-    str,
-    AfterValidator(plain_text),
-    BeforeValidator(lambda value: str(value).lower() if isinstance(value, int | float) else value),
-]
-"""Delegates take every option as text."""
+_ANDROID = "android"
+_Parsed = TypeVar("_Parsed")
 
 
 class DeviceSetup(Spec):
     name: Label | None = None
     delegate: RefText | None = None
-    options: dict[Label, _Text] = {}
+    options: dict[Label, Text] = {}
     provider: Label | None = None
-    provider_options: dict[Label, _Text] = {}
-    environment: dict[Annotated[str, Field(pattern=r"^\w+$")], _Text] = {}
+    provider_options: dict[Label, Text] = {}
+    environment: dict[Word, Text] = {}
     software: bool = False
 
     @model_validator(mode="after")
@@ -56,10 +53,31 @@ def no_route(device: Device, runtime: Runtime, key: str) -> RunError:
 
 
 def read_devices(path: Path | None) -> Devices:
-    if path is None:
-        return {}
+    return _read(path, _parse) if path else {}
+
+
+def read_android(path: Path | None) -> AndroidSetup:
+    def parse(entries: dict[str, Any], folder: Path) -> AndroidSetup | None:
+        own = {
+            key.strip().lower(): entry for key, entry in entries.items() if key.strip().lower() == _ANDROID
+        }
+        found = TypeAdapter(dict[str, AndroidSetup]).validate_python(own, context={"folder": folder})
+        return found.get(_ANDROID)
+
+    if not (path and (found := _read(path, parse))):
+        raise SetupError(
+            "invalid_setting",
+            'BENCHD_DEVICES: a phone needs a device file with {"android": {"binary": PATH}}, the path of'
+            " benchmark_model; see docs/phones.md",
+        )
+    return found
+
+
+def _read(path: Path, parse: Callable[[dict[str, Any], Path], _Parsed]) -> _Parsed:
     try:
-        return _parse(read_json(path.read_bytes(), "it"), path.parent)
+        return parse(
+            TypeAdapter(dict[str, Any]).validate_python(read_json(path.read_bytes(), "it")), path.parent
+        )
     except OSError as error:
         cause = f"{error.strerror}; check the path"
     except ValidationError as error:
@@ -69,9 +87,10 @@ def read_devices(path: Path | None) -> Devices:
     raise SetupError("invalid_setting", f"BENCHD_DEVICES: {path}: {cause}")
 
 
-def _parse(document: object, folder: Path) -> Devices:
+def _parse(entries: dict[str, Any], folder: Path) -> Devices:
     devices, known = {}, [device for device in Device if device != Device.CPU]
-    for key, setup in TypeAdapter(dict[str, DeviceSetup]).validate_python(document).items():
+    own = {key: entry for key, entry in entries.items() if key.strip().lower() != _ANDROID}
+    for key, setup in TypeAdapter(dict[str, DeviceSetup]).validate_python(own).items():
         if (name := key.strip().upper()) not in known:
             raise InvalidJobError(f"{quote(key)} is no device to set up; {suggest('', known)}")
         if name in devices:

@@ -85,7 +85,7 @@ class StoredAttempt:
         async with self._write() as (connection, held):
             for job in held:
                 if fault:
-                    await transitions.interrupt(connection, job, fault, self._max_attempts)
+                    await transitions.interrupt(connection, job, fault, self._max_attempts, is_explained=True)
                 else:
                     who = "server" if job.pool == LOCAL_POOL else "agent"
                     await transitions.requeue(connection, job, f"the {who} was stopped")

@@ -12,7 +12,7 @@ from app.errors import ConflictError, NotFoundError
 from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.tables import jobs, machines, now, pools
-from app.store.transitions import IS_QUEUED, IS_RUNNING, interrupt, locked, update
+from app.store.transitions import IS_LABS, IS_QUEUED, IS_RUNNING, interrupt, locked, update
 from benchd import MachineInfo
 from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL
@@ -145,7 +145,7 @@ class Machines:
         self, which: sa.ColumnElement[bool] | None = None, cause: str | None = None
     ) -> None:
         """Brings the `stage` of queued jobs up to date: by default, of the lab's."""
-        which = jobs.c.pool != LOCAL_POOL if which is None else which
+        which = IS_LABS if which is None else which
         stage = sa.literal(cause) if cause else self._hold_up(jobs.c.pool)
         outdated = IS_QUEUED, which, jobs.c.stage.is_distinct_from(stage)
         if await self._database.row(sa.select(jobs.c.seq).where(*outdated).limit(1)):

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from app.errors import NotFoundError
-from app.store.database import Database
+from app.store.database import Database, upsert
 from app.store.tables import machines, pools
 from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL
@@ -17,6 +17,10 @@ class Pools:
 
     async def names(self) -> list[str]:
         return [row.name for row in await self._database.rows(sa.select(pools.c.name).order_by(pools.c.name))]
+
+    async def add(self, pool: str) -> None:
+        async with self._database.write() as connection:
+            await connection.execute(upsert(connection, pools).values(name=pool).on_conflict_do_nothing())
 
     async def require(self, pool: str) -> None:
         if pool not in (known := await self.names()):

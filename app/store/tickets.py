@@ -10,9 +10,8 @@ from app.store.changes import Changes
 from app.store.database import Database
 from app.store.machines import not_joined
 from app.store.tables import jobs, machines, now
-from app.store.transitions import IS_QUEUED, IS_RUNNING, interrupt, locked, start
+from app.store.transitions import IS_LABS, IS_QUEUED, IS_RUNNING, interrupt, locked, start
 from benchd import MachineInfo, Status
-from benchd.jobs import LOCAL_POOL
 
 
 class Undelivered(NamedTuple):
@@ -27,9 +26,7 @@ class Tickets:
 
     async def unfinished(self) -> list[Undelivered]:
         """The lab's jobs, in the order in which they should run."""
-        query = sa.select(jobs.c.id, jobs.c.pool, jobs.c.priority).where(
-            IS_QUEUED | IS_RUNNING, jobs.c.pool != LOCAL_POOL
-        )
+        query = sa.select(jobs.c.id, jobs.c.pool, jobs.c.priority).where(IS_QUEUED | IS_RUNNING, IS_LABS)
         rows = await self._database.rows(query.order_by(jobs.c.priority, jobs.c.seq))
         return [Undelivered._make(row) for row in rows]
 

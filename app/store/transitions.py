@@ -22,6 +22,7 @@ TRANSITIONS = {
     Status.RUNNING: {Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.CANCELLED},
 }
 """A finished job goes nowhere."""
+IS_LABS = (jobs.c.pool != LOCAL_POOL) & jobs.c.owner.is_(None)
 IS_QUEUED, IS_RUNNING = jobs.c.status == Status.QUEUED.value, jobs.c.status == Status.RUNNING.value
 _SAMPLES = {"iteration_ms": True}
 _RAW_SAMPLES: Any = {
@@ -82,13 +83,22 @@ async def start(connection: AsyncConnection, job: sa.Row[Any], machine: Machine,
     await note(connection, job, f"attempt {job.attempts + 1} started on {machine.name}")
 
 
-async def interrupt(connection: AsyncConnection, job: sa.Row[Any], cause: str, max_attempts: int) -> bool:
+async def interrupt(
+    connection: AsyncConnection,
+    job: sa.Row[Any],
+    cause: str,
+    max_attempts: int,
+    *,
+    is_explained: bool = False,
+) -> bool:
     """Ends an attempt that has no outcome. Returns whether the job gets another."""
     if goes_on := bool(job.interruptions + 1 < max_attempts):
         await requeue(connection, job, cause, interruptions=job.interruptions + 1)
     else:
         message = (
-            f"{cause} in the last of {max_attempts} attempts, none of which ended, so the job may be the cause;"
+            f"{cause} (the last of {max_attempts} attempts)"
+            if is_explained
+            else f"{cause} in the last of {max_attempts} attempts, none of which ended, so the job may be the cause;"
             " check the system's log for a lack of memory or power"
         )
         await finish(connection, job, Status.FAILED, ended("interrupted", message))

@@ -7,7 +7,15 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WrapValidator,
+    model_validator,
+)
 
 
 class Choice(StrEnum):
@@ -73,6 +81,18 @@ def _not_boolean(value: object) -> object:
 
 def _integer_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
+
+
+def either(wanted: str) -> WrapValidator:
+    """One message for a field of several forms, in place of one for each form."""
+
+    def validate(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValueError:
+            raise ValueError(f"must be {wanted} (got {quote(value)})") from None
+
+    return WrapValidator(validate)
 
 
 def plain_text(value: str) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator
 
-from benchd.fields import Choice, Integer, Label, Positive, Share, Spec, TagKey, TagValue
+from benchd.fields import Choice, Integer, Label, Positive, Share, Spec, TagKey, TagValue, either
 
 LOCAL_POOL = "local"
 HASH_PREFIX = "sha256:"
@@ -37,6 +37,19 @@ class Runtime(Choice):
     LITERT = "litert"
     TFLITE_RUNTIME = "tflite-runtime"
     ONNXRUNTIME = "onnxruntime"
+
+
+class Cluster(Choice):
+    ALL = "ALL"
+    LITTLE = "LITTLE"
+    BIG = "BIG"
+    PRIMARY = "PRIMARY"
+
+
+CpuMask = Annotated[
+    Cluster | Annotated[list[Annotated[Integer, Field(ge=0)]], Field(min_length=1, max_length=1024)],
+    either("ALL, LITTLE, BIG, PRIMARY, or a list of CPU numbers"),
+]
 
 
 def _limit(description: str = "An upper limit.") -> Any:
@@ -69,6 +82,11 @@ class Budgets(Spec):
 
     def limits(self) -> dict[str, float]:
         return self.model_dump()
+
+
+def phone_pool(serial: str) -> str:
+    """That of `benchd run --adb`, so that a phone's history and baselines are its own."""
+    return f"adb-{serial}"
 
 
 def base_name(path: str) -> str:

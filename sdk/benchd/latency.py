@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 from benchd.catalog import TensorShape
 from benchd.fields import Integer, Label, Number, Positive, RefText
 from benchd.inputs import Feed, Fill, ModelSetup, pins
-from benchd.jobs import BaseJob, Device, Kind, Ref, Runtime
+from benchd.jobs import BaseJob, CpuMask, Device, Kind, Ref, Runtime
 from benchd.pipeline import Pipeline, PipelineResult, Stages
 from benchd.profile import Level
 
@@ -22,6 +22,7 @@ class Measurement(ModelSetup):
     device: Device = Device.CPU
     runtime: Runtime | None = Field(None, description="Default: the one for the model's format.")
     threads: Threads = 1
+    cpu_masks: CpuMask | None = Field(None, description="A cluster, or CPU numbers, to run on.")
     xnnpack: bool | None = Field(None, description="Default: use it, unless it refuses the TFLite model.")
     warmup: Integer = Field(5, ge=0, description="Runs before the measured ones.")
     iterations: Annotated[Integer, Field(ge=1)] | None = Field(
@@ -85,34 +86,34 @@ class Delegation(BaseModel):
 
 
 class LatencyResult(BaseModel):
-    """docs/method.md defines each figure."""
+    """docs/method.md defines each figure. Those that may be null are so only on a phone."""
 
     shapes: list[TensorShape]
-    outputs: list[TensorShape]
+    outputs: list[TensorShape] | None
     device: Device
     fill: Fill
     warmup: int
     iterations: int
     threads: int
-    outputs_reused: bool
+    outputs_reused: bool | None
     outputs_on_device: bool
-    iteration_ms: list[float] = Field([], description="Left out of lists and by `?iterations=false`.")
-    first_call_ms: float
-    p50_ms: float
-    p95_ms: float
-    p99_ms: float
+    iteration_ms: list[float] | None = Field([], description="Left out of lists and by `?iterations=false`.")
+    first_call_ms: float | None
+    p50_ms: float | None
+    p95_ms: float | None
+    p99_ms: float | None
     mean_ms: float
     min_ms: float
     max_ms: float
-    stddev_ms: float
+    stddev_ms: float | None
     batch_axis: int
     items_per_iteration: int
-    throughput_items_per_s: float
-    peak_rss_bytes: int
+    throughput_items_per_s: float | None
+    peak_rss_bytes: int | None
     device_memory: dict[str, int] | None
     device_memory_valid: bool
     load_ms: float
-    baseline_rss_bytes: int
+    baseline_rss_bytes: int | None
     runtime: RuntimeInfo
     delegation: Delegation | None
     signature: str | None
@@ -125,3 +126,9 @@ class LatencyResult(BaseModel):
         None, description="With a pipeline. The figures above then cover all three."
     )
     pipeline: PipelineResult | None = None
+    has_samples: bool = Field(True, description="False on a phone, whose binary prints only a summary.")
+
+    @property
+    def typical_ms(self) -> float:
+        """The median, or without one the mean."""
+        return self.p50_ms or self.mean_ms

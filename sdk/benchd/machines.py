@@ -53,6 +53,7 @@ class MachineInfo(Vitals, Machine):
     devices: list[DeviceStatus]
     probed_at: datetime
     cpus: list[int] = Field([], description="The CPUs that jobs may use.")
+    binary_flags: list[str] = Field([], description="Those that a phone's `benchmark_model` has.")
     state: MachineState = MachineState.ONLINE
     draining: bool = Field(False, description="It takes no new job. This outlasts a restart of its agent.")
     job: str | None = Field(None, description="The id of the job that it runs.")
@@ -60,7 +61,9 @@ class MachineInfo(Vitals, Machine):
     warnings: list[Notice] = Field([], description="How it differs from its pool.")
 
     def as_reported(self) -> Machine:
-        return Machine(**{name: getattr(self, name) for name in Machine.model_fields})
+        return Machine(
+            **{name: getattr(self, name) for name in Machine.model_fields.keys() - Vitals.model_fields}
+        )
 
 
 class Machines(Page[MachineInfo]):

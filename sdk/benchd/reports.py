@@ -47,14 +47,32 @@ class ReportFormat(Choice):
 class BackgroundLoad(BaseModel):
     """What else the machine did. The percentages are null for a job too short to resolve them."""
 
-    load_average_1m: float
+    load_average_1m: float | None
     cpu_pct: float | None = Field(description="Other processes' share of all cores during the job.")
     steal_pct: float | None = Field(description="The share of all cores that a hypervisor withheld.")
     throttled: list[str] = Field([], description="Why the CPUs were held back: `heat`, `power` or `quota`.")
 
 
+class PhoneCluster(BaseModel):
+    cpus: list[int]
+    top_khz: int | None
+
+
+class Phone(BaseModel):
+    serial: str
+    model: str
+    chip: str
+    android_version: str
+    abis: list[str]
+    clusters: list[PhoneCluster] = Field(description="CPUs of one top frequency, the slowest first.")
+
+    @property
+    def cpus(self) -> list[int]:
+        return sorted(cpu for cluster in self.clusters for cpu in cluster.cpus)
+
+
 class Machine(BaseModel):
-    """Only an imported one lacks any but the governor."""
+    """An imported one has only what its file gives."""
 
     name: str
     pool: str
@@ -66,6 +84,9 @@ class Machine(BaseModel):
     os: str | None = None
     benchd_version: str | None = None
     background_load: BackgroundLoad | None = None
+    phone: Phone | None = None
+    temperature_c: float | None = Field(None, description="On a phone's report, when the job began.")
+    battery_pct: float | None = None
 
 
 class BudgetCheck(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, WrapValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from benchd.errors import InvalidJobError
 from benchd.fields import (
@@ -16,11 +16,12 @@ from benchd.fields import (
     RefText,
     Share,
     Spec,
+    either,
     nearest,
     quote,
 )
 from benchd.inputs import Fill, ModelSetup
-from benchd.jobs import HASH_PREFIX, BaseJob, Device, Kind, Ref
+from benchd.jobs import HASH_PREFIX, BaseJob, Cluster, CpuMask, Device, Kind, Ref
 
 MAX_MODELS = MAX_WORKERS = 32
 MAX_FRAME_REQUESTS = 4096
@@ -60,39 +61,16 @@ class Preparation(Choice):
     MERGE_UNIT_SUBGRAPH = "merge_unit_subgraph"
 
 
-class Cluster(Choice):
-    ALL = "ALL"
-    LITTLE = "LITTLE"
-    BIG = "BIG"
-    PRIMARY = "PRIMARY"
-
-
-def _either(wanted: str) -> WrapValidator:
-    """One message for a field of several forms, in place of one for each form."""
-
-    def validate(value: Any, handler: Any) -> Any:
-        try:
-            return handler(value)
-        except ValueError:
-            raise ValueError(f"must be {wanted} (got {quote(value)})") from None
-
-    return WrapValidator(validate)
-
-
 def _unset_below(least: float) -> AfterValidator:
     """Band writes -1, and in places 0, for a value that is not set."""
     return AfterValidator(lambda value: None if value is not None and value < least else value)
 
 
-CpuMask = Annotated[
-    Cluster | Annotated[list[Annotated[Integer, Field(ge=0)]], Field(min_length=1, max_length=1024)],
-    _either("ALL, LITTLE, BIG, PRIMARY, or a list of CPU numbers"),
-]
 Threads = Annotated[Annotated[Integer, Field(ge=-1, le=256)] | None, _unset_below(1)]
 Ratio = Annotated[Number, Field(ge=0, le=1e12)]
 Ratios = Annotated[
     Ratio | Annotated[list[Ratio], Field(min_length=4, max_length=4)],
-    _either("a number from 0 up, or four of them for CPU, GPU, DSP and NPU"),
+    either("a number from 0 up, or four of them for CPU, GPU, DSP and NPU"),
 ]
 Target = Annotated[Annotated[Number, Field(le=1e12)] | None, _unset_below(1e-9)]
 Path = Annotated[RefText | None, BeforeValidator(lambda value: None if value == "" else value)]

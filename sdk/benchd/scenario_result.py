@@ -3,9 +3,9 @@
 from pydantic import BaseModel, Field
 
 from benchd.fields import Choice
-from benchd.jobs import Device
+from benchd.jobs import Cluster, Device
 from benchd.latency import RuntimeInfo
-from benchd.scenario import Cluster, Preparation, Scheduler
+from benchd.scenario import Preparation, Scheduler
 
 
 class Distribution(BaseModel):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, model_validator
 from benchd.catalog import Notice
 from benchd.fields import Label, Positive, RefText, Spec
 from benchd.inputs import Extent, Inputs, InputSpec, ModelSetup, Shape, pinned_inputs, pins
-from benchd.jobs import Device, Kind, Ref, Runtime
+from benchd.jobs import CpuMask, Device, Kind, Ref, Runtime
 from benchd.latency import Delay, LatencyJob, LatencyResult, LatencySettings, Threads
 
 MAX_RUNS = 256
@@ -29,6 +29,7 @@ class Sweep(Spec):
     runtime: _Values[Runtime] | None = None
     device: _Values[Device] | None = None
     xnnpack: _Values[bool] | None = None
+    cpu_masks: _Values[CpuMask] | None = None
     threads: _Values[Threads] | None = None
     delay_ms: _Values[Delay] | None = None
 

@@ -1,7 +1,5 @@
 import contextlib
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,15 +7,6 @@ import pytest
 from tests.conftest import stocked
 from tests.support.programs import ROOT, missing
 from tests.support.server import Server
-
-
-@pytest.fixture(scope="session")
-def delegate(tmp_path_factory):
-    if not shutil.which("cc"):
-        missing("there is no C compiler")
-    library = tmp_path_factory.mktemp("delegate") / "libadder.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/support/delegate.c"], check=True)
-    return library
 
 
 @pytest.fixture(scope="session")

@@ -29,8 +29,8 @@ class Agent:
         )
         self.scene.environment |= {"BENCHD_URL": lab.server.url, "BENCHD_TOKEN": token}
 
-    def start(self):
-        self.scene.launch("agent", "--pool", self.pool, "--name", self.name)
+    def start(self, *arguments):
+        self.scene.launch("agent", "--pool", self.pool, "--name", self.name, *arguments)
         self.process = self.scene.process
         return self
 

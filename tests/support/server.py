@@ -71,7 +71,9 @@ class Server:
         """Another installation, or another variable than a setting, needs an interpreter of its own."""
         command = [self.program, *map(str, arguments)]
         changed = {name for name, value in environment.items() if os.environ.get(name) != value}
-        if self.program == BENCHD and all(name.startswith(("BENCHD_", "PYTEST_")) for name in changed):
+        if self.program == BENCHD and all(
+            name.startswith(("BENCHD_", "PYTEST_", "PATH", "PHONES")) for name in changed
+        ):
             return Forked(command, environment, self.folder, stdout, stderr)
         with stdout.open("w") as out, stderr.open("w") as err:
             return subprocess.Popen(

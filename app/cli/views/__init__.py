@@ -38,7 +38,11 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
             *profile.view(each, _MOST_OPERATORS),
             "",
         ]
-    notes = [("machine", _machine(report.machine))] if report.machine else []
+    notes = (
+        [("machine", ", ".join([_machine(report.machine), *_vitals(report.machine)]))]
+        if report.machine
+        else []
+    )
     notes += [("tags", ", ".join(f"{key}={value}" for key, value in report.tags.items()))] * bool(report.tags)
     notes += [
         (
@@ -70,9 +74,8 @@ def render_machine(machine: MachineInfo) -> str:
         machine.state == MachineState.LOST
         and machine.seen_at
         and f"last seen {machine.seen_at:%Y-%m-%dT%H:%M:%SZ}",
-        machine.temperature_c is not None and f"{machine.temperature_c:.0f} °C",
+        *_vitals(machine),
         machine.load_average_1m is not None and f"load {machine.load_average_1m:.2f}",
-        machine.battery_pct is not None and f"battery {machine.battery_pct:.0f}%",
         machine.canary_ms and f"canary {number(machine.canary_ms)} ms",
     ]
     rows = [("state", ", ".join(str(each) for each in state if each))]
@@ -104,13 +107,29 @@ def _text(blocks: list[RenderableType]) -> str:
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()) + "\n"
 
 
+def phone_in_words(machine: Machine) -> str:
+    assert machine.phone
+    clusters = (
+        f"{len(each.cpus)} " + (f"x {each.top_khz / 1e6:.2f} GHz" if each.top_khz else "CPUs")
+        for each in machine.phone.clusters
+    )
+    return f"{machine.phone.model}, {machine.phone.chip}, {machine.os}, {' + '.join(clusters)}"
+
+
 def _machine(machine: Machine) -> str:
     words = [machine.name, *filter(None, (machine.cpu, f"{machine.cores} cores" if machine.cores else None))]
+    if machine.phone:
+        words[1:] = [phone_in_words(machine)]
     if machine.governor:
         words.append(f"governor {machine.governor}")
     if machine.background_load and machine.background_load.cpu_pct is not None:
         words.append(f"background load {machine.background_load.cpu_pct:g}%")
     return ", ".join(words)
+
+
+def _vitals(machine: Machine) -> list[str]:
+    known = ("{:.0f} °C", machine.temperature_c), ("battery {:.0f}%", machine.battery_pct)
+    return [words.format(value) for words, value in known if value is not None]
 
 
 def _verdict(report: Report) -> Text:

@@ -1,7 +1,7 @@
 from rich.console import RenderableType
 
 from app.analysis.series import series_of
-from app.cli.views.parts import facts, table
+from app.cli.views.parts import facts, mebibytes, table
 from app.formats.numbers import number
 from benchd import CompareResult
 
@@ -13,7 +13,7 @@ def view(result: CompareResult) -> list[RenderableType]:
         [
             f"{side.label}" + f" ({side.caveat})" * bool(side.caveat),
             *(number(side.figure(f"{column}_ms")) for column in _COLUMNS),
-            number(side.figure("peak_rss_bytes") / 2**20),
+            number(mebibytes(side.figure("peak_rss_bytes"))),
             f"{side.figure('iterations'):,}",
         ]
         for side in series_of(result)

@@ -30,23 +30,18 @@ def view(result: LatencyResult) -> list[RenderableType]:
         runs += f"; paced, {number(result.achieved_rate_per_s)} a second"
     if taken := result.delegation:
         runtime += f"; {taken.delegate} runs {taken.delegated_operators} of {taken.operators} operators"
+    peak, before = (number(mebibytes(each)) for each in (result.peak_rss_bytes, result.baseline_rss_bytes))
+    rate = f"{number(result.throughput_items_per_s)} items/s, {result.items_per_iteration} a run"
     rows = [
         ("runs", runs),
         ("inputs", "\n".join(inputs)),
-        (
-            "throughput",
-            f"{number(result.throughput_items_per_s)} items/s, {result.items_per_iteration} a run",
-        ),
-        (
-            "memory",
-            f"peak {mebibytes(result.peak_rss_bytes)}; {mebibytes(result.baseline_rss_bytes)} before loading",
-        ),
+        *([("throughput", rate)] if result.throughput_items_per_s else []),
+        *([("memory", f"peak {peak} MiB; {before} before loading")] if result.peak_rss_bytes else []),
         ("runtime", runtime),
     ]
     return [
         table(["", *(column.replace("_", " ") for column in _COLUMNS)], [["ms", *figures], *stages]),
-        histogram(result.iteration_ms),
-        "",
+        *((histogram(result.iteration_ms), "") if result.iteration_ms else ()),
         facts(rows),
         *(pipeline.view(result.pipeline) if result.pipeline else ()),
     ]

@@ -20,8 +20,8 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{int(share * 1000 + 1e-9) / 10:.1f}%"
 
 
-def mebibytes(size_bytes: int) -> str:
-    return f"{size_bytes / 2**20:,.1f} MiB"
+def mebibytes(size_bytes: int | None) -> float | None:
+    return size_bytes and size_bytes / 2**20
 
 
 def facts(rows: Iterable[tuple[str, str]]) -> Table:

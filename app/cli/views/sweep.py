@@ -1,20 +1,20 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, percent, table
+from app.cli.views.parts import facts, mebibytes, percent, table
 from app.formats.numbers import number
 from benchd import SweepResult
 from benchd.sweep import SweepRun
 
-_HEADERS = "run", "p50 ms", "p95", "p99", "items/s", "load ms", "peak MiB", "delegated", ""
+_HEADERS = "run", "p50 ms", "p95", "p99", "mean", "items/s", "load ms", "peak MiB", "delegated", ""
 
 
 def _row(run: SweepRun, is_best: bool) -> list[str]:
     if not (result := run.result):
         return [run.label, *"-" * (len(_HEADERS) - 2), "failed"]
-    figures = result.p50_ms, result.p95_ms, result.p99_ms, result.throughput_items_per_s, result.load_ms
+    figures = result.p50_ms, result.p95_ms, result.p99_ms, result.mean_ms, result.throughput_items_per_s
     return [
         run.label + " (software)" * result.software,
-        *map(number, (*figures, result.peak_rss_bytes / 2**20)),
+        *map(number, (*figures, result.load_ms, mebibytes(result.peak_rss_bytes))),
         percent(result.delegation.share if result.delegation else None),
         "best" * is_best,
     ]

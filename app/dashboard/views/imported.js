@@ -1,4 +1,4 @@
-import { card, empty, h } from "../dom.js";
+import { card, h } from "../dom.js";
 import { joined } from "../format.js";
 import { name, table } from "../table.js";
 import { chosenRun, runLink, TIMES } from "./runs.js";
@@ -13,9 +13,7 @@ export async function imported(report, context) {
     first: card(`Runs, from ${report.result.source}`, table("Runs", [name("Run", title), ...TIMES], runs)),
     rest: [
       runs.length > 1 && h("h2", figures.label),
-      figures.has_samples
-        ? await samples(report, chosen, figures, context)
-        : card(null, empty("The file gives only a summary of this run. Import single timings for plots.")),
+      await samples(report, chosen, figures, context),
     ],
   };
 }

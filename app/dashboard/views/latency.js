@@ -16,6 +16,7 @@ function method(result) {
     Pace: result.achieved_rate_per_s && `${number(result.achieved_rate_per_s)} runs a second`,
     Runtime: joined([`${runtime.name} ${runtime.version} on ${result.device}`, result.device_name, plural(result.threads, "thread")]),
     Delegate: taken && `${taken.delegate} runs ${taken.delegated_operators} of ${taken.operators} operators`,
+    CPUs: result.cpus.join(", "),
     Signature: result.signature,
     Inputs: joined([...inputs, shapes.length > MOST_INPUTS && `and ${shapes.length - MOST_INPUTS} more`], "\n"),
   }));
@@ -28,8 +29,10 @@ export const details = async (report, run, result, context) =>
 export const latency = async (report, context) => ({
   first: tiles([
     ...["p50", "p95", "p99"].map((name) => [name, number(report.result[`${name}_ms`]), "ms"]),
-    ["Throughput", number(report.result.throughput_items_per_s), "items/s"],
-    ["Peak memory", mebibytes(report.result.peak_rss_bytes), "MiB"],
+    ...(report.result.has_samples === false ? [["Mean", number(report.result.mean_ms), "ms"]] : [
+      ["Throughput", number(report.result.throughput_items_per_s), "items/s"],
+      ["Peak memory", mebibytes(report.result.peak_rss_bytes), "MiB"],
+    ]),
   ]),
   rest: await details(report, 0, report.result, context),
 });

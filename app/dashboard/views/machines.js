@@ -25,6 +25,14 @@ function lacking({ pool, name, probed_at, runtimes, devices }) {
   return lacks.get(key);
 }
 
+/** A board has only the temperature among these. */
+export const phoneFacts = ({ phone, temperature_c: celsius, battery_pct: battery }) => ({
+  Phone: phone && `${phone.model} (${phone.serial})`,
+  Clusters: phone?.clusters.map(({ cpus, top_khz: khz }) => joined([plural(cpus.length, "CPU"), khz && `${(khz / 1e6).toFixed(2)} GHz`], " at ")).join(", "),
+  Temperature: celsius != null && `${celsius.toFixed(0)} °C`,
+  Battery: battery != null && `${battery.toFixed(0)}%`,
+});
+
 function machine(each) {
   const order = each.draining ? "resume" : "drain";
   return card(
@@ -45,9 +53,8 @@ function machine(each) {
       "Last seen": each.state === "lost" && each.seen_at && moment(each.seen_at),
       Hardware: joined([each.cpu, each.cores && plural(each.cores, "core"), each.memory_bytes && gibibytes(each.memory_bytes)]),
       System: joined([each.os, each.governor && `governor ${each.governor}`]),
-      Temperature: each.temperature_c != null && `${each.temperature_c.toFixed(0)} °C`,
+      ...phoneFacts(each),
       Load: each.load_average_1m?.toFixed(2),
-      Battery: each.battery_pct != null && `${each.battery_pct.toFixed(0)}%`,
       Canary: each.canary_ms && ms(each.canary_ms),
       Devices: devices(each),
     }),

@@ -2,13 +2,14 @@
 
 import { download, get, getText, pause, poll, post, route } from "../api.js";
 import { action, address, card, empty, facts, h, notes, prose, region } from "../dom.js";
-import { gibibytes, joined, moment, number, pairs, percent, plural } from "../format.js";
+import { gibibytes, joined, moment, pairs, percent, plural } from "../format.js";
 import { loadPlotly } from "../plot.js";
 import { caveats, explain, isFinished, label, outcome, reportAddress } from "../summary.js";
 import { calibrate } from "./calibrate.js";
 import { compare } from "./compare.js";
 import { imported } from "./imported.js";
 import { latency } from "./latency.js";
+import { phoneFacts } from "./machines.js";
 import { profile } from "./profile.js";
 import { scenario } from "./scenario.js";
 import { sweep } from "./sweep.js";
@@ -58,12 +59,13 @@ function machineCard({ machine, attempts }) {
   const load = machine?.background_load;
   return machine && card("Machine", facts({
     Name: `${machine.name}, in the pool ${machine.pool}`,
+    ...phoneFacts(machine),
     Processor: joined([machine.cpu, machine.cores && plural(machine.cores, "core"), machine.architecture]),
     Governor: machine.governor,
     Memory: machine.memory_bytes && gibibytes(machine.memory_bytes),
     System: joined([machine.os, machine.benchd_version && `benchd ${machine.benchd_version}`]),
     "Other work": load && joined([
-      `load ${number(load.load_average_1m)}`,
+      load.load_average_1m !== null && `load ${load.load_average_1m.toFixed(2)}`,
       load.cpu_pct != null && `${load.cpu_pct}% of the CPUs`,
       load.steal_pct != null && `${load.steal_pct}% stolen`,
     ]),

@@ -8,19 +8,20 @@ import { chosenRun, runLink, TIMES } from "./runs.js";
 
 function chart(runs, best) {
   const timed = runs.filter((run) => run.result);
+  const typical = timed.every((run) => run.result.p50_ms !== null) ? "p50" : "mean";
   const { axis, thickness, height } = rows(timed.map((run) => run.label + (run.result.software ? " (software)" : "")));
   return plot("Each run's p50 and p95", 70 + height, (colours) => ({
     traces: [{
       type: "bar",
       orientation: "h",
       width: thickness,
-      x: timed.map((run) => run.result.p50_ms),
+      x: timed.map((run) => run.result[`${typical}_ms`]),
       y: timed.map((_, at) => at),
       marker: { color: timed.map((run) => colours.series(run.at === best ? 1 : 0)) },
-      error_x: { symmetric: false, array: timed.map(({ result }) => result.p95_ms - result.p50_ms), arrayminus: [], color: colours.text, thickness: 1.5 },
-      hovertext: timed.map(({ label, result }) => `${plain(label)}<br>p50 ${ms(result.p50_ms)}, p95 ${ms(result.p95_ms)}`),
+      error_x: { visible: typical === "p50", symmetric: false, array: timed.map(({ result }) => result.p95_ms - result.p50_ms), arrayminus: [], color: colours.text, thickness: 1.5 },
+      hovertext: timed.map(({ label, result }) => `${plain(label)}<br>${typical} ${ms(result[`${typical}_ms`])}, p95 ${ms(result.p95_ms)}`),
     }],
-    xaxis: { title: "p50, with a line to p95, ms" },
+    xaxis: { title: typical === "p50" ? "p50, with a line to p95, ms" : "mean, ms" },
     yaxis: axis,
   }));
 }

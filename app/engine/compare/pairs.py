@@ -20,7 +20,7 @@ from app.engine.pipeline.planning import planned
 from app.engine.processes import Parent, Worker
 from app.engine.profiling.bench import Bench
 from app.engine.timing import Extent, time_runs
-from app.errors import RunError, ServiceError
+from app.errors import MachineLostError, RunError, ServiceError
 from app.runtimes.protocol import Session
 from benchd import CompareJob, Device, LatencyJob
 from benchd.pipeline import Tip
@@ -81,6 +81,8 @@ class Sample:
 def blaming(side: str) -> Iterator[None]:
     try:
         yield
+    except MachineLostError:
+        raise
     except ServiceError as error:
         raise RunError(error.code, f"the {side}: {error}") from None
 

@@ -8,7 +8,8 @@ from app.engine.cpus import SYSFS, clusters
 from app.errors import InvalidError
 from app.formats.band_profile import BandProfile, Setup
 from benchd import Device, Notice, Runtime, ScenarioJob
-from benchd.scenario import Cluster, WorkerSpec
+from benchd.jobs import Cluster
+from benchd.scenario import WorkerSpec
 
 
 @dataclass(frozen=True)

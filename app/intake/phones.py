@@ -1,0 +1,52 @@
+"""Refuses what the phones of a pool cannot honour."""
+
+from collections.abc import Iterator, Sequence
+
+from app.engine.combinations import job_for
+from app.engine.phone import flags
+from app.engine.subject import Subject
+from app.errors import InvalidError
+from app.intake.context import Context
+from benchd import CompareJob, ImportJob, Job, LatencyJob, Level, MachineInfo, SweepJob
+
+_NEVER_PRINTED = {"p99_ms", "peak_rss_bytes"}
+_NOT_POOLED = {"p50_ms", "p95_ms", "throughput_items_per_s"}
+
+
+def _singles(job: Job, context: Context) -> Iterator[LatencyJob]:
+    if isinstance(job, LatencyJob):
+        yield job
+    elif isinstance(job, SweepJob):
+        yield from (job_for(job, settings, context.by_text) for settings in job.sweep.combinations())
+    elif isinstance(job, CompareJob):
+        yield from (side.job() for side in job.sides.values())
+    elif not isinstance(job, ImportJob) or job.models:
+        raise flags.refusal(
+            "kind",
+            f"a phone runs one model at a time in benchmark_model, so it takes latency, sweep and compare jobs but"
+            f" no {job.kind} job; use a pool of Linux machines",
+        )
+
+
+def check(job: Job, phones: Sequence[MachineInfo], context: Context) -> None:
+    """Any of them may get the job, so all must fit."""
+    absent = _NEVER_PRINTED | (_NOT_POOLED if isinstance(job, CompareJob) else set())
+    for single in _singles(job, context):
+        if unmet := absent & job.budgets.limits().keys():
+            raise flags.refusal(
+                f"budgets.{min(unmet)}",
+                f"a phone gives no such figure in a {job.kind} job; use mean_ms or max_ms",
+            )
+        needed = flags.flags_for(single, Subject.of(single, context.by_text))
+        if single.profiling_level == Level.DETAILED:
+            needed |= flags.PROFILING
+        for machine in phones:
+            assert machine.phone
+            flags.require(needed, machine.binary_flags)
+            flags.cpus_for(single, machine.phone)
+            status = next((each for each in machine.devices if each.device == single.device), None)
+            if not (status and status.available):
+                cause = status.problem if status else "add it under `android` in the device file"
+                raise InvalidError(
+                    "device_missing", f"device: {machine.name} has no {single.device}; {cause}"
+                )
