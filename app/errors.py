@@ -44,6 +44,14 @@ class UnavailableError(ServiceError):
     """The service cannot do this now; the same request may work later."""
 
 
+class BusyError(ServiceError):
+    """The caller is past a limit of rate or of queue depth."""
+
+    def __init__(self, code: str, message: str, retry_after_s: int) -> None:
+        super().__init__(code, message)
+        self.retry_after_s = retry_after_s
+
+
 class RunError(ServiceError):
     """Work in a child process went wrong."""
 

@@ -25,6 +25,7 @@ from app.api import (
 )
 from app.api.access import Gatekeeper, authorise
 from app.api.hygiene import Hygiene
+from app.api.polling import Answers, RepeatedPolls
 from app.service import Service
 
 
@@ -40,6 +41,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
     )
     app.state.service = service
     app.state.gatekeeper = gatekeeper
+    app.state.answers = Answers()
     app.state.metrics = metrics.Metrics()
     for resource in (
         jobs,
@@ -57,11 +59,14 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
         metrics,
     ):
         app.include_router(
-            resource.router, dependencies=[Depends(authorise)], responses=problems.documented(401, 403, 422)
+            resource.router,
+            dependencies=[Depends(authorise)],
+            responses=problems.documented(401, 403, 422, 429, 503),
         )
     app.include_router(probes.router)
     pages.install(app)
     problems.install(app)
+    app.add_middleware(RepeatedPolls, app.state.answers, gatekeeper, service.store.reports)
     app.add_middleware(Hygiene)
     app.add_middleware(
         CORSMiddleware,

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from types import FrameType
 
 import uvicorn
+import uvloop
 
 from app.api.access import Gatekeeper, is_loopback
 from app.errors import SetupError
@@ -112,7 +113,7 @@ def serve(
             await server.serve([listener])
 
     with listener:
-        asyncio.run(run())
+        uvloop.run(run())
 
 
 @contextlib.contextmanager

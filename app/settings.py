@@ -38,6 +38,8 @@ class Settings(BaseSettings):
     max_iterations: int = Field(1_000_000, gt=0)
     memory_limit_bytes: int = Field(default_factory=_default_memory_limit, gt=0)
     inspection_timeout_s: float = Field(60, gt=0)
+    max_queued_jobs: int = Field(10_000, gt=0)
+    max_writes_per_minute: int = Field(6000, gt=0)
     max_attempts: int = Field(3, gt=0)
     drain_s: float = Field(20, ge=0)
 

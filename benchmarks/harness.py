@@ -2,16 +2,19 @@
 
 import contextlib
 import os
-import re
 import statistics
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import psutil
 
 from benchd import Client, ScenarioResult
+from scripts.services import Postgres, free_port
 
 PROGRAMS = Path(sys.executable).parent
 MODELS = Path(os.environ.get("MODELS", Path(__file__).parents[2] / "shared" / "data" / "models"))
@@ -23,29 +26,57 @@ def model(name: str) -> Path:
     return MODELS / name
 
 
+class Server:
+    """`benchd serve` in a process and a data directory of its own: on SQLite, unless the settings say otherwise."""
+
+    def __init__(self, **settings: str) -> None:
+        self._folder, self._port = tempfile.TemporaryDirectory(), free_port()
+        self.folder, self.url = Path(self._folder.name), f"http://127.0.0.1:{self._port}"
+        self.environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("BENCHD_")
+        }
+        self.environment |= {"BENCHD_DATA_DIR": str(self.folder), **settings}
+        self.client = Client(self.url)
+        self.start()
+
+    def start(self) -> None:
+        with (log := self.folder / "log").open("w") as output:
+            command = [str(PROGRAMS / "benchd"), "serve", "--port", str(self._port)]
+            self.process = psutil.Popen(command, env=self.environment, stderr=output)
+        while "Serving on" not in log.read_text():
+            if self.process.poll() is not None:
+                sys.exit(f"the server did not start: {log.read_text()}")
+            time.sleep(0.05)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.client.close()
+        self.process.terminate()
+        self.process.wait()
+        self._folder.cleanup()
+
+
 @contextlib.contextmanager
 def server(**settings: str) -> Iterator[Client]:
-    """`benchd serve` on SQLite, in a process and a data directory of its own."""
-    with tempfile.TemporaryDirectory() as folder:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("BENCHD_")}
-        with subprocess.Popen(
-            [PROGRAMS / "benchd", "serve", "--port", "0"],
-            env={**environment, "BENCHD_DATA_DIR": folder, **settings},
-            stderr=subprocess.PIPE,
-            text=True,
-        ) as process:
-            assert process.stderr
-            try:
-                address = re.match(
-                    r"Serving on (http://127\.0\.0\.1:\d+) ", said := process.stderr.readline()
-                )
-                if not address:
-                    sys.exit(f"the server did not start: {said}")
-                with Client(address[1]) as client:
-                    yield client
-            finally:
-                process.terminate()
-                process.communicate()
+    with Server(**settings) as served:
+        yield served.client
+
+
+@contextlib.contextmanager
+def databases() -> Iterator[dict[str, Callable[[], dict[str, str]]]]:
+    """For each kind, a call that gives the settings of a new, empty one."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(Postgres(Path(folder), free_port())) as postgres,
+    ):
+
+        def new_postgres() -> dict[str, str]:
+            postgres.run("createdb", name := uuid.uuid4().hex)
+            return {"BENCHD_DATABASE_URL": postgres.url(name)}
+
+        yield {"SQLite": dict, "PostgreSQL": new_postgres}
 
 
 def print_ratio(

@@ -2,13 +2,13 @@
 
 import asyncio
 import fcntl
-import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from app.agent.link import persist
+from app.engine.integrity import kept_if_whole
 from app.engine.messages import Progress
 from app.errors import MachineLostError, RunError, SetupError
 from benchd import FileInfo
@@ -16,15 +16,6 @@ from benchd import FileInfo
 logger = logging.getLogger(__name__)
 _TRIES = 3
 Download = Callable[[str, Callable[[bytes], object]], Awaitable[None]]
-
-
-def _is_whole(path: Path, sha256: str) -> bool:
-    """Asked at each use, since a board's SD card may damage a file at any time."""
-    try:
-        with path.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest() == sha256
-    except FileNotFoundError:
-        return False
 
 
 class Cache:
@@ -71,12 +62,12 @@ class Cache:
 
     async def _fetch(self, file: FileInfo, download: Download, tell: Callable[[Progress], None]) -> None:
         path, tries = self.path(file.sha256), 0
-        while not await asyncio.to_thread(_is_whole, path, file.sha256):
+        # Asked at each use, since a board's SD card may damage a file at any time.
+        while not await asyncio.to_thread(kept_if_whole, path, file.sha256):
             if (tries := tries + 1) > _TRIES:
-                path.unlink()
                 raise RunError("file_damaged", f"{file.name} arrived damaged {_TRIES} times; upload it again")
             tell(Progress(0, f"fetching {file.name}"))
-            logger.info("fetching %s%s", file.sha256, ", as the copy here is damaged" * path.exists())
+            logger.info("fetching %s", file.sha256)
             await persist(partial(self._download, file.sha256, download))
         path.touch()
 

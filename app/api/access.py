@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from app.api.throttle import Throttle
 from app.errors import ForbiddenError, UnauthenticatedError
 from app.settings import Settings
 from app.store.tokens import Tokens, digest
@@ -40,6 +41,7 @@ class Gatekeeper:
         self._origins = settings.cors_origins
         admin_token = settings.admin_token and settings.admin_token.get_secret_value()
         self._admin_digests = [digest(secret) for secret in (admin_token, own_token) if secret]
+        self.throttle = Throttle(settings.max_writes_per_minute)
         self._closed = exposed or bool(admin_token)
 
     async def is_closed(self) -> bool:
@@ -101,12 +103,14 @@ def _scope_for(method: str, route: str) -> Scope:
 async def authorise(request: Request, credentials: _Bearer) -> Caller:
     gatekeeper: Gatekeeper = request.app.state.gatekeeper
     caller = await gatekeeper.identify(request, credentials.credentials if credentials else None)
-    needed = _scope_for(request.method, request.scope["route"].path)
+    needed = _scope_for(request.method, route := request.scope["route"].path)
     if not caller.scope.allows(needed):
         raise ForbiddenError(
             "insufficient_scope",
             f"Authorization: the token's scope is {caller.scope}; use one with the scope {needed}",
         )
+    if needed == Scope.SUBMIT and not route.endswith("/cancel"):
+        gatekeeper.throttle.admit(caller.name)
     return caller
 
 

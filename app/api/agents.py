@@ -13,6 +13,7 @@ from app.api.access import Authorised
 from app.api.bodies import Limit, received_file, received_model
 from app.api.parameters import TheService
 from app.api.problems import documented
+from app.engine.integrity import kept_if_whole
 from app.engine.messages import Progress
 from app.errors import ConflictError, ForbiddenError, NotFoundError
 from app.executor.joblog import HEAD_BYTES
@@ -144,6 +145,9 @@ async def deliver_result(request: Request, service: TheService, seat: Seat, atte
     limit = Limit("the result", wire.MAX_RESULT_BYTES, "record fewer runs")
     async with received_file(request, service, limit) as upload:
         outcome, log = await asyncio.to_thread(wire.unpack, upload.path)
+    if outcome.error and outcome.error.code == "file_damaged":  # The fault may be this server's copy.
+        for sha256 in await attempt.hashes():
+            await asyncio.to_thread(kept_if_whole, service.store.files.path(sha256), sha256)
     oddities = (await service.store.machines.one(*seat)).warnings
     await attempt.finish(replace(outcome, warnings=[*oddities, *outcome.warnings]), log)
     _taken(attempt)

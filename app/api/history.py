@@ -5,7 +5,7 @@ from fastapi import APIRouter, Query
 
 from app.analysis.history import history
 from app.api.parameters import Tags, TheService, only
-from app.store.reports import JobFilter
+from app.store.filters import JobFilter
 from benchd import Status
 from benchd.history import History
 from benchd.parsing import read_pairs

@@ -10,7 +10,7 @@ from app.api.bodies import received_job
 from app.api.parameters import Cursor, Limit, Tags, TheService, Wait, WithSamples, only
 from app.api.problems import documented
 from app.api.reports import as_json, awaited
-from app.store.reports import JobFilter
+from app.store.filters import JobFilter
 from benchd import JobState, Kind, Report, Status
 from benchd.parsing import JOB_TYPES, read_pairs
 from benchd.reports import Page
@@ -103,6 +103,8 @@ async def submit_job(
     `pool`, `name` and `tag` override the body. A repeated `Idempotency-Key` gives the same job again.
     """
     overrides = {"pool": pool, "name": name, "tags": read_pairs("tag", tag)}
+    if not idempotency_key:  # Before any upload. With a key the job may be queued already.
+        await service.store.queue.require_room(service.settings.max_queued_jobs)
     async with received_job(request, service) as (document, parts):
         job_id = await service.intake.submit(document, overrides, parts, caller.name, idempotency_key)
     report = (await awaited(request, service, job_id, wait)).report

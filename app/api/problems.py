@@ -56,6 +56,8 @@ def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | No
 
 async def _answer(request: Request, error: Exception) -> Response:
     match error:
+        case errors.BusyError():
+            return problem(429, error.code, error.message, {"Retry-After": str(error.retry_after_s)})
         case errors.ServiceError():
             return problem(STATUSES.get(type(error), 500), error.code, error.message)
         case InvalidJobError():

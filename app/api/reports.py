@@ -1,16 +1,26 @@
 import asyncio
-from typing import Annotated
+import itertools
+from collections.abc import AsyncIterator, Sequence
+from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter, Header, Request, Response
+from fastapi.responses import StreamingResponse
+from numpy.typing import NDArray
 from pydantic import BaseModel
+from pydantic_core import to_json
 
+from app.analysis.series import series_of
 from app.api.parameters import TheService, Wait, WithSamples
+from app.api.polling import matches, validators
 from app.api.problems import documented
+from app.api.samples import converted
 from app.errors import ConflictError
 from app.formats import EXPORTS
 from app.formats.records import ITERATIONS, with_samples
 from app.service import Service
 from app.store.reports import Snapshot
+from app.store.samples import CHUNK
 from benchd import Kind, Report
 from benchd.reports import ReportFormat
 
@@ -24,12 +34,34 @@ class Gate(BaseModel):
 
 
 async def as_json(service: Service, report: Report, iterations: bool) -> Response:
+    counts = []
     if iterations and report.result and report.kind != Kind.SCENARIO and not report.pruned:
-        samples = await service.store.reports.samples(report.id, ITERATIONS)
-        report = report.model_copy(update={"result": with_samples(report.result, samples)})
+        counts = [each.sample_count for each in series_of(report.result) if each.sample_count]
+        report = report.model_copy(update={"result": with_samples(report.result, np.empty(0))})
     # Only what was stored: a field that a later release adds must not change a finished report.
-    body = await asyncio.to_thread(report.model_dump_json, exclude_unset=True)
-    return Response(body + "\n", media_type="application/json")
+    text = await asyncio.to_thread(report.model_dump_json, exclude_unset=True) + "\n"
+    parts = _filled(service, report.id, text, counts)
+    if sum(counts) > CHUNK:
+        return StreamingResponse(parts, media_type="application/json")
+    return Response("".join([part async for part in parts]), media_type="application/json")
+
+
+async def _filled(service: Service, job_id: str, text: str, counts: Sequence[int]) -> AsyncIterator[str]:
+    """The text, with so many samples in each of its empty lists. No string can hold that key's bare quotes."""
+    opening = f'"{ITERATIONS}":['
+    first, *others = text.split(opening, len(counts))
+    yield first
+    for rest, (start, stop) in zip(
+        others, itertools.pairwise([0, *itertools.accumulate(counts)]), strict=True
+    ):
+
+        def numbers(samples: NDArray[Any], at: int, start: int = start) -> str:
+            return "," * (at > start) + to_json(samples.tolist()).decode()[1:-1]
+
+        yield opening
+        async for part in converted(service, job_id, ITERATIONS, numbers, start, stop):
+            yield part
+        yield rest
 
 
 async def awaited(request: Request, service: Service, job_id: str, wait_s: float) -> Snapshot:
@@ -52,10 +84,6 @@ async def awaited(request: Request, service: Service, job_id: str, wait_s: float
     return await service.store.reports.get(job_id)
 
 
-def _matches(if_none_match: str, etag: str) -> bool:
-    return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in if_none_match.split(","))
-
-
 @router.get("/{id}", response_model=Report, responses={304: {"description": "The ETag still holds"}})
 async def get_report(
     id: str,
@@ -69,7 +97,7 @@ async def get_report(
     """The report, in every state of its job. Poll it with `If-None-Match`, or hold it with `wait`."""
     snapshot = await awaited(request, service, id, wait)
     etag = f'"{snapshot.report.id}.{snapshot.revision}.{format}.{iterations:d}"'
-    if _matches(if_none_match, etag):
+    if matches(if_none_match, etag):
         response = Response(status_code=304)
     elif export := EXPORTS.get(format):
         response = Response(
@@ -77,7 +105,10 @@ async def get_report(
         )
     else:
         response = await as_json(service, snapshot.report, iterations)
-    response.headers.update({"ETag": etag, "Cache-Control": "no-cache"})
+    response.headers.update(validators(etag))
+    is_whole = response.status_code == 200 and not isinstance(response, StreamingResponse)
+    if is_whole and (snapshot.report.status.finished or not wait):
+        request.app.state.answers.keep(request, id, snapshot.revision, response)
     return response
 
 

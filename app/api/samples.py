@@ -45,10 +45,16 @@ def require_samples(report: Report) -> None:
 
 
 async def converted(
-    service: Service, job_id: str, series: str, convert: Callable[[NDArray[Any], int], str]
+    service: Service,
+    job_id: str,
+    series: str,
+    convert: Callable[[NDArray[Any], int], str],
+    start: int = 0,
+    stop: int = 2**62,
 ) -> AsyncIterator[str]:
-    start = 0
-    while len(chunk := await service.store.reports.samples(job_id, series, start, start + CHUNK)):
+    while start < stop and len(
+        chunk := await service.store.reports.samples(job_id, series, start, min(start + CHUNK, stop))
+    ):
         for offset in range(0, len(chunk), _AT_A_TIME):
             yield await asyncio.to_thread(convert, chunk[offset : offset + _AT_A_TIME], start + offset)
         start += CHUNK

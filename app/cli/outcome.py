@@ -47,6 +47,6 @@ def _code(report: Report) -> ExitCode:
 
 
 def exit_code_for(error: Exception) -> ExitCode:
-    if isinstance(error, UnreachableError) or (isinstance(error, ApiError) and error.status >= 500):
+    if isinstance(error, UnreachableError) or (isinstance(error, ApiError) and error.status >= 429):
         return ExitCode.FAILED
     return ExitCode.BAD_INPUT

@@ -7,7 +7,8 @@ from app.errors import InvalidError, NotFoundError
 from app.intake import latency
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part
-from app.store.reports import JobFilter, Reports
+from app.store.filters import JobFilter
+from app.store.reports import Reports
 from benchd import CompareJob, Kind, LatencyJob, Notice, Report, Status
 from benchd.compare import SIDES, ByReport, Side
 from benchd.fields import quote

@@ -106,6 +106,8 @@ class Intake:
             await asyncio.to_thread(phones.check, job, handsets, context)
         job, doubts, outcome = await PREPARATIONS[job.kind](job, context)
         hold_up = None if outcome else await self._check_pool(job)
+        if not outcome:
+            await self._store.queue.require_room(self._settings.max_queued_jobs)
         job = job.pinned({ref: source.blob.sha256 for ref, source in sources.items()})
         # Parsed again, since what is stored must be a job that can be read back.
         job = parse_job(job.model_dump())

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.store.database import Database, upsert
-from app.store.paging import newest_first
+from app.store.paging import before, paged
 from app.store.tables import blobs, names, now
 from benchd import FileInfo, ModelInfo
 from benchd.catalog import ModelFacts
@@ -75,5 +75,6 @@ class Catalog:
         return [row.name for row in await self._database.rows(query)]
 
     async def page(self, kind: str, cursor: str | None, limit: int) -> tuple[list[Blob], str | None]:
-        rows, next_cursor = await newest_first(self._database, _named(kind), names.c.seq, cursor, limit)
+        query = _named(kind).where(names.c.seq < before(cursor)).order_by(names.c.seq.desc()).limit(limit + 1)
+        rows, next_cursor = paged(await self._database.rows(query), names.c.seq, limit)
         return [_blob(row) for row in rows], next_cursor

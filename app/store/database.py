@@ -19,6 +19,7 @@ _DRIVERS = {
     "sqlite": "sqlite+aiosqlite",
 }
 _SQLITE_BUSY_S = 30
+_FULL = {"SQLITE_FULL", "53100"}
 logger = logging.getLogger(__name__)
 
 
@@ -74,24 +75,27 @@ class Database:
                 connected = True
                 yield connection
         except Exception as error:
+            cause = getattr(error, "orig", error)
+            if {getattr(cause, name, None) for name in ("sqlite_errorname", "sqlstate")} & _FULL:
+                raise UnavailableError("disk_full", "the database's disk is full; free some space") from error
             lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError | ConnectionError)
             if connected and not lost and not getattr(error, "connection_invalidated", False):
                 raise
-            logger.warning("the database is unavailable: %s", getattr(error, "orig", error))
+            logger.warning("the database is unavailable: %s", cause)
             raise UnavailableError(
                 "database_unavailable", "the database is unavailable; try again shortly"
             ) from error
 
-    async def rows(self, query: sa.Executable) -> list[sa.Row[Any]]:
+    async def rows(self, query: sa.Executable, **parameters: object) -> list[sa.Row[Any]]:
         async def fetch() -> list[sa.Row[Any]]:
             async with self._connected(self._reader) as connection:
-                return list(await connection.execute(query))
+                return list(await connection.execute(query, parameters))
 
         # A client that hangs up cancels its request, and a query cancelled midway costs its connection.
         return await asyncio.shield(fetch())
 
-    async def row(self, query: sa.Executable) -> sa.Row[Any] | None:
-        return next(iter(await self.rows(query)), None)
+    async def row(self, query: sa.Executable, **parameters: object) -> sa.Row[Any] | None:
+        return next(iter(await self.rows(query, **parameters)), None)
 
     @contextlib.asynccontextmanager
     async def write(self) -> AsyncIterator[AsyncConnection]:

@@ -6,7 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.errors import InvalidError
-from app.store.database import Database
+
+NO_BOUND = 2**62
 
 
 def position(cursor: str) -> int:
@@ -17,10 +18,10 @@ def position(cursor: str) -> int:
     return int(cursor)
 
 
-async def newest_first(
-    database: Database, query: sa.Select[Any], key: sa.Column[int], cursor: str | None, limit: int
-) -> tuple[list[sa.Row[Any]], str | None]:
-    if cursor:
-        query = query.where(key < position(cursor))
-    rows = await database.rows(query.order_by(key.desc()).limit(limit + 1))
+def before(cursor: str | None) -> int:
+    return position(cursor) if cursor else NO_BOUND
+
+
+def paged(rows: list[sa.Row[Any]], key: sa.Column[int], limit: int) -> tuple[list[sa.Row[Any]], str | None]:
+    """From one row more than the limit, newest first."""
     return rows[:limit], str(rows[limit - 1]._mapping[key]) if len(rows) > limit else None

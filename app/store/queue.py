@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.engine.messages import Outcome
-from app.errors import ConflictError, InvalidError
+from app.errors import BusyError, ConflictError, InvalidError
 from app.store.attempts import StoredAttempt
 from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
@@ -18,6 +18,8 @@ from app.store.reports import unknown_job
 from app.store.tables import job_files, job_tags, jobs, machines, now, pools
 from app.store.transitions import IS_QUEUED, IS_RUNNING, ended, finish, interrupt, locked, start
 from benchd import FileInfo, Job, Machine, Notice, Status
+
+_RETRY_AFTER_S = 30
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,13 @@ class Queue:
                 f"Idempotency-Key: it made job {row.id} from a different request; use a new key",
             )
         return row.id if row else None
+
+    async def require_room(self, most: int) -> None:
+        if await self._database.row(sa.select(jobs.c.seq).where(IS_QUEUED).offset(most - 1).limit(1)):
+            message = (
+                f"{most:,} jobs are queued; submit it later, cancel some, or raise BENCHD_MAX_QUEUED_JOBS"
+            )
+            raise BusyError("queue_full", message, _RETRY_AFTER_S)
 
     async def add(
         self,

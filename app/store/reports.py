@@ -4,8 +4,8 @@ import asyncio
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -15,40 +15,20 @@ from numpy.typing import NDArray
 from app.errors import NotFoundError
 from app.store.changes import Changes
 from app.store.database import Database
-from app.store.paging import newest_first
+from app.store.filters import JobFilter
+from app.store.paging import before, paged
 from app.store.samples import read_samples
-from app.store.tables import job_files, job_logs, job_tags, jobs, now, run_profiles
+from app.store.sharing import Shared
+from app.store.tables import job_logs, jobs, now, run_profiles
 from benchd import JobState, Kind, Profile, Report, Status
 from benchd.fields import quote
-from benchd.jobs import Ref
 from benchd.reports import Page
 
 IS_BASELINE = (jobs.c.status == Status.SUCCEEDED.value) & (
     (jobs.c.kind == Kind.LATENCY.value) | ((jobs.c.kind == Kind.COMPARE.value) & jobs.c.passed)
 )
 """A comparison counts only if it passed, or running a failed one again would compare its candidate with itself."""
-
-
-@dataclass(frozen=True)
-class JobFilter:
-    status: Status | None = None
-    kind: Kind | None = None
-    pool: str | None = None
-    name: str | None = None
-    model: str | None = None
-    tags: Mapping[str, str] = field(default_factory=dict)
-
-    def conditions(self) -> list[sa.ColumnElement[bool]]:
-        equal = {"status": self.status, "kind": self.kind, "pool": self.pool, "name": self.name}
-        conditions = [jobs.c[column] == str(value) for column, value in equal.items() if value is not None]
-        if self.model:
-            ref = Ref("model", "model", self.model)
-            named = job_files.c.name == ref.name if ref.sha256 is None else job_files.c.sha256 == ref.sha256
-            conditions.append(jobs.c.seq.in_(sa.select(job_files.c.job).where(named)))
-        for key, value in self.tags.items():
-            tagged = sa.select(job_tags.c.job).where(job_tags.c.key == key, job_tags.c.value == value)
-            conditions.append(jobs.c.seq.in_(tagged))
-        return conditions
+_REVISION = sa.select(jobs.c.revision).where(jobs.c.id == sa.bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -71,6 +51,7 @@ class Reports:
     def __init__(self, database: Database, changes: Changes) -> None:
         self._database = database
         self._changes = changes
+        self.revision = Shared(self._revision)
 
     async def _row(self, job_id: str, *columns: Any) -> sa.Row[Any]:
         row = await self._database.row(sa.select(*columns).where(jobs.c.id == job_id))
@@ -81,6 +62,10 @@ class Reports:
     async def get(self, job_id: str) -> Snapshot:
         row = await self._row(job_id, jobs)
         return Snapshot(_report(row), row.revision)
+
+    async def _revision(self, job_id: str) -> int | None:
+        row = await self._database.row(_REVISION, id=job_id)
+        return row and row.revision
 
     async def state(self, job_id: str) -> JobState:
         row = await self._row(job_id, *(jobs.c[name] for name in JobState.model_fields))
@@ -105,17 +90,15 @@ class Reports:
             pass
 
     async def page(self, wanted: JobFilter, cursor: str | None, limit: int) -> Page[Report]:
-        query = sa.select(jobs).where(*wanted.conditions())
-        rows, next_cursor = await newest_first(self._database, query, jobs.c.seq, cursor, limit)
+        found = await wanted.newest(self._database, limit + 1, before(cursor))
+        rows, next_cursor = paged(found, jobs.c.seq, limit)
         return Page[Report](
             items=await asyncio.to_thread(lambda: [_report(row) for row in rows]), next_cursor=next_cursor
         )
 
     async def latest_baseline(self, wanted: JobFilter) -> Report | None:
         """By when it was submitted, since a job of an older commit may finish later."""
-        query = sa.select(jobs).where(*wanted.conditions(), IS_BASELINE)
-        row = await self._database.row(query.order_by(jobs.c.seq.desc()).limit(1))
-        return _report(row) if row else None
+        return next(map(_report, await wanted.newest(self._database, 1, also=IS_BASELINE)), None)
 
     async def samples(self, job_id: str, series: str, start: int = 0, stop: int = 2**62) -> NDArray[Any]:
         return await read_samples(self._database, job_id, series, start, stop)

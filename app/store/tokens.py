@@ -4,16 +4,20 @@ import hashlib
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from app.errors import ConflictError, ForbiddenError, NotFoundError
 from app.store.database import Database
+from app.store.sharing import Shared
 from app.store.tables import now, tokens
 from benchd.access import Scope
 from benchd.fields import quote, suggest
 
 _LIVE = tokens.c.revoked_at.is_(None)
+_BY_DIGEST = sa.select(tokens).where(_LIVE, tokens.c.sha256 == sa.bindparam("sha256"))
+_ANY = sa.select(tokens.c.name).limit(1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ def digest(secret: str) -> str:
 class Tokens:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._by_digest = Shared[str, sa.Row[Any] | None](
+            lambda sha256: database.row(_BY_DIGEST, sha256=sha256)
+        )
+        self._any = Shared[None, sa.Row[Any] | None](lambda _: database.row(_ANY))
 
     async def create(self, name: str, scope: Scope) -> str:
         secret = new_secret()
@@ -77,14 +85,14 @@ class Tokens:
             )
 
     async def all(self) -> list[Token]:
-        return await self._select()
+        return list(map(_token, await self._database.rows(sa.select(tokens).order_by(tokens.c.created_at))))
 
     async def find(self, secret: str) -> Token | None:
-        return next(iter(await self._select(_LIVE, tokens.c.sha256 == digest(secret))), None)
+        return _token(row) if (row := await self._by_digest(digest(secret))) else None
 
     async def ever_made(self) -> bool:
-        return bool(await self._database.row(sa.select(tokens.c.name).limit(1)))
+        return bool(await self._any(None))
 
-    async def _select(self, *conditions: sa.ColumnElement[bool]) -> list[Token]:
-        rows = await self._database.rows(sa.select(tokens).where(*conditions).order_by(tokens.c.created_at))
-        return [Token(row.name, Scope(row.scope), row.created_at, row.revoked_at, row.pool) for row in rows]
+
+def _token(row: sa.Row[Any]) -> Token:
+    return Token(row.name, Scope(row.scope), row.created_at, row.revoked_at, row.pool)

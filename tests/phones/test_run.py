@@ -173,7 +173,7 @@ def test_the_oldest_files_make_room_and_a_job_past_the_limit_is_told(place, desk
         report(place, model, "--iterations", 1)
         assert sum(path.stat().st_size for path in phone.files) <= limit
     assert len(phone.files) == 3
-    error = report(place, "long.tflite", "--shape", "image=1,64,64,3", status=3)["error"]
+    error = report(place, "long.tflite", "--shape", "image=2,32,32,16", status=3)["error"]
     assert error["code"] == "cache_too_small"
 
 

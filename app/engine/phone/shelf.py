@@ -1,12 +1,12 @@
 """The phone's copies of files, by hash. Those used longest ago make room."""
 
-import hashlib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from app.engine.integrity import sha256_of
 from app.engine.phone.adb import Adb
 from app.errors import MachineLostError, RunError
 
@@ -23,8 +23,7 @@ class Item:
 
     @classmethod
     def of(cls, path: Path) -> Self:
-        with path.open("rb") as content:
-            return cls(path.name, path, hashlib.file_digest(content, "sha256").hexdigest())
+        return cls(path.name, path, sha256_of(path))
 
     @property
     def size_bytes(self) -> int:
