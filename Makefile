@@ -6,7 +6,7 @@ SPECS := pyproject.toml $(wildcard constraints/*.txt)
 # What their schedulers and verdicts do depends on real timings, so no other test runs beside them.
 ALONE := tests/scenario tests/compare/test_compare.py
 
-.PHONY: demo lab test install numpy1 format
+.PHONY: demo lab test fuzz install numpy1 format
 
 # At a terminal it goes on serving until Ctrl-C.
 demo: $(VENV)/.installed
@@ -24,6 +24,11 @@ test: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(ALONE:%=--ignore %)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest $(ALONE)
+
+# Ten minutes for each of five readers.
+fuzz: $(VENV)/.installed-dev
+	$(PIP) --editable '.[proof]'
+	$(BIN)/python -m scripts.fuzz
 
 install: $(VENV)/.installed
 

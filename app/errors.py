@@ -1,5 +1,8 @@
 """Every error that the service raises on purpose. Each message names the cause and the fix."""
 
+import contextlib
+from collections.abc import Iterator
+
 from benchd import Notice
 
 
@@ -62,3 +65,12 @@ class MachineLostError(ServiceError):
 
 class SetupError(ServiceError):
     """The service cannot start as configured."""
+
+
+@contextlib.contextmanager
+def about(field: str) -> Iterator[None]:
+    """Says which part of the input an error within is about."""
+    try:
+        yield
+    except InvalidError as error:
+        raise InvalidError(error.code, f"{field}: {error}") from None

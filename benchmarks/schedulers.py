@@ -5,7 +5,7 @@ from typing import Any
 
 from app.scheduling.schedulers import POLICIES
 from benchd import ScenarioResult
-from benchd.scenario import Preparation, Scheduler
+from benchd.scenario import BANDS_SCHEDULERS, Preparation, Scheduler
 from benchmarks.harness import scenario, server
 from benchmarks.mixes import DEEPLAB, MOBILENET_V2, RETINAFACE, Part, fixed_to, latencies_ms, periodic
 
@@ -13,7 +13,7 @@ ROUNDS, SECONDS, LOAD = 5, 3, 0.8
 """LOAD is the share of the two workers' time that the requests need."""
 MIX = [Part(MOBILENET_V2, 0.4, 1, 4), Part(RETINAFACE, 0.4, 3, 6), Part(DEEPLAB, 0.2, 1, 3)]
 FIXED_WORKERS = 0, 1, 0
-SIX = [each for each in Scheduler if each not in (Scheduler.FIXED_WORKER_GLOBAL_QUEUE, Scheduler.ADAPTIVE)]
+SIX = [each for each in list(Scheduler)[:BANDS_SCHEDULERS] if each != Scheduler.FIXED_WORKER_GLOBAL_QUEUE]
 Entrant = tuple[Scheduler, Preparation]
 ENTRANTS = [(scheduler, Preparation.NO_FALLBACK_SUBGRAPH) for scheduler in SIX] + [
     (scheduler, Preparation.MERGE_UNIT_SUBGRAPH) for scheduler in SIX if POLICIES[scheduler].splits

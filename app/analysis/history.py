@@ -14,6 +14,7 @@ from benchd.latency import Measurement
 
 _NEAR = 2
 """A change point can be off by this many points."""
+_SETUP = {"num_threads", "cpu_masks", "closed_loop", "subgraph_preparation_type"}
 _LOAD = {"name", "period_ms", "batch_size", "slo_us", "slo_scale", "worker_id"}
 
 
@@ -79,6 +80,7 @@ def _settings(report: Report) -> Iterator[tuple[Series, dict[str, Any]]]:
                 "schedulers": job.schedulers,
                 "simulated": job.simulate,
                 "workers": workers,
+                **job.model_dump(mode="json", include=_SETUP, exclude_defaults=True),
                 "load": [
                     model.model_dump(mode="json", include=_LOAD, exclude_none=True) for model in job.models
                 ],

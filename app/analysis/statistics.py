@@ -2,12 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchd.scenario_result import Distribution
+from benchd.scenario_result import Distribution, ModelResult
 
 
 class Summary(TypedDict):
@@ -35,6 +36,16 @@ def summarise(times_ms: NDArray[np.float64]) -> Summary:
 
 def distribution(times_ms: NDArray[np.float64]) -> Distribution:
     return Distribution.model_validate(summarise(times_ms) if len(times_ms) else {})
+
+
+def mean_latency_ms(models: Sequence[ModelResult]) -> float | None:
+    """Over all their completed requests."""
+    completed = sum(model.completed for model in models)
+    return (
+        sum((model.latency.mean_ms or 0) * model.completed for model in models) / completed
+        if completed
+        else None
+    )
 
 
 def median_interval(values: NDArray[np.float64]) -> tuple[float, float] | None:

@@ -70,6 +70,10 @@ async def get_profile(
     """Where the time goes. For a scenario, Band's profile file, which `profile_data_path` reads again."""
     report = (await service.store.reports.get(id)).report
     if isinstance(report.result, ScenarioResult):
+        if format == SampleFormat.CSV:
+            raise ConflictError(
+                "wrong_kind", "format: a scenario's profile is Band's file, in JSON; leave it out"
+            )
         return JSONResponse(write_profile(report.result))
     profile = await _profile(service, report, run)
     if format == SampleFormat.CSV:

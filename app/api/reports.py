@@ -99,7 +99,8 @@ async def get_report(
     etag = f'"{snapshot.report.id}.{snapshot.revision}.{format}.{iterations:d}"'
     if matches(if_none_match, etag):
         response = Response(status_code=304)
-    elif export := EXPORTS.get(format):
+    elif format != ReportFormat.JSON:
+        export = EXPORTS[format]
         response = Response(
             await asyncio.to_thread(export.write, [snapshot.report]), media_type=export.media_type
         )

@@ -6,7 +6,7 @@ import typer
 from app.cli import flags
 from app.cli.connection import Serial, Server, Token
 from app.cli.jobfiles import as_fields, local_jobs
-from app.cli.report import AsJson, Format
+from app.cli.output import AsJson, Format
 from app.cli.run import run_and_show
 from benchd import Kind
 from benchd.parsing import overridden, read_pairs

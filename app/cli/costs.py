@@ -7,7 +7,7 @@ from app.cli import flags
 from app.cli.connection import Server, Token, connect
 from app.cli.jobfiles import LocalJob
 from app.cli.outcome import emit
-from app.cli.report import AsJson
+from app.cli.output import AsJson, emit_json
 from app.cli.run import run_and_show
 from app.cli.views import render_prediction
 from benchd import Kind, parse_job
@@ -64,7 +64,6 @@ def predict(
             for fields in flags.job_fields(context.params)
         ]
     if json:
-        texts = [each.model_dump_json() for each in predictions]
-        emit((f"[{','.join(texts)}]" if len(texts) > 1 else texts[0]) + "\n")
+        emit_json([each.model_dump_json() for each in predictions])
     else:
         emit("".join(render_prediction(each, operators) for each in predictions))

@@ -9,7 +9,7 @@ import typer
 
 from app.cli.connection import check_platform
 from app.cli.outcome import exit_code
-from app.cli.report import show
+from app.cli.output import show
 from app.cli.run import run_jobs
 from app.cli.serve import DEFAULT_HOST, DEFAULT_PORT
 from app.errors import SetupError

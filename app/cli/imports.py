@@ -5,7 +5,7 @@ import typer
 
 from app.cli.connection import Server, Token
 from app.cli.jobfiles import LocalJob
-from app.cli.report import AsJson, Format
+from app.cli.output import AsJson, Format
 from app.cli.run import run_and_show
 from benchd import Kind, parse_job
 from benchd.jobs import MODEL_SUFFIXES

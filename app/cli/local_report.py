@@ -21,7 +21,7 @@ def print_file(
     if profile and not profiles:
         raise InvalidError("no_profile", f"{path} gives no such profile; leave out --profile or --run")
     if profile:
-        chosen = max(profiles.values(), key=lambda each: len(each.operators))
+        chosen = max(reversed(profiles.values()), key=lambda each: len(each.operators))
         texts = {
             "json": lambda: chosen.model_dump_json() + "\n",
             "csv": lambda: profile_views.as_csv(chosen, by),

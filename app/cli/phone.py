@@ -9,7 +9,7 @@ import typer
 
 from app.cli.connection import check_platform
 from app.cli.outcome import ExitCode, emit, printable
-from app.cli.views import phone_in_words
+from app.cli.views.machine import phone_in_words
 from app.errors import ServiceError
 
 

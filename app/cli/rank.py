@@ -7,7 +7,7 @@ from app.cli import flags
 from app.cli.connection import Server, Token, connect
 from app.cli.jobfiles import collect, job_documents
 from app.cli.outcome import ExitCode, emit
-from app.cli.report import AsJson, show
+from app.cli.output import AsJson, show
 from app.cli.run import run_jobs
 from app.cli.views import ranking, render_ranking
 from benchd import Kind, ScenarioJob

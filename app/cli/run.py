@@ -11,8 +11,8 @@ from app.cli.artifacts import save_artifacts
 from app.cli.connection import Serial, Server, Token, connect
 from app.cli.jobfiles import LocalJob, collect
 from app.cli.outcome import exit_code
+from app.cli.output import AsJson, Format, show, tell_pages
 from app.cli.progress import wait_with_progress
-from app.cli.report import AsJson, Format, show, tell_pages
 from benchd import BenchdError, Client, Job, Report
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from app import runtimes
-from app.engine.latency import take_cpus
 from app.engine.messages import Assignment, LocalFile, Outcome, Progress
+from app.engine.placing import take_cpus
 from app.engine.processes import Parent
 from app.engine.profiling import run as profiling
 from app.engine.profiling.bench import Bench
@@ -102,7 +102,8 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
             subjects,
             take_cpus(parent, assignment, threads),
         )
-        found = profiling.operators_with_fallback(parent, bench)
+        found, fallback = profiling.operators_with_fallback(parent, bench)
+        outcome = replace(outcome, warnings=outcome.warnings + fallback)
         method = (
             f"{profiles[at].method}. Operators replayed on {platform.node()} with {runtime} on the CPU,"
             f" threads: {threads}, over {len(subjects)} recorded inputs: {found.method}"

@@ -50,7 +50,7 @@ def read_input_files(parent: Parent, subjects: Sequence[Subject]) -> list[Subjec
 
 def read_features(parent: Parent, request: Load) -> list[tuple[OperatorFacts, Features]]:
     """The runtime works out the inner tensors' shapes, but runs nothing."""
-    model = tflite.with_graph_first(request.model, request.subgraph) if request.subgraph else request.model
+    model = tflite.with_graph_first(request.model, request.subgraph)
     parsed = tflite.read(model)
     try:
         session = litert.INTERPRETERS.load(replace(request, model=model, subgraph=0, xnnpack=False))

@@ -14,14 +14,15 @@ from app import runtimes
 from app.analysis import trust
 from app.analysis.statistics import summarise
 from app.engine import loading
-from app.engine.cpus import allowed_cpus, clusters, confine, masked, measured_cpus
+from app.engine.cpus import allowed_cpus, confine
 from app.engine.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
-from app.engine.messages import Assignment, KeepTo, Outcome, Progress
+from app.engine.messages import Assignment, Outcome, Progress
 from app.engine.pacing import Pacer
 from app.engine.pipeline import account, contest, tips
 from app.engine.pipeline.loop import Loop, stepping
 from app.engine.pipeline.plan import Plan
 from app.engine.pipeline.planning import planned
+from app.engine.placing import take_cpus
 from app.engine.processes import Parent, Worker
 from app.engine.profiling import run as profiling
 from app.engine.profiling.bench import Bench
@@ -31,7 +32,6 @@ from app.formats.records import ITERATIONS
 from app.runtimes.protocol import Load, Session
 from benchd import Device, LatencyJob, LatencyResult, Notice
 from benchd.catalog import State
-from benchd.jobs import CpuMask
 from benchd.pipeline import Tip
 from benchd.profile import Level
 
@@ -48,17 +48,6 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
     job = assignment.job
     assert isinstance(job, LatencyJob)
     return measure(parent, assignment, job, parent.send)
-
-
-def take_cpus(
-    parent: Parent, assignment: Assignment, threads: int, mask: CpuMask | None = None
-) -> frozenset[int]:
-    """Those for a worker. The runner and the service move to the others."""
-    cpus = masked(mask, assignment.cpus, clusters()) if mask else measured_cpus(assignment.cpus, threads)
-    spare = assignment.cpus - cpus or cpus
-    confine(spare)
-    parent.send(KeepTo(spare))
-    return cpus
 
 
 def measure(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Self, TypeVar
 
+from app.engine.refusals import explained
 from app.engine.subject import Subject
 from app.errors import RunError
 from app.runtimes.protocol import Coverage, Load, Session, one_line
@@ -80,11 +81,11 @@ def with_fallback(
         )
     refused = refusal.code in ("load_failed", "invoke_failed")
     if not (refused and allowed and request.xnnpack and subject.facts.format == "tflite"):
-        raise subject.explained(refusal, request.device)
+        raise explained(subject, refusal, request.device)
     try:
         value = attempt(replace(request, xnnpack=False))
     except RunError as error:
-        raise subject.explained(error, request.device) from None
+        raise explained(subject, error, request.device) from None
     message = (
         f"with XNNPACK {refusal}. So it ran on the plain kernels, which are often slower, as an application"
         " must too; try other inputs, or export the model with fixed shapes throughout"

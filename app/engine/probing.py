@@ -6,7 +6,7 @@ import numpy as np
 
 from app import runtimes
 from app.engine import loading
-from app.engine.processes import Parent, Worker
+from app.engine.processes import Parent, ask
 from app.errors import RunError
 from app.runtimes.devices import Devices, DeviceSetup
 from app.runtimes.protocol import Hardware, Load
@@ -26,11 +26,8 @@ def probe(parent: Parent, runtime: Runtime, devices: Devices) -> tuple[RuntimeSt
     for device in (each for each in Device if each in {Device.CPU, Device.GPU, *devices}):
         request = Load(sample.model, device=device, setup=devices.get(device, DeviceSetup()))
         try:
-            with Worker(
-                parent, partial(_try, runtime=runtime, request=request, shape=sample.shape)
-            ) as worker:
-                worker.stage = f"trying the {device}"
-                hardware, ran_sample = worker.result(limit_s=_LIMIT_S)
+            call = partial(_try, runtime=runtime, request=request, shape=sample.shape)
+            hardware, ran_sample = ask(parent, call, f"trying the {device}", _LIMIT_S)
         except RunError as error:
             found.append(DeviceStatus(device=device, runtime=runtime, available=False, problem=error.message))
         else:

@@ -109,3 +109,10 @@ class Worker(Generic[Value]):
                 except EOFError:
                     self._exit = ORPHANED
         return self._exit
+
+
+def ask(parent: Parent, call: Callable[[Parent], Value], stage: str, limit_s: float | None = None) -> Value:
+    """One call in a fresh worker. `stage` is what an error says that it was doing."""
+    with Worker(parent, call) as worker:
+        worker.stage = stage
+        return worker.result(limit_s=limit_s)

@@ -1,8 +1,7 @@
 """One signature of a model as a job sets it up: the shape and the values of each input."""
 
-import contextlib
 import math
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,24 +10,15 @@ from numpy.typing import NDArray
 
 from app.engine import feeds, input_files
 from app.engine.messages import LocalFile
-from app.errors import InvalidError, RunError
+from app.errors import InvalidError, about
 from app.graph.binding import bind_inputs, input_position, select_signature
-from app.graph.dimensions import Sized, declared, listing, sized, unsized_inputs
-from app.graph.needs import needs
+from app.graph.dimensions import Sized, declared, sized, unsized_inputs
 from app.runtimes.protocol import Load
-from benchd import Device, Fill, InputSpec, LatencyJob, Notice
+from benchd import Fill, InputSpec, LatencyJob, Notice
 from benchd.catalog import ModelFacts, TensorInfo
 from benchd.inputs import Feed, ModelSetup
 
 _NOTHING = InputSpec()
-
-
-@contextlib.contextmanager
-def _about(field: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidError as error:
-        raise InvalidError(error.code, f"{field}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -60,7 +50,7 @@ class Subject:
         for position, tensor in enumerate(self.signature.inputs):
             key, spec = bound.get(position, (tensor.name, _NOTHING))
             feeds.element_type(tensor)
-            with _about(field := f"inputs.{key}"):
+            with about(field := f"inputs.{key}"):
                 feeds.check_spec(spec, tensor)
             self._inputs.append(_Input(tensor, field, spec))
         self._resize()
@@ -95,7 +85,7 @@ class Subject:
     def _resize(self) -> None:
         given = {at: each.spec.shape for at, each in enumerate(self._inputs) if each.spec.shape is not None}
         for at, shape in given.items():
-            with _about(self._inputs[at].field):
+            with about(self._inputs[at].field):
                 self._check_shape(shape, self._inputs[at].tensor)
         self._sizes: list[Sized] = sized(self.signature.inputs, given, self._setup.dimensions)
 
@@ -116,7 +106,7 @@ class Subject:
 
     def read_files(self) -> "Subject":
         if self._setup.input_file:
-            with _about("input_file"):
+            with about("input_file"):
                 self._spread(self._setup.input_file)
         for at, each in enumerate(self._inputs):
             if each.spec.file and not each.feed:
@@ -155,7 +145,7 @@ class Subject:
 
     def _read(self, at: int) -> input_files.Reading:
         each = self._inputs[at]
-        with _about(each.field):
+        with about(each.field):
             return input_files.read(
                 self._files[each.spec.file or ""], each.tensor, each.spec, *self._sizes[at]
             )
@@ -169,6 +159,15 @@ class Subject:
             return self._read(position).values
         random = np.random.default_rng([self.seed, position])
         return feeds.synthesise(each.tensor, self.shapes[position], each.spec, self._fill, random)
+
+    def arrays(self) -> list[NDArray[Any]]:
+        """Each input's values, in memory of their own."""
+        return [np.array(self.values(at), order="C") for at in range(len(self._inputs))]
+
+    @property
+    def unset_inputs(self) -> list[int]:
+        """Those with a dynamic dimension that the job leaves open."""
+        return [at for at, size in enumerate(self._sizes) if size.unset]
 
     def _shape_from(self, at: int) -> str:
         each, size = self._inputs[at], self._sizes[at]
@@ -204,60 +203,3 @@ class Subject:
     def warnings(self, but: Set[int] = frozenset()) -> list[Notice]:
         sizes = [Sized(each.shape, []) if at in but else each for at, each in enumerate(self._sizes)]
         return unsized_inputs(self.signature.inputs, sizes)
-
-    def explained(self, error: RunError, device: Device) -> RunError:
-        """A runtime's refusal, with what the model needs or the job could change."""
-        if error.code not in ("load_failed", "invoke_failed"):
-            return error
-        lacking = needs(self.facts.operators)
-        custom = (each.type.rpartition(".")[2] for each in self.facts.operators if each.custom)
-        if lacking and any(name in error.message for name in custom):
-            return RunError(
-                lacking[0].code,
-                "the model cannot run here: " + "; and ".join(each.message for each in lacking),
-            )
-        if device != Device.CPU:
-            return RunError(
-                error.code, f"{error}; try the device CPU, to tell the model's faults from the {device}'s"
-            )
-        if "builtin_code out of range" in error.message or "Didn't find op for builtin" in error.message:
-            return RunError(
-                error.code, f"{error}; the model is newer than the runtime, so use litert, or update it"
-            )
-        if odd := next(
-            (each for each in self.signature.outputs if each.dtype.startswith(("bfloat", "float8"))), None
-        ):
-            return RunError(
-                error.code, f"{error}; export the output {odd.name!r} as float32, not {odd.dtype}"
-            )
-        fixes = self._suspects(with_values=error.code == "invoke_failed") + [each.message for each in lacking]
-        return RunError(error.code, "; ".join([error.message, *fixes]))
-
-    def _suspects(self, with_values: bool) -> list[str]:
-        fixes = []
-        pairs = list(zip(self._inputs, self._sizes, strict=True))
-        if unset := [
-            f"{each.tensor.name!r} {declared(each.tensor)} ran as {size.shape}"
-            for each, size in pairs
-            if size.unset
-        ]:
-            fixes.append(f"the dynamic input {listing(unset)}, so set its `shape` under `inputs`")
-        elif self.request().shapes:
-            fixes.append("it may not take the shapes that the job gives")
-        if not with_values:
-            return fixes
-        for each in self._inputs:
-            if each.spec.sources and (valid := each.tensor.valid_range):
-                top = "up" if valid.high is None else f"to {valid.high:,}"
-                fixes.append(f"keep {each.tensor.name!r} from {valid.low:,} {top}, as {valid.reason}")
-        settings = [
-            repr(each.tensor.name)
-            for each, size in pairs
-            if "int" in each.tensor.dtype and math.prod(size.shape) <= 4 and not each.spec.sources
-        ]
-        if settings:
-            return [
-                *fixes,
-                f"if {listing(settings)} is a rate, a length or a size, set its `value` under `inputs`",
-            ]
-        return fixes or ['try another `fill`, such as "ones" or "random", or set values under `inputs`']

@@ -21,7 +21,6 @@ from benchd.jobs import Cluster, base_name
 from benchd.parsing import explain
 from benchd.scenario_result import ProfileSource
 
-OWN_KEY = "benchd"
 _UNMEASURED = ProfileSource.ESTIMATED, ProfileSource.DESCRIBED
 _Time = Annotated[float, Field(allow_inf_nan=False, le=1e12)]
 _MODELS = TypeAdapter(dict[str, dict[str, list[_Time | None]]])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from app.analysis.statistics import mean_latency_ms
 from app.errors import ConflictError
 from benchd import Report, ScenarioJob, ScenarioResult
 from benchd.scenario import ExecutionMode
@@ -65,10 +66,9 @@ def _text(value: object) -> str:
 
 def _figures(models: Sequence[ModelResult], per_s: float, slo_satisfaction: float | None) -> _Lines:
     completed = sum(model.completed for model in models)
-    total_ms = sum((model.latency.mean_ms or 0) * model.completed for model in models)
     lines: _Lines = [
         ("# Processed requests", completed),
-        ("Avg. Latency (ms)", total_ms / completed if completed else "n/a"),
+        ("Avg. Latency (ms)", mean_latency_ms(models) if completed else "n/a"),
         ("Avg. FPS", per_s),
         ("Total # requests", sum(model.requests for model in models)),
         ("Total # canceled requests", sum(model.dropped for model in models)),

@@ -26,12 +26,16 @@ def _text(written: object) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---", *["---:"] * (len(header) - 1)], *list(rows)[:_MOST_ROWS]]
+    shown = list(rows)
+    if len(shown) > _MOST_ROWS:
+        shown[_MOST_ROWS:] = [[f"and {len(shown) - _MOST_ROWS} more", *[""] * (len(header) - 1)]]
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *shown]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _list(title: str, items: Sequence[str]) -> list[str]:
-    return [f"**{title}**", "\n".join(f"- {_text(item)}" for item in items[:_MOST_ROWS])] if items else []
+    shown = [*items[:_MOST_ROWS], *[f"and {len(items) - _MOST_ROWS} more"] * (len(items) > _MOST_ROWS)]
+    return [f"**{title}**", "\n".join(f"- {_text(item)}" for item in shown)] if items else []
 
 
 def markdown(report: Report) -> str:

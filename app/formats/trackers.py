@@ -17,6 +17,8 @@ def _named(reports: Sequence[Report]) -> Iterator[tuple[str, str, Series]]:
         if not report.result:  # An empty list would pass for a run with no regression.
             raise ConflictError("no_result", f"format: it needs a result, and {report.reason()}")
         found = headline_series(report.result)
+        if all(each.figure("mean_ms") is None for each in found):
+            raise ConflictError("no_result", "format: it needs a time, and the report has none; use json")
         for series in found:
             label = series.label if len(found) > 1 or report.kind == "sweep" else None
             pool = None if report.pool == LOCAL_POOL else report.pool

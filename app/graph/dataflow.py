@@ -30,7 +30,6 @@ class Dataflow:
     outputs: tuple[int, ...]
     obstacle: str | None = None
     """Why the graph cannot be cut, if so."""
-    stateful: bool = False
 
     @classmethod
     def opaque(cls, facts: ModelFacts) -> Self:

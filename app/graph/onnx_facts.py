@@ -8,7 +8,7 @@ import onnx
 
 from app.graph.dimensions import sized, unsized_inputs
 from app.graph.needs import needs
-from app.graph.onnx_file import everywhere, external_files, read
+from app.graph.onnx_file import damaged, everywhere, external_files, read
 from app.graph.ranges import Uses
 from benchd.catalog import ModelFacts, OperatorCount, TensorInfo
 
@@ -117,7 +117,13 @@ class _Tracer:
 
 
 def facts(path: Path) -> ModelFacts:
-    model = read(path)
+    try:
+        return _facts(read(path))
+    except (IndexError, KeyError, TypeError, ValueError, OverflowError):
+        raise damaged() from None  # A node lacks an input or an attribute, or a name is not text.
+
+
+def _facts(model: onnx.ModelProto) -> ModelFacts:
     files, tracer, nodes = external_files(model), _Tracer(model), list(everywhere(model, onnx.NodeProto))
     weights = {tensor.name for tensor in model.graph.initializer}
     infos = [_tensor_info(value) for value in model.graph.input if value.name not in weights]

@@ -11,6 +11,12 @@ from app.errors import InvalidError
 from benchd.fields import quote
 
 
+def damaged() -> InvalidError:
+    return InvalidError(
+        "invalid_model", "the file begins as ONNX does, but is cut off or damaged; export or copy it again"
+    )
+
+
 def read(path: Path) -> onnx.ModelProto:
     """It opens no other file."""
     try:
@@ -18,10 +24,7 @@ def read(path: Path) -> onnx.ModelProto:
     except DecodeError:
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
-        raise InvalidError(
-            "invalid_model",
-            "the file begins as ONNX does, but is cut off or damaged; export or copy it again",
-        )
+        raise damaged()
     return model
 
 

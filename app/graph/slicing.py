@@ -50,7 +50,7 @@ class Slicer:
             obstacle = "it keeps state between runs"
         elif odd_types:
             obstacle = f"its {odd_types[0]} tensors cannot pass between processes"
-        return Dataflow(tuple(operators), tuple(inputs), tuple(outputs), obstacle, stateful)
+        return Dataflow(tuple(operators), tuple(inputs), tuple(outputs), obstacle)
 
     def _macs(self, kind: str, op: Any) -> int:
         if kind not in ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):

@@ -43,8 +43,8 @@ def _mapped(path: Path, access: int = mmap.ACCESS_READ) -> mmap.mmap:
 
 def read(source: Path | bytes) -> Any:
     """The model as a `ModelT`. Its weights are views of the mapped file, not copies."""
-    content = _mapped(source) if isinstance(source, Path) else source
     try:
+        content = _mapped(source) if isinstance(source, Path) else source
         model = schema.ModelT.InitFromPackedBuf(content)
     except (struct.error, ValueError, TypeError, IndexError):
         raise damaged("a table points outside the file") from None
@@ -77,8 +77,10 @@ def editable(model: Path | bytes) -> mmap.mmap | bytearray:
     return _mapped(model, mmap.ACCESS_COPY) if isinstance(model, Path) else bytearray(model)
 
 
-def with_graph_first(model: Path | bytes, subgraph: int) -> bytes:
+def with_graph_first(model: Path | bytes, subgraph: int) -> Path | bytes:
     """The model with two graphs swapped, for an interface that shows only the first. Signatures go stale."""
+    if not subgraph:
+        return model
     content = editable(model)
     table = root(content)._tab
     vector = table.Vector(table.Offset(_SUBGRAPHS_SLOT))

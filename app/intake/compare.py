@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from app.errors import InvalidError, NotFoundError
+from app.errors import InvalidError, NotFoundError, about
 from app.intake import latency
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part
@@ -41,7 +41,8 @@ async def with_baseline(job: CompareJob, name: str, reports: Reports) -> Compare
     else:
         name, tags = baseline.latest.name or job.name or name, baseline.latest.tags
         lack = (
-            f"no latency or compare job named {quote(name)} with the tags {tags} has succeeded in this pool"
+            f"this pool has no latency job that succeeded, and no comparison that passed, named {quote(name)}"
+            f" with the tags {tags}"
         )
         found = await reports.latest_baseline(
             JobFilter(Status.SUCCEEDED, pool=job.pool, name=name, tags=tags)
@@ -66,10 +67,8 @@ async def prepare(job: CompareJob, context: Context) -> Prepared:
     fields: dict[str, Any] = {}
     for name, side in job.sides.items():
         own = context.only(side.refs(name))
-        try:
+        with about(name):
             single = (await latency.prepare(side.job().model_copy(update={"pool": job.pool}), own)).job
-        except InvalidError as error:
-            raise InvalidError(error.code, f"{name}: {error}") from None
         assert isinstance(single, LatencyJob)
         fields[name] = Side.of(single)
         fields.setdefault("name", job.name or single.name)

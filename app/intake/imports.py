@@ -1,6 +1,6 @@
 """Reads an import at submission, so that a file which cannot be read is refused there."""
 
-from app.errors import InvalidError
+from app.errors import about
 from app.formats import imports
 from app.intake.context import Context, Prepared
 from benchd.imports import ImportJob
@@ -12,10 +12,8 @@ async def prepare(job: ImportJob, context: Context) -> Prepared:
     imports.check_size(file.path.stat().st_size)
     if job.models and "pool" not in job.model_fields_set:
         job = job.model_copy(update={"pool": LOCAL_POOL})
-    try:
+    with about(file.name):
         name, outcome = await context.inspector.read_import(job, context.by_text)
-    except InvalidError as error:
-        raise InvalidError(error.code, f"{file.name}: {error}") from None
     printable = "".join(filter(str.isprintable, name or ""))[:255]
     return Prepared(
         job.model_copy(update={"name": job.name or printable or file.name}),

@@ -6,7 +6,7 @@ from app.engine.messages import LocalFile
 from app.engine.scenario import demand
 from app.engine.scenario.seats import seat_workers
 from app.engine.subject import Subject
-from app.errors import InvalidError, TooLargeError
+from app.errors import InvalidError, TooLargeError, about
 from app.formats.band_profile import BandProfile
 from app.intake import subjects
 from app.intake.context import Context, Prepared
@@ -38,11 +38,9 @@ async def prepare(job: ScenarioJob, context: Context) -> Prepared:
         if not (file or all(seat.described for seat in seating.seats)):
             await _check_measured(job, context)
     for at, model in enumerate(job.models):
-        try:
+        with about(f"models[{at}]"):
             subject = Subject(context.by_text[model.graph], model, context.by_text, job.fill, job.seed)
             await subjects.check_shapes((await subjects.completed([subject], context))[0], context)
-        except InvalidError as error:
-            raise InvalidError(error.code, f"models[{at}]: {error}") from None
     await asyncio.to_thread(_check_load, job, context)
     return Prepared(job, [*_ignored_keys(job), *_unused_operators(job, context)])
 

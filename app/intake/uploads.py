@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from app.errors import InvalidError, NotFoundError
+from app.errors import InvalidError, NotFoundError, about
 from app.executor.inspector import Inspector
 from app.store import Store
 from app.store.catalog import Blob
@@ -80,8 +80,6 @@ class Uploads:
     async def _as(self, kind: RefKind, source: Source) -> Source:
         if kind == "file" or source.blob.facts:
             return source
-        try:
+        with about(source.blob.name):
             facts = await self._inspector.facts(source.path)
-        except InvalidError as error:
-            raise InvalidError(error.code, f"{source.blob.name}: {error}") from None
         return replace(source, blob=replace(source.blob, facts=facts))

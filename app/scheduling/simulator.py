@@ -119,6 +119,7 @@ class Simulator:
             ends_us, worker = self._next_end(now_us)
             if (release_us := course.next_release_us) < ends_us:
                 return max(now_us, release_us)
+            assert worker in self._running, "the scheduler leaves requests waiting while every worker is idle"
             task, now_us = self._running.pop(worker), ends_us
             inference_us = max(now_us - task.began_us - task.copy_us, 0)
             course.finished(worker, Timing(task.began_us, now_us, inference_us), now_us)

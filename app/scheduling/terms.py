@@ -113,7 +113,9 @@ class Drop(NamedTuple):
 
 Decision = Dispatch | Drop
 Schedule = Callable[[Iterable[Request], Situation, Costs], Iterable[Decision]]
-"""A scheduler. It changes none of its arguments, and each request that it sees has a worker that can run it."""
+"""A scheduler. It changes none of its arguments, and each request that it sees has a worker that can run it.
+
+With every worker idle it must dispatch or drop something. Unless it is `fixed`, it is asked only while one is idle."""
 Foresee = Callable[[Iterable[Request], int | None, Sequence[int], Costs], Iterable[Request]]
 """From the queue, the window's size and the workers, all busy: the requests that a scheduler would give to
 whichever of them finishes next, whenever that is. Every model runs whole."""

@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.analysis.costs.calibration import Calibration
 from app.analysis.costs.table import Points, SeriesKey, Table, update
 from app.store.database import Database, upsert
+from app.store.pools import ensure_pool
 from app.store.tables import calibrations, cost_series, now, pools
 from benchd.costs import CostMeasurement
 
@@ -18,7 +19,7 @@ _KEYS_A_QUERY = 500
 
 async def _hold(connection: AsyncConnection, pool: str) -> None:
     """Makes the pool if need be. Writers of its table then take turns, as an update reads before it writes."""
-    await connection.execute(upsert(connection, pools).values(name=pool).on_conflict_do_nothing())
+    await ensure_pool(connection, pool)
     await connection.execute(sa.select(pools).where(pools.c.name == pool).with_for_update(key_share=True))
 
 

@@ -11,7 +11,8 @@ from app.analysis.conformity import differences
 from app.errors import ConflictError, NotFoundError
 from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
-from app.store.tables import jobs, machines, now, pools
+from app.store.pools import ensure_pool
+from app.store.tables import jobs, machines, now
 from app.store.transitions import IS_LABS, IS_QUEUED, IS_RUNNING, interrupt, locked, update
 from benchd import MachineInfo
 from benchd.fields import quote, suggest
@@ -48,9 +49,7 @@ class Machines:
     async def join(self, machine: MachineInfo, session: str, max_attempts: int) -> None:
         """A job that an earlier agent of this machine held is queued again."""
         async with self._database.write() as connection:
-            await connection.execute(
-                upsert(connection, pools).values(name=machine.pool).on_conflict_do_nothing()
-            )
+            await ensure_pool(connection, machine.pool)
             vitals = machine.model_dump(include=set(Vitals.model_fields))
             is_free = (machines.c.session == session) | ~self._is_alive()
             if not await _write(connection, machine, is_free, session=session, seen_at=now(), vitals=vitals):

@@ -1,6 +1,7 @@
 """Pools: sets of identical machines. The pool `local` is one host."""
 
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.errors import NotFoundError
 from app.store.database import Database, upsert
@@ -9,6 +10,10 @@ from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL
 
 _LOCAL = pools.c.name == LOCAL_POOL
+
+
+async def ensure_pool(connection: AsyncConnection, pool: str) -> None:
+    await connection.execute(upsert(connection, pools).values(name=pool).on_conflict_do_nothing())
 
 
 class Pools:
@@ -20,7 +25,7 @@ class Pools:
 
     async def add(self, pool: str) -> None:
         async with self._database.write() as connection:
-            await connection.execute(upsert(connection, pools).values(name=pool).on_conflict_do_nothing())
+            await ensure_pool(connection, pool)
 
     async def require(self, pool: str) -> None:
         if pool not in (known := await self.names()):

@@ -14,8 +14,9 @@ from app.store.attempts import StoredAttempt
 from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.files import FileStore
+from app.store.pools import ensure_pool
 from app.store.reports import unknown_job
-from app.store.tables import job_files, job_tags, jobs, machines, now, pools
+from app.store.tables import job_files, job_tags, jobs, machines, now
 from app.store.transitions import IS_QUEUED, IS_RUNNING, ended, finish, interrupt, locked, start
 from benchd import FileInfo, Job, Machine, Notice, Status
 
@@ -67,9 +68,7 @@ class Queue:
         job_id, created_at = str(uuid.uuid4()), now()
         async with self._database.write() as connection:
             if outcome:
-                await connection.execute(
-                    upsert(connection, pools).values(name=job.pool).on_conflict_do_nothing()
-                )
+                await ensure_pool(connection, job.pool)
             insert = upsert(connection, jobs).values(
                 id=job_id,
                 kind=job.kind.value,

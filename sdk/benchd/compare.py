@@ -41,7 +41,7 @@ class Latest(Spec):
 
 
 class ByLatest(Spec):
-    """The pool's latest latency or compare job that succeeded."""
+    """The pool's latest latency job that succeeded, or comparison that passed."""
 
     latest: Latest
 

@@ -51,7 +51,7 @@ def overridden(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     merged = dict(document)
     for key, value in overrides.items():
         if isinstance(value, dict):
-            old = merged.get(key, {})
+            old = {} if merged.get(key) is None else merged[key]
             if value and isinstance(old, dict):
                 merged[key] = overridden(old, value)
             elif isinstance(old, str) and old == value.get("model"):  # A comparison's side, written short.

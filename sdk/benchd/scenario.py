@@ -25,6 +25,8 @@ from benchd.jobs import HASH_PREFIX, BaseJob, Cluster, CpuMask, Device, Kind, Re
 
 MAX_MODELS = MAX_WORKERS = 32
 MAX_FRAME_REQUESTS = 4096
+BANDS_SCHEDULERS = 7
+"""So many of `Scheduler`, from the first, are Band's. A new one goes at the end."""
 _DAY_MS = 86_400_000
 
 
@@ -44,7 +46,7 @@ class Scheduler(Choice):
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
         if type(value) is int:
-            return dict(enumerate(each for each in cls if each != cls.ADAPTIVE)).get(value)
+            return dict(enumerate(list(cls)[:BANDS_SCHEDULERS])).get(value)
         return super()._missing_(str(value).lower().replace("fixed_device", "fixed_worker"))
 
 

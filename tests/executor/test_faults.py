@@ -45,9 +45,12 @@ def test_the_death_of_a_helper_process_takes_the_worker_along(bench, victim):
 def test_a_job_past_the_memory_limit_is_killed(new_server):
     server = new_server(memory_limit_bytes=300 * 2**20)
     server.put("counting.tflite", models.counting())
+    files = server.stored_files()
     error = server.run(model="counting.tflite", inputs={"n": {"value": 200_000_000}})["error"]
     assert error["code"] == "out_of_memory"
     assert "314,572,800 bytes" in error["message"]
+    until(lambda: not server.job_processes())
+    assert server.stored_files() == files
     assert server.result(**QUICK)
 
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from app.formats import EXPORTS
 from benchd.scenario import Scheduler
 from tests.support import models
 from tests.support.scenarios import CPU, NPU, config, records
@@ -29,10 +30,7 @@ def test_described_workers_take_exactly_the_times_given(bench):
 
 def test_a_simulation_is_labelled_in_every_form(bench):
     report = bench.run(**described({"device": "NPU", "profile_us": {"add.tflite": 1000}}, name="labelled"))
-    forms = [
-        f"?format={each}"
-        for each in ("markdown", "csv", "junit", "bencher", "github-action-benchmark", "band")
-    ]
+    forms = [f"?format={each}" for each in EXPORTS]
     for path in (*forms, "/trace", "/gate"):
         assert "simulated" in bench.http.get(f"/reports/{report['id']}{path}").text.lower(), path
     assert all(record["simulated"] for record in records(bench, report))

@@ -6,10 +6,10 @@ import pytest
 from app.scheduling.course import Demand
 from app.scheduling.ledger import Fate
 from app.scheduling.traffic import Periodic
-from benchd.scenario import Scheduler
+from benchd.scenario import BANDS_SCHEDULERS, Scheduler
 from tests.support.virtual import World, chain
 
-BANDS = [each for each in Scheduler if each != Scheduler.ADAPTIVE]
+BANDS = list(Scheduler)[:BANDS_SCHEDULERS]
 
 
 def run(scheduler, models, workers=2, noise=0.0, **options):

@@ -8,11 +8,21 @@ from rich.text import Text
 
 from app.analysis.series import series_of
 from app.cli.outcome import printable
-from app.cli.views import calibrate, compare, imported, latency, prediction, profile, ranking, scenario, sweep
+from app.cli.views import (
+    calibrate,
+    compare,
+    imported,
+    latency,
+    machine,
+    prediction,
+    profile,
+    ranking,
+    scenario,
+    sweep,
+)
 from app.cli.views.parts import facts
 from app.formats.numbers import number
-from benchd import Kind, Machine, MachineInfo, Prediction, Profile, Report, Status
-from benchd.machines import MachineState
+from benchd import Kind, MachineInfo, Prediction, Profile, Report, Status
 
 VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
     Kind.LATENCY: latency.view,
@@ -39,7 +49,7 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
             "",
         ]
     notes = (
-        [("machine", ", ".join([_machine(report.machine), *_vitals(report.machine)]))]
+        [("machine", ", ".join([machine.in_words(report.machine), *machine.vitals(report.machine)]))]
         if report.machine
         else []
     )
@@ -67,34 +77,8 @@ def render_ranking(reports: Sequence[Report]) -> str:
     return _text(ranking.view(reports))
 
 
-def render_machine(machine: MachineInfo) -> str:
-    state = [
-        machine.state,
-        machine.job and f"job {machine.job}",
-        machine.state == MachineState.LOST
-        and machine.seen_at
-        and f"last seen {machine.seen_at:%Y-%m-%dT%H:%M:%SZ}",
-        *_vitals(machine),
-        machine.load_average_1m is not None and f"load {machine.load_average_1m:.2f}",
-        machine.canary_ms and f"canary {number(machine.canary_ms)} ms",
-    ]
-    rows = [("state", ", ".join(str(each) for each in state if each))]
-    rows += [("warning", warning.message) for warning in machine.warnings]
-    for runtime in machine.runtimes:
-        rows.append((str(runtime.name), runtime.version or f"no: {runtime.problem}"))
-        for each in (each for each in machine.devices if each.runtime == runtime.name):
-            found = ", ".join(
-                filter(
-                    None,
-                    (
-                        "yes" if each.ran_sample else "loads, but took none of the sample model",
-                        each.name,
-                        "software" * each.software,
-                    ),
-                )
-            )
-            rows.append((f"  {each.device}", found if each.available else f"no: {each.problem}"))
-    return _text([Text(printable(f"{machine.pool}: {_machine(machine)}"), "bold"), facts(rows)])
+def render_machine(found: MachineInfo) -> str:
+    return _text(machine.view(found))
 
 
 def _text(blocks: list[RenderableType]) -> str:
@@ -105,31 +89,6 @@ def _text(blocks: list[RenderableType]) -> str:
         for block in blocks:
             console.print(block, soft_wrap=isinstance(block, Text) or None)
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()) + "\n"
-
-
-def phone_in_words(machine: Machine) -> str:
-    assert machine.phone
-    clusters = (
-        f"{len(each.cpus)} " + (f"x {each.top_khz / 1e6:.2f} GHz" if each.top_khz else "CPUs")
-        for each in machine.phone.clusters
-    )
-    return f"{machine.phone.model}, {machine.phone.chip}, {machine.os}, {' + '.join(clusters)}"
-
-
-def _machine(machine: Machine) -> str:
-    words = [machine.name, *filter(None, (machine.cpu, f"{machine.cores} cores" if machine.cores else None))]
-    if machine.phone:
-        words[1:] = [phone_in_words(machine)]
-    if machine.governor:
-        words.append(f"governor {machine.governor}")
-    if machine.background_load and machine.background_load.cpu_pct is not None:
-        words.append(f"background load {machine.background_load.cpu_pct:g}%")
-    return ", ".join(words)
-
-
-def _vitals(machine: Machine) -> list[str]:
-    known = ("{:.0f} °C", machine.temperature_c), ("battery {:.0f}%", machine.battery_pct)
-    return [words.format(value) for words, value in known if value is not None]
 
 
 def _verdict(report: Report) -> Text:

@@ -1,8 +1,10 @@
+import math
 from collections.abc import Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
 
+from app.analysis.statistics import mean_latency_ms
 from app.cli.outcome import printable
 from app.cli.views.parts import facts, percent, table
 from app.formats.numbers import number
@@ -11,21 +13,12 @@ from benchd import Report, ScenarioJob, ScenarioResult
 _SAID_BY_THE_TABLE = {"requests_lost"}
 
 
-def _mean_ms(result: ScenarioResult) -> float | None:
-    completed = sum(model.completed for model in result.models)
-    return (
-        sum((model.latency.mean_ms or 0) * model.completed for model in result.models) / completed
-        if completed
-        else None
-    )
-
-
 def merit(report: Report) -> tuple[float, ...]:
     """SLOs met, then throughput, then latency. The first two are rounded, so that chance alone does not decide."""
     if not isinstance(result := report.result, ScenarioResult):
         return ()
     throughput = float(f"{result.throughput_requests_per_s:.3g}")
-    return round(result.slo_satisfaction or 0, 3), throughput, -(_mean_ms(result) or 0)
+    return round(result.slo_satisfaction or 0, 3), throughput, -(mean_latency_ms(result.models) or 0)
 
 
 def view(reports: Sequence[Report]) -> list[RenderableType]:
@@ -38,13 +31,15 @@ def view(reports: Sequence[Report]) -> list[RenderableType]:
             continue
         shares = [model.slo_satisfaction for model in result.models if model.slo_satisfaction is not None]
         lost = sum(model.dropped + model.failed for model in result.models)
-        figures = result.throughput_requests_per_s, _mean_ms(result)
+        figures = result.throughput_requests_per_s, mean_latency_ms(result.models)
         rows.append(
             [
                 scheduler,
                 percent(result.slo_satisfaction),
                 percent(min(shares, default=None)),
-                percent(lost / max(sum(model.requests for model in result.models), 1)),
+                percent(
+                    math.ceil(1000 * lost / max(sum(model.requests for model in result.models), 1)) / 1000
+                ),
                 *map(number, figures),
             ]
         )

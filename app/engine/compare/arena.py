@@ -15,6 +15,7 @@ from app.engine.compare.pairs import Contender, Sample, Schedule, run_pair
 from app.engine.cpus import fastest
 from app.engine.machine import LoadMeter
 from app.engine.messages import Assignment, LocalFile, Outcome, Progress
+from app.engine.placing import take_cpus
 from app.engine.processes import Parent
 from app.engine.profiling import run as profiling
 from app.engine.profiling.bench import Bench
@@ -85,7 +86,7 @@ class LocalArena(Arena):
         threads = max(
             len(each.cpus) if Tip.THREADS in tips[side] else each.threads for side, each in trials.items()
         )
-        cpus = latency.take_cpus(self._parent, self._assignment, threads, job.candidate.cpu_masks)
+        cpus = take_cpus(self._parent, self._assignment, threads, job.candidate.cpu_masks)
         if all(side.device == Device.CPU for side in job.sides.values()):  # A driver has threads of its own.
             cpus = fastest(cpus, threads)
         is_masked = any(side.cpu_masks for side in job.sides.values())

@@ -10,9 +10,9 @@ from app.analysis.costs.calibration import Calibration
 from app.engine.costs import operators, transfers
 from app.engine.costs.operators import Findings, Source
 from app.engine.cpus import confine
-from app.engine.latency import take_cpus
 from app.engine.messages import Assignment, Outcome, Progress
-from app.engine.processes import Parent, Worker
+from app.engine.placing import take_cpus
+from app.engine.processes import Parent, ask
 from app.engine.subject import Subject
 from app.errors import RunError
 from app.graph.grid import GRID
@@ -49,9 +49,7 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
             Progress(_OPERATORS * at / len(sources), f"timing the operators of {source.name}", advice)
         )
         try:
-            with Worker(parent, partial(measure, source=source)) as worker:
-                worker.stage = "timing operators"
-                findings = worker.result()
+            findings = ask(parent, partial(measure, source=source), "timing operators")
         except RunError as error:
             if error.code in _FATAL:
                 raise

@@ -80,7 +80,7 @@ class _Bench:
             try:
                 return self.open(replace(request, device=device, xnnpack=xnnpack), inputs)
             except RunError as error:
-                if error.code not in ("load_failed", "device_unused"):
+                if error.code != "load_failed":
                     raise
             except (RuntimeError, ValueError):
                 pass
@@ -150,7 +150,7 @@ def measure(
     bench = _Bench(job, request, references)
     if subject := source.subject:
         model = subject.request()
-        inputs = [np.array(subject.values(at), order="C") for at in range(len(subject.shapes))]
+        inputs = subject.arrays()
     else:
         model = Load(grid.GRID[source.name]())
         random, blanks = np.random.default_rng(job.seed), blank_inputs(bench.open(model))
@@ -158,7 +158,7 @@ def measure(
             random.uniform(0, 3 if each.dtype.kind == "f" else 127, each.shape).astype(each.dtype)
             for each in blanks
         ]
-    content = tflite.with_graph_first(model.model, model.subgraph) if model.subgraph else model.model
+    content = tflite.with_graph_first(model.model, model.subgraph)
     slicer, whole, wholes = Slicer(content), bench.on(job.device, model, inputs), []
     walk = _Walk(bench, job.device, slicer, inputs)
     for at, op in enumerate(slicer.dataflow.operators):

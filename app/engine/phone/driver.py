@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from app.engine.messages import Handset
 from app.engine.phone import flags
 from app.engine.phone.adb import Adb
@@ -111,8 +109,7 @@ class Driver:
     def files_for(self, subject: Subject, *, keep: bool = False) -> flags.Flags:
         """Pushes the model and its inputs. With `keep`, a later call does not take their room."""
         inputs = []
-        for at in range(len(subject.shapes)):
-            values = np.ascontiguousarray(subject.values(at))
+        for at, values in enumerate(subject.arrays()):
             with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
                 is_text = values.dtype.kind in "SU"
                 strings = (each if isinstance(each, bytes) else each.encode() for each in values.flat)

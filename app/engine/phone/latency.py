@@ -9,6 +9,7 @@ from app.analysis.profiles import completed
 from app.engine.messages import Assignment, Outcome, Progress
 from app.engine.phone import facts, flags
 from app.engine.phone.driver import Driver, Output
+from app.engine.refusals import explained
 from app.engine.subject import Subject
 from app.errors import RunError
 from benchd import Device, LatencyJob, LatencyResult, Level, Notice, Profile
@@ -70,7 +71,7 @@ def trial(
             message = f"with XNNPACK {error}. So it ran on the plain kernels, which are often slower"
             warnings.append(Notice(code="without_xnnpack", message=message))
     except RunError as error:
-        raise subject.explained(error, job.device) from None
+        raise explained(subject, error, job.device) from None
     result, load = _result(driver, job, subject, output), facts.condition(driver.adb).load()
     warnings += [*trust.about_result(result, None), *trust.about_machine(load)]
     if result.p95_ms is not None:

@@ -45,7 +45,7 @@ def obstacles(plan: Plan, session: Session, refusal: str | None) -> dict[Tip, st
             else "no step quantises, or selects among quantised values"
         )
     if isinstance(session, Borrower):
-        found[Tip.VIEWS] = "ONNX Runtime already takes and gives the host's arrays without a copy"
+        found[Tip.VIEWS] = "the runtime already takes and gives the host's arrays without a copy"
     elif session.hardware.holds_outputs:
         found[Tip.VIEWS] = "the tensors are in the device's memory"
     if refusal:

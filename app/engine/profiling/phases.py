@@ -2,10 +2,6 @@
 
 import mmap
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from app import runtimes
 from app.engine import loading
@@ -44,9 +40,7 @@ def _page_in(path: Path) -> None:
 def _steps(session: Session, bench: Bench) -> dict[str, float]:
     """The mean of each, in the order in which an application takes them."""
     subject = bench.subjects[0]
-    inputs: list[NDArray[Any]] = [
-        np.array(subject.values(at), order="C") for at in range(len(subject.shapes))
-    ]
+    inputs = subject.arrays()
     outputs, runs = (
         range(len(subject.signature.outputs)),
         runs_for(time_runs(session.invoke, Extent.exactly(2))[1]),

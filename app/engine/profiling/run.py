@@ -1,13 +1,11 @@
 """The runner's part of a profile, and the choice of how to time the operators."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from app.engine import loading
 from app.engine.cpus import confine
-from app.engine.processes import Parent, Worker
+from app.engine.processes import Parent, ask
 from app.engine.profiling import phases, sliced, traced
 from app.engine.profiling.bench import Bench, Breakdown
 from app.errors import RunError
@@ -19,14 +17,7 @@ from app.runtimes.protocol import Load
 from benchd import Device, Notice, Runtime
 from benchd.profile import Level, Profile
 
-Answer = TypeVar("Answer")
 _PHASES = "Phases timed by benchd in a fresh process"
-
-
-def _ask(parent: Parent, call: Callable[[Parent], Answer], limit_s: float | None = None) -> Answer:
-    with Worker(parent, call) as worker:
-        worker.stage = "profiling"
-        return worker.result(limit_s=limit_s)
 
 
 def profile(
@@ -35,10 +26,10 @@ def profile(
     """A profile that fails costs a warning, and not the timings."""
     made = None
     try:
-        timed = _ask(parent, partial(phases.measure, bench=bench, level=level), limit_s)
+        timed = ask(parent, partial(phases.measure, bench=bench, level=level), "profiling", limit_s)
         made = Profile(level=Level.BASIC, method=_PHASES, phases=timed)
         if level.includes(Level.MODERATE):
-            found = _ask(parent, partial(_break_down, bench=bench), limit_s)
+            found = ask(parent, partial(_break_down, bench=bench), "profiling", limit_s)
             made = found.profile(level, f"{_PHASES}. Operators and partitions: {found.method}", timed)
     except RunError as error:
         return made, [
@@ -49,13 +40,13 @@ def profile(
     return made, []
 
 
-def operators_with_fallback(parent: Parent, bench: Bench) -> Breakdown:
+def operators_with_fallback(parent: Parent, bench: Bench) -> tuple[Breakdown, list[Notice]]:
     """For a model that has not run here yet."""
 
     def attempt(request: Load) -> Breakdown:
-        return _ask(parent, partial(_break_down, bench=replace(bench, request=request)))
+        return ask(parent, partial(_break_down, bench=replace(bench, request=request)), "profiling")
 
-    return loading.with_fallback(bench.subjects[0], bench.request, attempt)[0]
+    return loading.with_fallback(bench.subjects[0], bench.request, attempt)
 
 
 def _break_down(parent: Parent, bench: Bench) -> Breakdown:
@@ -65,12 +56,14 @@ def _break_down(parent: Parent, bench: Bench) -> Breakdown:
             from app.engine.profiling import onnx_nodes  # It needs the extra.
 
             return onnx_nodes.measure(bench)
+        if bench.subjects[0].facts.format != "tflite":
+            raise RunError("profile_failed", f"benchd cannot time the operators of {bench.runtime}")
         return _break_down_tflite(bench)
 
 
 def _break_down_tflite(bench: Bench) -> Breakdown:
     request = bench.request
-    model = tflite.with_graph_first(request.model, request.subgraph) if request.subgraph else request.model
+    model = tflite.with_graph_first(request.model, request.subgraph)
     slicer = Slicer(model)
     facts = operator_facts(tflite.read(model), _real_shapes(bench))
     spent = bench.load()

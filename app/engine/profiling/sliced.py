@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app import runtimes
 from app.engine.profiling.bench import Bench, Breakdown, runs_for
@@ -25,10 +23,7 @@ class _Slices:
 
     def __init__(self, bench: Bench, slicer: Slicer, runs: int) -> None:
         self._bench, self._slicer, self._runs = bench, slicer, runs
-        self._values: dict[int, NDArray[Any]] = {
-            tensor: np.array(bench.subjects[0].values(at), order="C")
-            for at, tensor in enumerate(slicer.dataflow.inputs)
-        }
+        self._values = dict(zip(slicer.dataflow.inputs, bench.subjects[0].arrays(), strict=True))
 
     def time_us(self, operators: Set[int], device: Device, xnnpack: bool) -> list[float] | None:
         """None if it cannot run alone."""

@@ -78,9 +78,10 @@ class Scenario:
             slo_us = spec.slo_scale * max(
                 profile.times_us[piece.subgraph.id] for piece in model.pieces if piece.whole
             )
-        worker = self.seating.seats[0].id if spec.worker_id is None else spec.worker_id
         period_ms = spec.period_ms if self.job.execution_mode == ExecutionMode.PERIODIC else None
-        return Demand(slo_us, worker, self.backlog(at), spec.batch_size / (1000 * (period_ms or math.inf)))
+        return Demand(
+            slo_us, model.fixed_worker, self.backlog(at), spec.batch_size / (1000 * (period_ms or math.inf))
+        )
 
 
 def transfers_from(table: Table, seats: Sequence[Seat], otherwise_us: Transfer) -> Transfer:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from app.engine.loading import with_fallback
 from app.engine.messages import Assignment
-from app.engine.processes import Parent, Worker
+from app.engine.processes import Parent, ask
 from app.engine.scenario import survey
 from app.engine.scenario.seats import Seat
 from app.engine.scenario.survey import ModelSource, Trial, Values
@@ -121,9 +121,7 @@ class Blueprint:
         )
 
     def _ask(self, call: Callable[[Parent], Answer]) -> Answer:
-        with Worker(self._parent, call) as worker:
-            worker.stage = "trying the model"
-            return worker.result()
+        return ask(self._parent, call, "trying the model")
 
     def _warn(self, *notices: Notice) -> None:
         self.warnings += [
@@ -151,10 +149,10 @@ class Blueprint:
 
     def _usable(self, seats: Sequence[Seat], refusals: Mapping[Device, RunError]) -> list[Seat]:
         usable = [seat for seat in seats if seat.runs_on in self.trials]
-        fixed = seats[0].id if self.spec.worker_id is None else self.spec.worker_id
+        self.fixed_worker = seats[0].id if self.spec.worker_id is None else self.spec.worker_id
         for seat in (each for each in seats if each not in usable):
             error = refusals[seat.runs_on]
-            if not usable or (POLICIES[self.scheduler].fixed and seat.id == fixed):
+            if not usable or (POLICIES[self.scheduler].fixed and seat.id == self.fixed_worker):
                 raise error
             self._warn(Notice(code="worker_unusable", message=f"worker {seat.id} gets none of it: {error}"))
         return usable

@@ -187,13 +187,13 @@ def doubts(result: ScenarioResult) -> list[Notice]:
             " raise `minimum_subgraph_size`, or use a scheduler that plans less",
         )
     used = [worker for worker in result.workers if worker.subgraphs_run and not worker.described]
-    threads, cpus = (
-        sum(worker.num_threads for worker in used),
-        {cpu for worker in used for cpu in worker.cpus},
-    )
-    if threads > len(cpus):
-        add(
-            "more_threads_than_cpus",
-            f"the workers' {threads} threads share {len(cpus)} CPUs and slow each other; lower `num_threads`",
-        )
+    for cpus in (set().union(*(worker.cpus for worker in used)), *(set(worker.cpus) for worker in used)):
+        if (threads := sum(worker.num_threads for worker in used if cpus.issuperset(worker.cpus))) > len(
+            cpus
+        ):
+            add(
+                "more_threads_than_cpus",
+                f"the workers' {threads} threads share {len(cpus)} CPUs and slow each other; lower `num_threads`",
+            )
+            break
     return notices

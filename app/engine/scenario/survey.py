@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from app import runtimes
@@ -36,7 +35,7 @@ class ModelSource:
 
     def feed(self) -> Values:
         """The same for every request."""
-        return {tensor: np.array(self.subject.values(at), order="C") for at, tensor in enumerate(self.inputs)}
+        return dict(zip(self.inputs, self.subject.arrays(), strict=True))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from app.errors import TooLargeError
 from app.formats.imports import (
     benchmark_model,
+    litert_benchmark,
     onnx_profile,
     recorder_log,
     snpe_bench,
@@ -34,7 +35,7 @@ TEXT_READERS: list[_Reader] = [
 ]
 JSON_READERS: list[_Reader] = [
     (timings.recognises_plain, timings.read_plain),
-    (timings.recognises_litert, timings.read_litert),
+    (litert_benchmark.recognises, litert_benchmark.read),
     (onnx_profile.recognises, onnx_profile.read),
 ]
 _JSON_START = re.compile(r'^(\{\s*"(?!benchd_log")|\[\s*\{)', re.MULTILINE)

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from app.formats.imports.reading import Reading, Run, cut_off, refusal
+from app.formats.imports.reading import Reading, Run, cut_off, phases_of, refusal
 from app.formats.imports.text import Sheet, number
 from benchd.fields import quote
 from benchd.jobs import base_name
-from benchd.profile import Level, OperatorTime, PhaseTime, Profile, Unit
+from benchd.profile import Level, OperatorTime, Profile, Unit
 
 _NUMBER = r"(\d[\d.]*(?:e[+-]?\d+)?)"
 _HEADER = re.compile(r"\W*node type\b", re.IGNORECASE)
@@ -127,18 +127,11 @@ def _run(lines: Sequence[str]) -> Run:
         raise refusal(f"the log has no measured runs, so benchmark_model {cause}; run it again")
     if load_ms := _find(rf"^Initialized session in {_NUMBER} ?ms", text):
         figures["load_ms"] = number(load_ms)
-    known = {
-        "create": figures.get("load_ms"),
-        "first_run": figures.get("first_call_ms"),
-        "inference": figures.get("mean_ms"),
-    }
     profile = Profile(
         level=Level.DETAILED if tables else Level.BASIC,
         method="benchmark_model's own timers" + " and operator profiler, in its measured runs" * bool(tables),
         runs=figures.get("iterations"),
-        phases=[
-            PhaseTime(name=name, time_ms=time_ms) for name, time_ms in known.items() if time_ms is not None
-        ],
+        phases=phases_of(figures),
         operators=_in_their_units(tables, 1000 * figures.get("mean_ms", 0), text),
         inference_us=figures["mean_ms"] * 1000 if "mean_ms" in figures else None,
     )

@@ -13,7 +13,7 @@ from app.analysis.statistics import summarise
 from app.errors import InvalidError
 from benchd import Machine, Notice
 from benchd.imports import ImportedRun, ImportResult
-from benchd.profile import Profile
+from benchd.profile import PhaseTime, Profile
 
 Time = Annotated[float, Field(ge=0, le=1e18, allow_inf_nan=False, strict=True)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -25,6 +25,16 @@ def refusal(message: str) -> InvalidError:
 
 def cut_off(what: str) -> InvalidError:
     return refusal(f"{what} is cut off or has lost rows; save the tool's whole output again")
+
+
+def phases_of(figures: dict[str, Any]) -> list[PhaseTime]:
+    """Those that a run's figures give."""
+    known = {"create": "load_ms", "first_run": "first_call_ms", "inference": "mean_ms"}
+    return [
+        PhaseTime(name=name, time_ms=figures[key])
+        for name, key in known.items()
+        if figures.get(key) is not None
+    ]
 
 
 @dataclass

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from app.errors import InvalidError
 from app.formats.imports.reading import Count, Reading, Run, refusal
 from benchd import Notice
 from benchd.imports import ImportedRuntime
@@ -64,7 +65,9 @@ def _record(line: str) -> tuple[_Record, dict[str, NDArray[Any]]] | None:
         return record, {
             name: np.lib.format.read_array(array, allow_pickle=False) for name, array in arrays.items()
         }
-    except (ValueError, TypeError, RecursionError):
+    except InvalidError:
+        raise
+    except Exception:  # numpy's header parser lets tokeniser, syntax and memory errors through.
         return None
 
 

@@ -67,8 +67,10 @@ def _read_table(rows: Sequence[list[str]], groups: dict[str, _Group]) -> None:
     # Columns count from the right of the label, as empty cells before it do not survive every editor.
     header = [cell for cell in folded(rows[1]) if cell]
     starts = [at for at, cell in enumerate(header) if cell.startswith("avg")]
-    if len(starts) != len(found) or any(
-        sum(cell.startswith(name) for cell in header) != len(found) for name in _COLUMNS
+    if (
+        not found
+        or len(starts) != len(found)
+        or any(sum(cell.startswith(name) for cell in header) != len(found) for name in _COLUMNS)
     ):
         raise cut_off("the header of snpe_bench's table")
     for (_, match), start, stop in zip(found, starts, [*starts[1:], len(header)], strict=True):

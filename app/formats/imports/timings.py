@@ -1,22 +1,17 @@
-"""Plain timings, and the JSON of `litert-benchmark`."""
+"""Plain timings, as JSON or as a column of a sheet."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from app.formats.imports.reading import Count, Reading, Run, Time, refusal
 from app.formats.imports.text import Sheet, folded, number, whole_number
-from benchd import Notice
 from benchd.fields import Label, Spec
-from benchd.jobs import base_name
-from benchd.profile import Level, PhaseTime, Profile
 
 _COLUMN = "iteration_ms"
 _PROMPT = re.compile(r"[$#>]$|^```")
-_COARSE_MS = 0.5
-"""Below this, two decimals are off by up to 1%."""
 
 
 class _Plain(Spec):
@@ -70,55 +65,3 @@ def read_column(lines: Sequence[str]) -> Reading:
     if not runs:
         raise refusal("the column `iteration_ms` is empty; add the timings")
     return Reading("timings", [Run.of_samples(times, label=label) for label, times in runs.items()])
-
-
-class _Latency(BaseModel):
-    mean_ms: Time = Field(alias="avg_ms")
-    iterations: Count = Field(alias="num_runs", ge=1)
-    min_ms: Time | None = None
-    max_ms: Time | None = None
-    p95_ms: Time | None = None
-    p50_ms: Time | None = Field(None, alias="median_ms")
-    stddev_ms: Time | None = Field(None, alias="std_ms")
-    load_ms: Time | None = Field(None, alias="init_ms")
-    first_call_ms: Time | None = Field(None, alias="warmup_first_ms")
-    warmup: Count | None = Field(None, alias="num_warmup_runs")
-
-
-class _LitertBenchmark(BaseModel):
-    model: str = ""
-    accelerators: list[str] = []
-    num_threads: int | None = None
-    signature: str | None = None
-    latency: _Latency
-
-
-def recognises_litert(document: Any) -> bool:
-    return isinstance(document, dict) and {"latency", "accelerators"} <= document.keys()
-
-
-def read_litert(document: Any) -> Reading:
-    file = _LitertBenchmark.model_validate(document)
-    latency = file.latency if file.latency.warmup else file.latency.model_copy(update={"first_call_ms": None})
-    figures = {
-        **dict(latency),
-        "device": next((name for name in file.accelerators if name != "CPU"), "CPU"),
-        "threads": file.num_threads,
-        "signature": None if file.signature == "<placeholder signature>" else file.signature,
-        "runtime": {"name": "litert"},
-    }
-    known = {"create": latency.load_ms, "first_run": latency.first_call_ms, "inference": latency.mean_ms}
-    phases = [PhaseTime(name=name, time_ms=time_ms) for name, time_ms in known.items() if time_ms is not None]
-    run = Run(
-        figures, profile=Profile(level=Level.BASIC, method="litert-benchmark's own timers", phases=phases)
-    )
-    coarse = Notice(
-        code="coarse_timings",
-        message="litert-benchmark rounds to 0.01 ms, which is much of this model's time",
-    )
-    return Reading(
-        "litert-benchmark",
-        [run],
-        base_name(file.model) or None,
-        warnings=[coarse] * (latency.mean_ms < _COARSE_MS),
-    )

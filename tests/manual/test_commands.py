@@ -1,0 +1,153 @@
+"""Runs the shell commands of the README and the guides, as they are written, on small models."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from PIL import Image
+
+from app.graph.networks import conv_chain
+from tests.support import awkward, outputs
+from tests.support.lab import ADMIN, Agent, Lab
+from tests.support.phones import Desk
+from tests.support.programs import BENCHD, ROOT
+
+PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+ELSEWHERE = re.compile(r"^(make |docker |.* docker compose|benchd serve|benchd token).*$", re.MULTILINE)
+"""These install, need Docker, or change the server that the tests share."""
+SHORTER = f"""
+benchd() {{
+  case "$*" in
+    calibrate) {BENCHD} calibrate model.tflite ;;
+    compare*) {BENCHD} "$@" --max-time-s 1 || [ $? = 1 -o $? = 4 ] ;;
+    *) {BENCHD} "$@" ;;
+  esac
+}}
+curl() {{ command curl --fail-with-body --no-progress-meter "$@"; }}
+"""
+"""The whole grid takes minutes, and so can a verdict on two equal models."""
+
+
+def commands(page):
+    return ELSEWHERE.sub("", "".join(re.findall("```sh\n(.*?)```", PAGES[page], re.DOTALL)))
+
+
+def run(script, folder, environment):
+    done = subprocess.run(
+        ["bash", "-e", "-o", "pipefail", "-c", f"{SHORTER}\n{script}"],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done.stdout
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The files that the pages name."""
+    shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    graphs = [{"graph": f"/data/local/tmp/{name}.tflite"} for name in ("detector", "classifier")]
+    band = {
+        "models": graphs,
+        "execution_mode": "stream",
+        "running_time_ms": 100,
+        "schedulers": ["round_robin"],
+    }
+    small, (with_weights, weights) = (
+        conv_chain(1, size=32, channels=3),
+        awkward.onnx_with_external_data("model.onnx_data"),
+    )
+    voice = "vad (float[batch, samples] input, int64 sr) => (float[batch, samples] y) { y = Relu(input) }"
+    encoder = "encoder (float[1, sequence_length] x) => (float[1, sequence_length] y) { y = Relu(x) }"
+    names = "model", "a", "b", "detector", "classifier", "candidate", "old", "new", "pr/model", "models/one"
+    files = {f"{name}.tflite": small for name in names} | {
+        "main/model.tflite": conv_chain(12, size=32, channels=3),
+        **dict.fromkeys(("b.onnx", "encoder.onnx"), awkward.onnx_model(encoder).SerializeToString()),
+        "vad.onnx": awkward.onnx_model(voice).SerializeToString(),
+        "model.onnx": with_weights,
+        "model.onnx_data": weights,
+        "config.json": json.dumps(band).encode(),
+        "exec_time.json": b'{"cpu": {"Add": {"0": [[1024, 5], [8192, 20]]}}}',
+        "stats.csv": outputs.SNPE_BENCH.replace("30500.5,31000,30000", "3050.5,3100,3000").encode(),
+        "adb-output": outputs.BENCHMARK_MODEL.encode(),
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    Image.new("RGB", (40, 30)).save(tmp_path / "street.jpg")
+    return tmp_path
+
+
+APART = {"lab", "phones", "recorder"}
+"""The first two follow. The recorder's page has its test beside the recorder's."""
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page).strip() and page not in APART])
+def test_a_pages_commands_work(bench, folder, page):
+    script = commands(page).replace("localhost:8000", bench.url).replace(" && ", "; ")
+    latest = f"$(curl {bench.url}/jobs | jq -r .items[0].id)"
+    script = "adb() { cat adb-output; }\n" + script.replace("report ID", f"report {latest}")
+    assert run(script, folder, bench.environment | {"BENCHD_URL": bench.url}).strip()
+
+
+def test_the_readmes_python_works(bench, folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    exec(
+        re.findall("```python\n(.*?)```", PAGES["README"], re.DOTALL)[0].replace(
+            "http://127.0.0.1:8000", bench.url
+        )
+    )
+    assert capsys.readouterr().out.endswith(" True\n")
+
+
+def test_the_labs_and_the_phones_commands_work(temporal, folder):
+    lab, desk = Lab(folder, temporal), Desk(folder / "desk")
+    desk.attach("SERIAL")
+    shutil.copy(desk.folder / "benchmark_model", folder / "android_aarch64_benchmark_model")
+    environment = lab.server.environment | desk.environment
+    del environment["BENCHD_URL"]
+    try:
+        for page in ("lab", "phones"):
+            lines = (
+                commands(page)
+                .replace("http://lab.example.org:8000", "URL")
+                .replace(" URL", f" {lab.server.url}")
+            )
+            lines = lines.replace(" TOKEN", f" {ADMIN}").splitlines()
+            (joining,) = (
+                line.partition("#")[0].split()[1:] for line in lines if line.startswith("benchd agent")
+            )
+            agent = Agent(lab, "", "", ADMIN)
+            agent.scene.environment |= desk.environment
+            agent.scene.launch(*joining)
+            agent.process = agent.scene.process
+            try:
+                agent.online()
+                # Not the phone's check and its comparison, which need a GPU.
+                script = "\n".join(
+                    line for line in lines if line.startswith(("echo", "export BENCHD_DEV", "benchd r"))
+                )
+                assert "PASSED" in run(script, folder, environment)
+            finally:
+                agent.scene.close()
+    finally:
+        lab.close()
+
+
+def test_every_link_leads_somewhere():
+    def anchors(path):
+        return {
+            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", path.read_text(), re.M)
+        }
+
+    for page, text in PAGES.items():
+        source = ROOT / ("" if page == "README" else "docs") / f"{page}.md"
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            path = source.parent / target if target else source
+            assert path.exists(), (page, target)
+            assert not anchor or anchor in anchors(path), (page, target, anchor)

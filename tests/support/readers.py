@@ -1,0 +1,143 @@
+"""benchd's own readers as calls on bytes, each with good inputs from which a fuzzer starts."""
+
+import functools
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from app.engine.messages import LocalFile
+from app.engine.scenario import demand
+from app.engine.scenario.seats import seat_workers
+from app.formats import band_profile, imports
+from app.graph import networks, onnx_facts, tflite_facts
+from app.graph.slicing import Slicer
+from app.scheduling.partition import partition
+from benchd import Device, Recorder, ScenarioJob, parse_job
+from benchd.parsing import read_document
+from benchd.scenario import Preparation
+from tests.support import awkward, models, outputs
+
+ROOT = Path(__file__).parents[2]
+_scratch = functools.cache(tempfile.TemporaryDirectory)
+
+
+class Reader(NamedTuple):
+    read: Callable[[bytes], object]
+    seeds: Callable[[], list[bytes]]
+
+
+def _saved(content):
+    (path := Path(_scratch().name, "input")).unlink(missing_ok=True)  # The last one may still be mapped.
+    path.write_bytes(content)
+    return path
+
+
+def read_import(content):
+    reading = imports.read(content)
+    for each in (reading.result(), reading.machine_in("pool", None), *reading.profiles().values()):
+        type(each).model_validate_json(each.model_dump_json())  # What is stored must read back.
+    return reading
+
+
+def import_seeds():
+    run = {"cat": "Session", "ph": "X", "ts": 0, "dur": 9, "name": "model_run", "args": {}}
+    node = {"cat": "Node", "ph": "X", "ts": 1, "dur": 5, "name": "a_kernel_time", "args": {"op_name": "Add"}}
+    documents = (
+        [node, run, node | {"ts": 11}, run | {"ts": 10}],
+        {"iteration_ms": [1.5, 1.25], "label": "a", "threads": 1, "load_ms": 2},
+        {
+            "accelerators": ["CPU"],
+            "num_threads": 1,
+            "latency": {"avg_ms": 1, "num_runs": 5, "num_warmup_runs": 1},
+        },
+    )
+    texts = [text for name, text in vars(outputs).items() if name.isupper()]
+    return [
+        text.encode() for text in (*texts, *map(json.dumps, documents), "label,iteration_ms\na,1.5\nb,2\n")
+    ]
+
+
+def recorder_seeds():
+    from ai_edge_litert.interpreter import Interpreter
+
+    with Recorder(path := _saved(b""), "detailed") as recorder:
+        model = recorder.wrap(Interpreter(model_content=models.add()), "model")
+        model.allocate_tensors()
+        for _ in range(9):
+            with recorder.span("before"):
+                model.set_tensor(0, np.ones((1, 8), np.float32))
+            model.invoke()
+    return [path.read_bytes()]
+
+
+def read_config(content):
+    """A job with what it names: a Band config, its workload or its profile."""
+    if b'"hash"' in content:
+        return band_profile.read_profile(content)
+    job = parse_job(parse_job(read_document(content)).model_dump(mode="json"))
+    job.refs()
+    if isinstance(job, ScenarioJob):
+        seat_workers(job, {Device.CPU}, frozenset({0, 1}))
+        frames = demand.frames_of(job, {str(job.workload): LocalFile("workload", "", _saved(content), None)})
+        demand.known_requests(job, frames)
+        demand.traffic_of(job, frames)
+
+
+def config_seeds():
+    profile = {"hash": 1, "a.tflite": {"0,1": [120, 80]}, "benchd": {"emulated_workers": [1]}}
+    return [
+        json.dumps(profile).encode(),
+        *(path.read_bytes() for path in sorted(ROOT.glob("configs/*.json"))),
+    ]
+
+
+def inspect(content):
+    reader = onnx_facts if content.startswith(b"\x08") else tflite_facts
+    facts = reader.facts(_saved(content))
+    type(facts).model_validate_json(facts.model_dump_json())
+
+
+def tflite_seeds():
+    odd = awkward.indirect_lookup, awkward.stepping, awkward.pooled, awkward.dynamic_inside, awkward.sparse
+    usual = models.add, models.endless, models.lookup, models.counting, models.two_signatures, models.residual
+    return [networks.conv_chain(2, size=4, channels=2), *(make() for make in (*usual, *odd))]
+
+
+def inspection_seeds():
+    embedding, external = awkward.onnx_embedding(), awkward.onnx_with_external_data()
+    return [*tflite_seeds(), embedding.SerializeToString(), external[0]]
+
+
+def cut(content):
+    """Only a model that the runtime has loaded is ever cut, so that is tried, apart, before an error counts."""
+    try:
+        tflite_facts.facts(path := _saved(content))
+        flow = (slicer := Slicer(path)).dataflow
+        odd = {op.index for op in flow.operators if op.index % 2}
+        if not flow.obstacle:
+            partition(flow, [0], {1: odd}, Preparation.MERGE_UNIT_SUBGRAPH, 1)
+        for op in flow.operators[:3]:
+            slicer.cut({op.index}, sorted(set(op.inputs)), op.outputs, {})
+    except Exception as error:
+        if not hasattr(error, "code") and _loads(path):
+            raise
+
+
+def _loads(path):
+    code = "import sys; from ai_edge_litert.interpreter import Interpreter as I; I(sys.argv[1]).allocate_tensors()"
+    return not subprocess.run([sys.executable, "-c", code, path], capture_output=True).returncode
+
+
+READERS = {
+    "imports": Reader(read_import, import_seeds),
+    "configs": Reader(read_config, config_seeds),
+    "recorder": Reader(read_import, recorder_seeds),
+    "inspection": Reader(inspect, inspection_seeds),
+    "slicing": Reader(cut, tflite_seeds),
+}
