@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 _BEATS = 5
 """In one heartbeat's timeout."""
 _NAME_PATIENCE_S = 5
+_REST_HEARTBEATS = 2
+"""A machine that faulted stays away this long, or it would use up its job's attempts at once."""
 
 
 class Agent:
@@ -32,7 +34,8 @@ class Agent:
         self._stopping, self._abort, self._idle = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._idle.set()
         self._standing: Standing
-        self._is_away = False
+        self._machine: MachineInfo
+        self._away_until: float | None = None
 
     def stop(self) -> None:
         """The first call lets a running job finish, for a while. The second gives it back at once."""
@@ -62,25 +65,32 @@ class Agent:
             living.result()
 
     async def _live(self) -> None:
-        async with self._station.lock.hold(give_up=self._stopping) as lock:
-            if lock is None:
-                return
-            machine = await self._station.survey()
-        await self._join(machine)
-        listening = asyncio.create_task(self._listen(machine.pool))
+        if not await self._enter():
+            return
+        listening = asyncio.create_task(self._listen(self._machine.pool))
         try:
             while not listening.done():
                 await asyncio.wait([listening], timeout=self._standing.heartbeat_s / _BEATS)
-                await self._pulse(machine)
+                await self._pulse()
         finally:
             self._abort.set()
             listening.cancel()
             await asyncio.wait([listening])
         listening.result()
 
-    async def _join(self, machine: MachineInfo) -> None:
+    async def _enter(self) -> bool:
+        """A phone that was away may be back with another Android, so it is surveyed each time."""
+        async with self._station.lock.hold(give_up=self._stopping) as lock:
+            if lock is None:
+                return False
+            self._machine = await self._station.survey()
+        await self._join()
+        self._away_until = None
+        return True
+
+    async def _join(self) -> None:
         """An agent that has just died keeps its name until it counts as lost."""
-        waited_since = None
+        machine, waited_since = self._machine, None
         while True:
             try:
                 current = machine.model_copy(update=dict(await self._vitals() or Vitals()))
@@ -95,29 +105,36 @@ class Agent:
             else:
                 return logger.info("joined the pool %s as %s", machine.pool, machine.name)
 
-    async def _vitals(self) -> Vitals | None:
-        """None while the machine is away, as a phone may be. It then takes no job, and soon counts as lost."""
-        was_away = self._is_away
-        try:
-            vitals, self._is_away = await self._station.vitals(), False
-        except MachineLostError as error:
-            self._is_away = True
-            if not was_away:
-                logger.warning("%s; waiting for it", error)
-            return None
-        return vitals
+    def _go_away(self, cause: object, least_s: float = 0) -> None:
+        """The machine then takes no job and sends no pulse, so it soon counts as lost."""
+        if self._away_until is None:
+            logger.warning("%s; taking no job until the machine is back", cause)
+        self._away_until = max(self._away_until or 0, time.monotonic() + least_s)
 
-    async def _pulse(self, machine: MachineInfo) -> None:
+    async def _vitals(self) -> Vitals | None:
         try:
-            if vitals := await self._vitals():
+            return await self._station.vitals()
+        except MachineLostError as error:
+            self._go_away(error)
+            return None
+
+    async def _pulse(self) -> None:
+        try:
+            if not (vitals := await self._vitals()):
+                return
+            if self._away_until is None or not self._idle.is_set():
                 self._standing = await self._link.pulse(vitals)
+            elif time.monotonic() > self._away_until:
+                await self._enter()
         except ConflictError:
-            await self._join(machine)
+            await self._join()
+        except MachineLostError as error:
+            self._go_away(error, _REST_HEARTBEATS * self._standing.heartbeat_s)
         except (UnavailableError, RunError) as error:
             logger.debug("no pulse: %s", error)
 
     def _takes_jobs(self) -> bool:
-        return not (self._standing.draining or self._is_away or self._stopping.is_set())
+        return not (self._standing.draining or self._away_until or self._stopping.is_set())
 
     async def _listen(self, pool: str) -> None:
         has_complained = False
@@ -159,9 +176,8 @@ class Agent:
             return
         self._idle.clear()
         withdrawn = asyncio.Event()
-        attempt = asyncio.create_task(
-            self._attempt(RemoteAttempt(self._link, turn.job_id, turn.ticket), withdrawn)
-        )
+        remote = RemoteAttempt(self._link, turn.job_id, turn.ticket)
+        attempt = asyncio.create_task(self._attempt(remote, withdrawn))
         while not attempt.done():
             try:
                 activity.heartbeat()
@@ -170,6 +186,8 @@ class Agent:
                 withdrawn.set()
             if not self._takes_jobs() or self._abort.is_set():
                 withdrawn.set()
+        if remote.fault:
+            self._go_away(remote.fault, _REST_HEARTBEATS * self._standing.heartbeat_s)
         self._idle.set()
         if error := attempt.exception():
             expected = isinstance(error, ServiceError | ExceptionGroup)

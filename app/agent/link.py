@@ -100,6 +100,7 @@ class RemoteAttempt:
 
     def __init__(self, link: Link, job_id: str, ticket: str) -> None:
         self.job_id, self._link, self._route = job_id, link, f"/attempts/{job_id}/{ticket}"
+        self.fault: str | None = None
 
     async def claim(self) -> wire.WiredOrder:
         return wire.WiredOrder.model_validate_json(await self._link.call("PUT", self._route))
@@ -132,6 +133,7 @@ class RemoteAttempt:
 
     async def release(self, fault: str | None = None) -> None:
         """If the server does not hear it, the job's workflow soon finds the attempt lost."""
+        self.fault = fault
         with contextlib.suppress(ConflictError, UnavailableError):
             body = wire.Fault(message=fault).model_dump_json()
             await self._link.call("POST", f"{self._route}/release", content=body, timeout=5)

@@ -23,7 +23,7 @@ class Station(Protocol):
     lock: MachineLock
 
     async def survey(self) -> MachineInfo:
-        """Called once, under the lock."""
+        """Called under the lock, at the start and when the machine is back."""
 
     async def vitals(self) -> Vitals:
         """Raises MachineLostError while it can take no job."""
@@ -42,17 +42,16 @@ class Host:
         self._prober, self._children, self._cache = prober, children, cache
         self._canary_ms: float | None = None
         self._canary_at = 0.0
-        self._is_measuring = False
 
     async def survey(self) -> MachineInfo:
+        self._prober.forget()
         found = await self._prober.machine()
         await self._run_canary()
         return found
 
     async def vitals(self) -> Vitals:
-        return (await self._prober.vitals(is_measuring=self._is_measuring)).model_copy(
-            update={"canary_ms": self._canary_ms}
-        )
+        found = await self._prober.vitals(is_measuring=self.lock.is_held())
+        return found.model_copy(update={"canary_ms": self._canary_ms})
 
     async def run(
         self, order: Order, attempt: RemoteAttempt, lock: int, abort: asyncio.Event, wants_canary: bool
@@ -67,11 +66,7 @@ class Host:
             return warnings
 
         assignment = await self._prober.assign(order, self._cache.path)
-        self._is_measuring = True
-        try:
-            await Supervisor(self._children, attempt, assignment, lock, prepare).run(abort)
-        finally:
-            self._is_measuring = False
+        await Supervisor(self._children, attempt, assignment, lock, prepare).run(abort)
 
     async def _run_canary(self) -> None:
         self._canary_at = time.monotonic()

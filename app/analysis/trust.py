@@ -62,10 +62,13 @@ def about_result(result: LatencyResult, rate_per_s: float | None) -> Iterator[No
             code="more_threads_than_cpus",
             message=f"{result.threads} threads share {len(result.cpus)} CPUs and slow each other; lower `threads`",
         )
-    if rate_per_s and (achieved := result.achieved_rate_per_s) and achieved < _KEPT_RATE * rate_per_s:
+    # A phone's binary does not print its rate, but the mean bounds it.
+    achieved = result.achieved_rate_per_s or (1000 / result.mean_ms if result.mean_ms else None)
+    if rate_per_s and achieved and achieved < _KEPT_RATE * rate_per_s:
+        made = "made" if result.achieved_rate_per_s else "can make at most"
         yield Notice(
             code="rate_not_kept",
-            message=f"it made {achieved:.4g} runs a second, not {rate_per_s:g}; lower `rate_per_s`",
+            message=f"it {made} {achieved:.4g} runs a second, not {rate_per_s:g}; lower `rate_per_s`",
         )
     if result.software:
         yield Notice(

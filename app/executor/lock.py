@@ -29,13 +29,19 @@ def _opened(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
+def _take(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 async def _acquire(descriptor: int, give_up: asyncio.Event) -> bool:
     while not give_up.is_set():
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if _take(descriptor):
             return True
-        except BlockingIOError:
-            await asyncio.sleep(_RETRY_S)
+        await asyncio.sleep(_RETRY_S)
     return False
 
 
@@ -50,6 +56,10 @@ class MachineLock:
             raise SetupError(
                 "lock_file", f"cannot open the lock {error.filename}: {error.strerror}; set BENCHD_LOCK_FILE"
             ) from None
+
+    def is_held(self) -> bool:
+        with _opened(self._path) as lock:
+            return not _take(lock)
 
     @contextlib.asynccontextmanager
     async def hold(self, give_up: asyncio.Event) -> AsyncIterator[int | None]:

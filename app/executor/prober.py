@@ -43,6 +43,9 @@ class Prober:
         if self._eager:
             await self.machine()
 
+    def forget(self) -> None:
+        self._found = None
+
     async def machine(self, *, retry: bool = False) -> MachineInfo:
         """`retry` probes again if a device of the device file was missing: it may have been busy or unplugged."""
         async with self._turn:

@@ -37,6 +37,8 @@ def check(job: Job, phones: Sequence[MachineInfo], context: Context) -> None:
                 f"budgets.{min(unmet)}",
                 f"a phone gives no such figure in a {job.kind} job; use mean_ms or max_ms",
             )
+        if "first_call_ms" in job.budgets.limits() and not single.warmup and not isinstance(job, CompareJob):
+            raise flags.refusal("budgets.first_call_ms", "a phone gives it only with a `warmup` of 1 or more")
         needed = flags.flags_for(single, Subject.of(single, context.by_text))
         if single.profiling_level == Level.DETAILED:
             needed |= flags.PROFILING

@@ -100,7 +100,7 @@ def test_a_superseded_attempt_changes_nothing_and_faults_are_bounded(lab):
     hand.call("PUT", second := hand.offered(job_id)[1]).raise_for_status()
     hand.call("POST", f"{second}/release", json={"message": "the disk is full"}).raise_for_status()
     assert lab.server.report(job_id)["error"]["message"].startswith(
-        "the disk is full in the last of 2 attempts"
+        "the disk is full (the last of 2 attempts)"
     )
 
 

@@ -83,6 +83,7 @@ REFUSED = {
     "times only the model": {"model": "add.tflite", "pipeline": {}},
     "cannot clear": {"model": "add.tflite", "reset_state": True},
     "budgets.p99_ms": {"model": "add.tflite", "budgets": {"p99_ms": 1}},
+    "budgets.first_call_ms": {"model": "add.tflite", "warmup": 0, "budgets": {"first_call_ms": 1}},
     "budgets.p50_ms": {"baseline": "add.tflite", "candidate": "add.tflite", "budgets": {"p50_ms": 1}},
     "PRIMARY is not usable": {"model": "add.tflite", "sweep": {"cpu_masks": ["BIG", "PRIMARY"]}},
     "has no GPU; the GPU fell back": {"model": "add.tflite", "device": "GPU"},
@@ -112,8 +113,10 @@ def test_an_unplugged_phone_is_a_lost_machine_and_comes_back(lab):
     until(lambda: lab.machines("phones")[phone.serial]["state"] == "lost")
     assert (lab.server.report(job_id)["status"], lab.server.report(job_id)["attempts"]) == ("running", 2)
     assert "is not attached" in lab.server.http.get(f"/jobs/{job_id}/log").text
+    phone.set("properties", (phone.folder / "properties").read_text().replace("[14]", "[15]"))
     phone.set("state", "device")
-    assert lab.server.run(model="add.tflite", pool="phones", iterations=1)["machine"]["name"] == phone.serial
+    machine = lab.server.run(model="add.tflite", pool="phones", iterations=1)["machine"]
+    assert (machine["name"], machine["os"]) == (phone.serial, "Android 15")
     cancel(lab, job_id, other)
 
 
@@ -129,3 +132,16 @@ def test_a_job_waits_for_the_phone_to_cool_and_says_if_it_was_throttled(lab):
         40,
         ["heat"],
     )
+
+
+def test_a_full_phone_stands_back_so_that_another_gets_the_job(lab):
+    job_id, other = measuring(lab)
+    (full,) = set(lab.phones.values()) - {other}
+    full.leave_free(100)
+    lab.server.put("unseen.tflite", networks.conv_chain(2))
+    waiting = lab.server.submit(model="unseen.tflite", pool="phones", iterations=1)
+    until(lambda: lab.machines("phones")[full.serial]["state"] == "lost")
+    cancel(lab, job_id, other)
+    report = lab.server.finished(waiting)
+    assert (report["status"], report["machine"]["name"]) == ("succeeded", other.serial)
+    assert "the phone is full" in lab.server.http.get(f"/jobs/{waiting}/log").text

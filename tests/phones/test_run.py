@@ -63,7 +63,8 @@ def test_a_latency_job_with_a_profile_and_a_second_that_pushes_nothing(place, ph
         ("CONV_2D", at) for at in range(4)
     ]
     assert phone.pushes == 3
-    assert "Stand-in Phone 1" in place.command("run", "short.tflite", "--iterations", 5, "--adb", "A1").stdout
+    said = place.command("run", "short.tflite", "--iterations", 5, "--rate-per-s", 1e6, "--adb", "A1").stdout
+    assert ("Stand-in Phone 1" in said, "can make at most" in said) == (True, True)
     assert phone.pushes == 3
 
 

@@ -21,6 +21,8 @@ Cached temperatures:
 Current temperatures from HAL:
 \tTemperature{{mValue={celsius}, mType=0, mName=cpu, mStatus=0}}
 \tTemperature{{mValue=4100.0, mType=6, mName=vbat, mStatus=0}}
+Current cooling devices from HAL:
+\tCoolingDevice{{mValue=255, mType=0, mName=fan}}
 """
 
 

@@ -7,10 +7,10 @@ import { figure, name, table } from "../table.js";
 const UNSUPPORTED = 2 ** 31 - 1;
 
 /** onert's table as a list. An operation that is itself a backend is a transfer to it. */
-const seriesOf = (costs) => Object.entries(costs).flatMap(([backend, operations]) =>
+const seriesOf = (costs, isSoftware) => Object.entries(costs).flatMap(([backend, operations]) =>
   Object.entries(operations).flatMap(([operation, kinds]) => Object.entries(kinds).map(([quant, points]) => ({
     operation,
-    title: `${backend}, ${quant === "1" ? "quantised" : "float"}`,
+    title: `${backend}${isSoftware(backend) ? " (software)" : ""}, ${quant === "1" ? "quantised" : "float"}`,
     points: points.filter(([, time]) => time !== UNSUPPORTED),
     isRefused: points.some(([, time]) => time === UNSUPPORTED),
   }))));
@@ -34,10 +34,12 @@ function curves(series) {
 }
 
 export async function costs({ query, signal, show }) {
-  const { pools } = await get("machines", signal);
+  const { pools, items } = await get("machines", signal);
   const pool = query.pool ?? (pools.includes("local") ? "local" : pools[0]);
   const found = pool ? await get(route`costs/${pool}`, signal) : {};
-  const byOperation = Map.groupBy(seriesOf(found), (each) => each.operation);
+  const devices = items.filter((machine) => machine.pool === pool).flatMap((machine) => machine.devices);
+  const isSoftware = (backend) => devices.some((each) => each.software && backend.startsWith(`${each.runtime}/${each.device}/`));
+  const byOperation = Map.groupBy(seriesOf(found, isSoftware), (each) => each.operation);
   const points = (operation) => byOperation.get(operation).flatMap((each) => each.points.map((point) => [each.title, ...point]));
   const operations = [...byOperation.keys()].sort();
   const operation = byOperation.has(query.operation) ? query.operation : operations.toSorted((a, b) => points(b).length - points(a).length)[0];

@@ -122,11 +122,13 @@ export async function report(context) {
   const frame = (found, content) => context.show(heading(found), tabs(found, tab, context.query), content);
   let found = await get(path, context.signal);
   if (!isFinished(found)) {
-    const liveLog = tab === "log" && log(found, context);
+    const ended = new AbortController();
+    const liveLog = tab === "log" && log(found, { signal: AbortSignal.any([context.signal, ended.signal]) });
     for await (found of poll(path, context.signal, 1000)) {
       if (isFinished(found)) break;
       frame(found, liveLog || (await (tab === "job" ? job : result)(found, context)));
     }
+    ended.abort();
   }
   if (found.result && !tab) loadPlotly();
   frame(found, await (TABS.get(tab) ?? result)(found, context));

@@ -25,8 +25,9 @@ function jobFor(models, form) {
 /** `parts` are `[name, File or string]`. A job file goes as it is, so a Band config needs no edit. */
 export function requestFor(files, form) {
   const tag = form.tags.split(",").map((each) => each.trim());
-  const path = withQuery("jobs", { pool: form.pool !== "local" ? form.pool : null, name: form.name.trim(), tag });
   const jobFile = files.find((file) => isJson(file) && file.name === form.job);
+  const pool = jobFile || form.pool !== "local" ? form.pool : null; // The file may name another than the form shows.
+  const path = withQuery("jobs", { pool, name: form.name.trim(), tag });
   const models = files.filter(isModel);
   const named = new Map([[jobFile, "job"]]);
   if (form.several === "compare") {

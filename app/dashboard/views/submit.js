@@ -47,11 +47,11 @@ export async function submit({ signal, show }) {
   const [listed, dependent, options] = [h("div.stack"), h("div.fields"), modelOptions()];
   const [command, failure, start] = [h("pre"), h("div.stack"), h("button.primary", "Run")];
   const request = () => requestFor(files, Object.fromEntries(new FormData(form)));
-  let files = [];
+  let [files, isUploading] = [[], false];
 
   function refresh() {
     const isReady = files.length > 0 || Boolean(form.elements.model?.value);
-    start.disabled = !isReady;
+    Object.assign(start, { disabled: isUploading || !isReady, textContent: isUploading ? "Uploading…" : "Run" });
     fill(command, isReady ? asCurl(request(), token.get()) : "Choose a file to see the command.");
   }
 
@@ -71,13 +71,15 @@ export async function submit({ signal, show }) {
     event.preventDefault();
     const [{ path, parts }, body] = [request(), new FormData()];
     for (const part of parts) body.append(...part);
-    Object.assign(start, { disabled: true, textContent: "Uploading…" });
+    isUploading = true;
+    refresh();
     try {
       const { id } = await post(path, body);
       if (!signal.aborted) location.hash = reportAddress(id);
     } catch (error) {
       fill(failure, trouble(error));
-      Object.assign(start, { disabled: false, textContent: "Run" });
+      isUploading = false;
+      refresh();
     }
   }
 

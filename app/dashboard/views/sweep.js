@@ -18,7 +18,7 @@ function chart(runs, best) {
       x: timed.map((run) => run.result[`${typical}_ms`]),
       y: timed.map((_, at) => at),
       marker: { color: timed.map((run) => colours.series(run.at === best ? 1 : 0)) },
-      error_x: { visible: typical === "p50", symmetric: false, array: timed.map(({ result }) => result.p95_ms - result.p50_ms), arrayminus: [], color: colours.text, thickness: 1.5 },
+      error_x: { visible: typical === "p50", symmetric: false, array: timed.map(({ result }) => (result.p95_ms ?? result.p50_ms) - result.p50_ms), arrayminus: [], color: colours.text, thickness: 1.5 },
       hovertext: timed.map(({ label, result }) => `${plain(label)}<br>${typical} ${ms(result[`${typical}_ms`])}, p95 ${ms(result.p95_ms)}`),
     }],
     xaxis: { title: typical === "p50" ? "p50, with a line to p95, ms" : "mean, ms" },

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from app.engine.compare.arena import Arena, Turn
-from app.engine.compare.pairs import blaming
+from app.engine.compare.pairs import Schedule, blaming
 from app.engine.messages import Assignment, Outcome, Progress
 from app.engine.phone import facts, latency
 from app.engine.phone.driver import Driver
@@ -18,7 +18,7 @@ from app.errors import RunError
 from benchd import CompareJob, LatencyJob, LatencyResult, Notice, Profile
 from benchd.reports import BackgroundLoad
 
-_PROCESS_MS, _FEWEST_RUNS, _MOST_RUNS = 200, 5, 2000
+_PROCESS_MS, _MOST_RUNS = 200, 2000
 _FINE_MS = 0.2
 """The binary prints a median in whole microseconds. Below this that is too coarse, and the mean serves."""
 
@@ -41,8 +41,8 @@ class PhoneArena(Arena):
         sides = job.sides.values()
         pause_ms = max(1000 / side.rate_per_s if side.rate_per_s else side.delay_ms or 0 for side in sides)
         run_ms = pause_ms + max(0.001, *(each.mean_ms for each in trials.values()))
-        self._trials, self._warmup = trials, max(1, *(side.warmup for side in sides))
-        self._runs = min(max(round(_PROCESS_MS / run_ms), _FEWEST_RUNS), _MOST_RUNS)
+        self._trials, self._warmup = trials, Schedule.of(job, run_ms).warmup
+        self._runs = min(max(round(_PROCESS_MS / run_ms), 1), _MOST_RUNS)
         has_medians = all((each.p50_ms or 0) >= _FINE_MS for each in trials.values())
         self._statistic = "p50_ms" if has_medians else "mean_ms"
 

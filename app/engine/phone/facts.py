@@ -69,7 +69,8 @@ def condition(adb: Adb) -> Condition:
     """Before Android 10 there is no thermal service, and the battery has the only sensor."""
     said = adb.ask("dumpsys battery; dumpsys thermalservice; echo load $(cat /proc/loadavg)").output
     # Those that it lists earlier are cached, and may be hours old.
-    sensors = re.findall(r"mValue=([\d.]+), mType=(\d+)", said.partition("Current temperatures")[2])
+    current = said.partition("Current temperatures")[2]
+    sensors = re.findall(r"Temperature\{mValue=([\d.]+), mType=(\d+)", current)
     degrees = [float(value) for value, kind in sensors if kind in _IN_DEGREES]
     if tenths := _first(r"^ +temperature: (\d+)", said):
         degrees.append(int(tenths) / 10)

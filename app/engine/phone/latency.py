@@ -73,7 +73,7 @@ def trial(
     except RunError as error:
         raise explained(subject, error, job.device) from None
     result, load = _result(driver, job, subject, output), facts.condition(driver.adb).load()
-    warnings += [*trust.about_result(result, None), *trust.about_machine(load)]
+    warnings += [*trust.about_result(result, job.rate_per_s), *trust.about_machine(load)]
     if result.p95_ms is not None:
         warnings += trust.about_count(result.iterations, ["p95"])
     assert output.run.profile

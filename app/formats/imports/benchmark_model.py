@@ -58,9 +58,8 @@ def _statistics(line: str) -> dict[str, float]:
     if not found["count"]:
         return found
     if "curr" in found and (found["count"] == 1 or "all same" in line):
-        return dict.fromkeys(("first", "min", "max", "avg", "median"), found["curr"]) | {
-            "count": found["count"]
-        }
+        alike = "first", "min", "max", "avg", "median", "p95"
+        return dict.fromkeys(alike, found["curr"]) | {"count": found["count"]}
     if "std" not in found:
         raise cut_off(f"the line {quote(line)}")
     return found
