@@ -126,7 +126,12 @@ def test_a_library_that_is_absent_is_named_and_found_once_it_is_there(new_server
     assert len(server.result(**config())["workers"]) == 2
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs/devices").iterdir()), ids=lambda path: path.name)
+# The phones' tests read the one for Android, whose files must exist.
+@pytest.mark.parametrize(
+    "path",
+    sorted(set((ROOT / "configs/devices").iterdir()) - {ROOT / "configs/devices/android.json"}),
+    ids=lambda path: path.name,
+)
 def test_each_example_device_file_is_valid(path):
     assert read_devices(path)
 
