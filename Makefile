@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PORT ?= 8000
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints/numpy2.txt
 SPECS := pyproject.toml $(wildcard constraints/*.txt)
@@ -14,7 +15,7 @@ demo: $(VENV)/.installed
 
 # PostgreSQL, Temporal, the service and two agents, with their data in .lab. See docs/lab.md.
 lab: $(VENV)/.installed
-	$(BIN)/python -m scripts.lab
+	$(BIN)/python -m scripts.lab --port $(PORT)
 
 # The tests start the service many times, which takes longer without cached bytecode.
 test: $(VENV)/.installed-dev

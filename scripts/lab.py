@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import secrets
+import shlex
 import signal
 import subprocess
 import sys
@@ -32,14 +33,15 @@ class Lab:
         self, stack: contextlib.ExitStack, folder: Path, port: int, settings: dict[str, str]
     ) -> None:
         self._stack, self._folder, self._port = stack, folder, port
+        self._logs: dict[subprocess.Popen[bytes], Path] = {}
         folder.mkdir(parents=True, exist_ok=True)
         self.postgres = Postgres(
             folder / "postgres", free_port(), password=_kept(folder / "database-password")
         )
         stack.callback(self.postgres.close)
         self.temporal = stack.enter_context(contextlib.closing(Temporal(folder / "temporal", free_port())))
-        self.token_file = folder / "admin-token"
-        self.client = stack.enter_context(Client(f"http://127.0.0.1:{port}", _kept(self.token_file)))
+        self._token = _kept(folder / "admin-token")
+        self.client = stack.enter_context(Client(f"http://127.0.0.1:{port}", self._token))
         self._environment = {
             name: value for name, value in os.environ.items() if name != "BENCHD_DATABASE_URL"
         }
@@ -47,15 +49,24 @@ class Lab:
         self._of_server = self._environment | {
             "BENCHD_DATABASE_URL": self.postgres.url(),
             "BENCHD_TEMPORAL_ADDRESS": self.temporal.address,
-            "BENCHD_ADMIN_TOKEN": _kept(self.token_file),
+            "BENCHD_ADMIN_TOKEN": self._token,
         }
+
+    def exports(self) -> Path:
+        """A file for `source`, after which every command works on this lab."""
+        values = {"BENCHD_URL": self.client.url, "BENCHD_TOKEN": self._token}
+        values |= {name: self._of_server[name] for name in ("BENCHD_DATA_DIR", "BENCHD_DATABASE_URL")}
+        (path := self._folder / "exports").touch(mode=0o600)
+        path.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in values.items()))
+        return path
 
     def _start(self, log_name: str, environment: dict[str, str], *arguments: str) -> subprocess.Popen[bytes]:
         with (self._folder / f"{log_name}.log").open("a") as log:
             process = subprocess.Popen(
                 [BENCHD, *arguments], env=environment, stdout=log, stderr=log, start_new_session=True
             )
-        self._stack.enter_context(process)
+        self._logs[process] = Path(log.name)
+        self._stack.callback(process.wait)  # Its job may drain, and needs what was started before.
         self._stack.callback(process.terminate)
         return process
 
@@ -74,12 +85,13 @@ class Lab:
 
     def wait_for(self, names: set[str], *processes: subprocess.Popen[bytes]) -> None:
         """Until these machines are there."""
-        while all(process.poll() is None for process in processes):
+        while not (ended := [self._logs[each] for each in processes if each.poll() is not None]):
             with contextlib.suppress(UnreachableError):
                 if names <= {each.name for each in self.client.machines() if each.state != MachineState.LOST}:
                     return
             time.sleep(0.2)
-        raise ChildProcessError(f"a part of the lab has ended; its log is in {self._folder}")
+        last_words = "".join(ended[0].read_text().splitlines()[-1:])
+        raise ChildProcessError(f"a part has ended; {ended[0]} says: {last_words}")
 
 
 @contextlib.contextmanager
@@ -101,7 +113,7 @@ def main() -> None:
             lab.wait_for(names, server, *(lab.agent(POOL, name, token) for name in names))
             print(
                 f"The lab is up, with two agents in the pool `{POOL}`. Ctrl-C stops it. In another shell:",
-                f"  export BENCHD_URL={lab.client.url} BENCHD_TOKEN=$(cat {lab.token_file})",
+                f"  source {lab.exports()}",
                 f"  {BENCHD} run MODEL --pool {POOL}",
                 sep="\n",
                 flush=True,

@@ -107,7 +107,7 @@ async def authorise(request: Request, credentials: _Bearer) -> Caller:
     if not caller.scope.allows(needed):
         raise ForbiddenError(
             "insufficient_scope",
-            f"Authorization: the token's scope is {caller.scope}; use one with the scope {needed}",
+            f"Authorization: the token's scope is {caller.scope}; this call needs the scope {needed}",
         )
     if needed == Scope.SUBMIT and not route.endswith("/cancel"):
         gatekeeper.throttle.admit(caller.name)

@@ -2,13 +2,17 @@
 
 import asyncio
 import math
+import os
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from app.cli.connection import check_platform
+from app.cli.outcome import complain
+from app.errors import SetupError
 
 if TYPE_CHECKING:
     from app.store import Store
@@ -17,13 +21,21 @@ Value = TypeVar("Value")
 cli = typer.Typer(no_args_is_help=True, help="Look after the database.")
 
 
-def with_store(work: Callable[["Store"], Awaitable[Value]]) -> Value:
+def with_store(work: Callable[["Store"], Awaitable[Value]], *, may_create: bool = False) -> Value:
     check_platform()
     from app.settings import load_settings
     from app.store import open_store
+    from app.store.database import database_url
+
+    url = database_url(settings := load_settings())
+    choice = "BENCHD_DATA_DIR or BENCHD_DATABASE_URL"
+    if not (may_create or settings.database_url or Path(str(url.database)).exists()):
+        raise SetupError("database", f"there is no database {url.database}; set the server's {choice}")
+    if os.environ.get("BENCHD_URL"):
+        complain(f"this works on the database {url}, which {choice} names, and not through BENCHD_URL")
 
     async def run() -> Value:
-        async with open_store(load_settings()) as store:
+        async with open_store(settings) as store:
             return await work(store)
 
     return asyncio.run(run())
@@ -36,7 +48,7 @@ def upgrade() -> None:
     async def address(store: "Store") -> str:
         return str(store.database.url)
 
-    print(f"{with_store(address)} is up to date")
+    print(f"{with_store(address, may_create=True)} is up to date")
 
 
 @cli.command()

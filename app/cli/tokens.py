@@ -13,7 +13,7 @@ def create(name: str, scope: Annotated[Scope, typer.Option(case_sensitive=False)
     """Print a new token. From then on the server asks every caller for one."""
     if not (0 < len(name) <= 255 and name.isprintable()):
         raise typer.BadParameter("the name must be 1 to 255 printable characters")
-    print(with_store(lambda store: store.tokens.create(name, scope)))
+    print(with_store(lambda store: store.tokens.create(name, scope), may_create=True))
 
 
 @cli.command("list")

@@ -153,6 +153,15 @@ def check_array(values: NDArray[Any], tensor: TensorInfo) -> None:
         check_value(float(np.abs(values.astype(float)).max(initial=0, where=np.isfinite(values))), tensor)
 
 
+def check_taken(values: NDArray[Any], tensor: TensorInfo) -> None:
+    """A runtime takes an array only of the tensor's own type. Python's lists become the two widest."""
+    if tensor.dtype != "string" and values.dtype.name not in (tensor.dtype, "float64", "int64"):
+        raise InvalidError(
+            "invalid_input", f"they are {values.dtype.name}, and {tensor.name!r} is {tensor.dtype}"
+        )
+    check_array(values, tensor)
+
+
 def saturated_share(values: NDArray[Any], tensor: TensorInfo) -> float:
     """Of real values, those more than a step outside a quantised tensor's range."""
     if not (tensor.quantization and values.size):

@@ -23,6 +23,7 @@ _MISTAKES = {
     b"\x89HDF": "a Keras or HDF5 file; convert it",
     b"<": "a web page, perhaps from a failed download; fetch it again",
     b"{": "JSON; a job goes in the part `job`",
+    b"[": "a JSON list; a workload goes with the config that names it",
     b"--": "a multipart form; send the bare file, as `curl -T` does",
 }
 _ONNX_VERSION_FIELD = b"\x08"

@@ -125,10 +125,10 @@ class Subject:
         return self
 
     def fed(self, arrays: Mapping[str, NDArray[Any]]) -> "Subject":
-        """With these values, by the inputs' names."""
+        """With values that a runtime has taken, by the inputs' names."""
         for name, values in arrays.items():
             each = self._inputs[at := input_position(self.signature, name)]
-            feeds.check_array(values, each.tensor)
+            feeds.check_taken(values, each.tensor)
             spec = InputSpec(shape=list(values.shape))
             self._inputs[at] = replace(each, spec=spec, values=feeds.from_array(values, each.tensor))
         self._resize()

@@ -27,10 +27,10 @@ def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, 
     return document
 
 
-async def with_baseline(job: CompareJob, name: str, reports: Reports) -> CompareJob:
+async def with_baseline(job: CompareJob, name: str, reports: Reports) -> tuple[CompareJob, list[Notice]]:
     """With the model and settings of the report that it points to. `name` is the job's default."""
     if isinstance(baseline := job.baseline, Side):
-        return job
+        return job, []
     found: Report | None
     if isinstance(baseline, ByReport):
         lack = f"there is no report {quote(baseline.report)}"
@@ -49,7 +49,7 @@ async def with_baseline(job: CompareJob, name: str, reports: Reports) -> Compare
         )
     if not found:
         if job.allow_missing_baseline:
-            return job
+            return job, [Notice(code="missing_baseline", message=f"nothing was compared: {lack}")]
         raise InvalidError(
             "missing_baseline", f"baseline: {lack}; run one first, or set `allow_missing_baseline`"
         )
@@ -59,7 +59,7 @@ async def with_baseline(job: CompareJob, name: str, reports: Reports) -> Compare
             f"baseline.report: a {found.kind} job has no one model to run again; name a latency or compare job",
         )
     side = found.job.candidate if isinstance(found.job, CompareJob) else Side.of(found.job)
-    return job.model_copy(update={"baseline": side, "baseline_report": found.id})
+    return job.model_copy(update={"baseline": side, "baseline_report": found.id}), []
 
 
 async def prepare(job: CompareJob, context: Context) -> Prepared:

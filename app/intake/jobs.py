@@ -17,7 +17,7 @@ from app.intake.uploads import Source, Uploads
 from app.settings import Settings
 from app.store import Store
 from app.store.queue import Idempotency
-from benchd import CompareJob, Job, Kind, parse_job
+from benchd import CompareJob, Job, Kind, Notice, parse_job
 from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL, Ref
 from benchd.parsing import lacks_a_model, overridden
@@ -86,11 +86,14 @@ class Intake:
                 if ref.kind == "model" and (facts := source.blob.facts)
             }
         )
+        warnings: list[Notice] = []
         if isinstance(job, CompareJob):
-            job = await compare.with_baseline(job, sources[job.refs()[0]].blob.name, self._store.reports)
+            job, warnings = await compare.with_baseline(
+                job, sources[job.refs()[0]].blob.name, self._store.reports
+            )
         sources |= await self._resolve_all([ref for ref in job.refs() if ref not in sources], parts)
         used = {source.blob.sha256 for source in sources.values()}
-        warnings = account_for(
+        warnings += account_for(
             [part for part in parts if part.upload.sha256 not in used],
             runs_stored_model=any(
                 ref.kind == "model" and not source.upload for ref, source in sources.items()

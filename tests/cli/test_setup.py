@@ -34,6 +34,13 @@ def test_db_upgrade_builds_the_schema_and_may_be_repeated(new_server, database_u
     assert ["up to date" in place.command("db", "upgrade").stdout for _ in range(2)] == [True, True]
 
 
+def test_commands_on_the_database_name_it_and_prune_makes_none(new_server):
+    place = new_server(start=False)
+    assert "there is no database" in place.command("db", "prune").stderr
+    made = place.command("token", "create", "ci", "--scope", "read", BENCHD_URL="http://127.0.0.1:1")
+    assert (made.returncode, "benchd.db" in made.stderr, len(made.stdout.split())) == (0, True, 1)
+
+
 @pytest.mark.parametrize(
     ("setting", "value", "said"),
     [

@@ -161,6 +161,7 @@ def test_a_missing_baseline_is_an_error_unless_allowed(bench):
         report["passed"],
         len(report["result"]["candidate"]["iteration_ms"]),
     ) == ("no_baseline", True, 3)
+    assert "nobody" in bench.http.get(f"/reports/{report['id']}?format=markdown").text
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_the_labs_and_the_phones_commands_work(temporal, folder):
                 .replace("http://lab.example.org:8000", "URL")
                 .replace(" URL", f" {lab.server.url}")
             )
-            lines = lines.replace(" TOKEN", f" {ADMIN}").splitlines()
+            lines = re.sub("(AGENT|SUBMIT)_TOKEN", ADMIN, lines).splitlines()
             (joining,) = (
                 line.partition("#")[0].split()[1:] for line in lines if line.startswith("benchd agent")
             )

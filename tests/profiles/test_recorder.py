@@ -156,6 +156,7 @@ def test_the_example_in_the_docs_goes_from_recording_to_a_table_of_operators(new
     assert "Operators replayed" in " ".join(done.stdout.split())
     rows = csv.DictReader(place.command("report", "app.log", "--format", "csv").stdout.splitlines())
     assert {row["run"]: row["iterations"] for row in rows} == {"classifier": "99", "normalise": "100"}
+    assert "they are float32" in place.command("import", "app.log", "mobilenet_int8.tflite").stderr
 
 
 def test_a_signature_and_an_onnx_session_are_replayed_on_their_recorded_inputs(bench, log):

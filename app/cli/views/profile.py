@@ -57,11 +57,12 @@ def view(profile: Profile, most: int | None) -> list[RenderableType]:
                     f"the {most} heaviest of {len(ranked):,}; `benchd report ID --profile` lists all",
                 )
             )
-    if profile.unattributed_us is not None:
+    if profile.inference_us is not None and profile.unattributed_us is not None:
         notes.append(
             (
-                "inference",
-                f"{number(profile.inference_us)} us, of which {number(profile.unattributed_us)} us are unattributed",
+                "sum",
+                f"the operators add up to {number(profile.inference_us - profile.unattributed_us)} us;"
+                f" an unprofiled run took {number(profile.inference_us)} us",
             )
         )
     notes += [("finding", f"{each.message}\n  -> {each.advice}") for each in profile.findings]

@@ -27,7 +27,7 @@ def view(result: SweepResult) -> list[RenderableType]:
         for warning in run.warnings:
             by_code.setdefault(warning.code, []).append((run.label, warning.message))
     warnings = [
-        ("warning", f"{label}{f' and {len(others)} more' if others else ''}: {message}")
+        ("warning", f"{label}: {message}" + f" (likewise in {len(others)} more)" * bool(others))
         for (label, message), *others in by_code.values()
     ]
     rows = [_row(run, at == result.best) for at, run in enumerate(result.runs)]

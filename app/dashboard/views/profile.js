@@ -89,7 +89,7 @@ export async function profile(report, { query, signal }) {
       "Operators",
       found.operators.length ? operators(found.operators) : h("p.quiet", prose(`A ${found.level} profile has none. Set \`profiling_level\` to detailed.`)),
       h("small", prose(`Method: ${found.method}${found.runs ? `; ${plural(found.runs, "run")}` : ""}.`)),
-      found.unattributed_us !== null && h("small", `Of an inference's ${number(found.inference_us)} µs, ${number(found.unattributed_us)} µs are unattributed.`),
+      found.unattributed_us !== null && h("small", `The operators add up to ${number(found.inference_us - found.unattributed_us)} µs; an unprofiled run took ${number(found.inference_us)} µs.`),
       h(
         "div.row",
         action("CSV", () => download(path("profile", { format: "csv" }), `${report.id}.profile.csv`)),
