@@ -6,6 +6,7 @@ import os
 import secrets
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -107,6 +108,10 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        socket.create_server(("127.0.0.1", options.port)).close()
+    except OSError as error:
+        sys.exit(f"make lab: {error.strerror}; stop what uses it, or run `make lab PORT=…`")
     try:
         with open_lab(options.folder, options.port) as lab:
             server, token, names = lab.serve(), lab.agent_token(), {"one", "two"}
