@@ -30,6 +30,7 @@ PRELOADED = (
     "app.engine.inspection",
     "app.engine.probing",
     "app.runtimes.litert",
+    "numpy.ma",  # The first percentile imports it, in the worker and again in the runner.
     "numpy.random",
 )
 MEMORY_CHECK_INTERVAL_S = 0.1
