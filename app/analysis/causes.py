@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from app.analysis.findings import called
-from app.graph.dimensions import listing
+from app.wording import counted, listing
 from benchd import LatencyResult, Profile
 from benchd.catalog import ModelFacts, TensorShape
 from benchd.compare import Cause
@@ -154,7 +154,7 @@ def _in_setup(old: LatencyResult, new: LatencyResult) -> Iterator[Cause]:
         if not (taken := result.delegation):
             return "no delegate"
         left = taken.operators - taken.delegated_operators
-        return f"{left} operators off {taken.delegate} (partitions: {taken.partitions})"
+        return f"{counted(left, 'operator')} off {taken.delegate} (partitions: {taken.partitions})"
 
     def pipeline(result: LatencyResult) -> str:
         if not (found := result.pipeline):

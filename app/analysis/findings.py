@@ -4,8 +4,8 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from app.graph.dimensions import listing
 from app.graph.operators import OperatorFacts
+from app.wording import listing
 from benchd.profile import Finding, OperatorTime, PartitionTime, Unit
 
 Operators = Sequence[OperatorTime]

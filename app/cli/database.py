@@ -13,6 +13,7 @@ import typer
 from app.cli.connection import check_platform
 from app.cli.outcome import complain
 from app.errors import SetupError
+from app.wording import counted
 
 if TYPE_CHECKING:
     from app.store import Store
@@ -90,8 +91,8 @@ def prune(
         old = await pruning.superseded_jobs(store.database, before, ignore_tag or ()) if superseded else set()
         files = await pruning.prune_files(store.database, store.files, old, dry_run=dry_run)
         return (
-            f"the raw samples of {samples.count} jobs ({samples.size_bytes:,} bytes)"
-            f" and {files.count} files ({files.size_bytes:,} bytes)"
+            f"the raw samples of {counted(samples.count, 'job')} ({samples.size_bytes:,} bytes)"
+            f" and {counted(files.count, 'file')} ({files.size_bytes:,} bytes)"
         )
 
     print("would remove" if dry_run else "removed", with_store(work))

@@ -4,8 +4,9 @@ import math
 
 from app.engine.subject import Subject
 from app.errors import RunError
-from app.graph.dimensions import declared, listing
+from app.graph.dimensions import declared
 from app.graph.needs import needs
+from app.wording import listing
 from benchd import Device
 
 

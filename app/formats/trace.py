@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from app.formats.records import request_records, unpacked
 from app.scheduling.ledger import Fate
+from app.wording import told_apart
 from benchd import ScenarioResult
 from benchd.jobs import base_name
 
@@ -40,7 +41,7 @@ def slices(result: ScenarioResult, steps: NDArray[Any]) -> list[Event]:
     owners = {
         subgraph.id: (at, subgraph) for at, model in enumerate(result.models) for subgraph in model.subgraphs
     }
-    names = [base_name(model.graph) for model in result.models]
+    names = told_apart([base_name(model.graph) for model in result.models])
     events = []
     for step in unpacked(steps):
         model, subgraph = owners[step["subgraph"]]

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from app.errors import InvalidError
+from app.wording import listing
 from benchd import Notice
 from benchd.catalog import TensorInfo
 from benchd.fields import quote, suggest
-
-_MOST_NAMED = 3
 
 
 class Sized(NamedTuple):
@@ -82,11 +81,6 @@ def declared(tensor: TensorInfo) -> str:
     names = tensor.dimension_names or [None] * len(tensor.shape_signature)
     extents = (name or str(extent) for name, extent in zip(names, tensor.shape_signature, strict=True))
     return f"[{', '.join(extents)}]"
-
-
-def listing(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(items[:_MOST_NAMED]) + more
 
 
 def unsized_inputs(tensors: Sequence[TensorInfo], sizes: Sequence[Sized] | None = None) -> list[Notice]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from app.graph.dimensions import listing
+from app.wording import listing
 from benchd import Notice
 from benchd.catalog import OperatorCount
 

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 
@@ -86,6 +87,13 @@ def test_a_model_that_the_job_file_does_not_name_is_not_ignored(run, tmp_path):
 def test_each_example_job_passes(run, config):
     done = run(config)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_model_that_a_scenario_names_twice_has_two_rows_told_apart(run, tmp_path):
+    job = {"models": [{"graph": "m.tflite"}] * 2, "execution_mode": "stream", "running_time_ms": 50}
+    (tmp_path / "job.json").write_text(json.dumps(job | {"schedulers": ["round_robin"]}))
+    done = run(tmp_path / "job.json")
+    assert re.findall(r"m\.tflite #(\d)", done.stdout) == ["0", "1"], done.stdout + done.stderr
 
 
 def test_stopping_the_command_cancels_its_job(bench, tmp_path):

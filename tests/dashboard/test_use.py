@@ -50,12 +50,14 @@ def test_from_upload_to_report_and_its_curl_command_makes_the_same_job(bench, vi
 
 
 def test_a_band_config_runs_as_it_stands(bench, visit, tmp_path):
-    config = b"""{"models": [{"graph": "/data/local/tmp/a.tflite", "period_ms": 10},], // a comment
+    config = b"""{"models": [{"graph": "/data/local/tmp/a.tflite", "period_ms": 10},
+        {"graph": "/data/local/tmp/a.tflite", "period_ms": 20},], // a comment
         "execution_mode": "periodic", "running_time_ms": 100, "schedulers": ["round_robin"]}"""
     page = visit(bench, "submit")
     choose(page, tmp_path, {"a.tflite": models.add(), "band.json": config})
     assert run(page, bench)["result"]["models"][0]["completed"] > 0
     expect(page.get_by_role("heading", name="Timeline")).to_be_visible()
+    expect(page.get_by_role("table").get_by_text("a.tflite #1")).to_be_visible()
 
 
 def test_two_models_are_compared_with_the_chosen_baseline(bench, visit, tmp_path):

@@ -2,14 +2,17 @@ from rich.console import RenderableType
 
 from app.cli.views.parts import facts, percent, table
 from app.formats.numbers import number
+from app.wording import told_apart
 from benchd import ScenarioResult
 from benchd.jobs import base_name
 
 
 def view(result: ScenarioResult) -> list[RenderableType]:
+    names = told_apart([base_name(model.graph) for model in result.models])
+    named = list(zip(names, result.models, strict=True))
     models = [
         [
-            base_name(model.graph),
+            name,
             *(f"{count:,}" for count in (model.requests, model.dropped, model.failed)),
             *map(
                 number,
@@ -18,7 +21,7 @@ def view(result: ScenarioResult) -> list[RenderableType]:
             number(model.slo_us and model.slo_us / 1000),
             percent(model.slo_satisfaction),
         ]
-        for model in result.models
+        for name, model in named
     ]
     workers = [
         [
@@ -41,13 +44,11 @@ def view(result: ScenarioResult) -> list[RenderableType]:
         ("throughput", f"{number(result.throughput_requests_per_s)} requests/s"),
         ("scheduler", ", ".join(dict.fromkeys(model.scheduler for model in result.models))),
     ]
-    for model in result.models:
+    for name, model in named:
         if model.outputs_verified is not None:
             difference = model.outputs_max_difference
             agreement = f"{'agree' if model.outputs_verified else 'DIFFER'}, within {difference:.3g}"
-            rows.append(
-                ("outputs", f"{base_name(model.graph)}: {agreement if difference else 'bit-identical'}")
-            )
+            rows.append(("outputs", f"{name}: {agreement if difference else 'bit-identical'}"))
     return [
         table(
             ["model", "requests", "dropped", "failed", "p50 ms", "p95", "p99", "wait p50", "SLO ms", "met"],

@@ -55,7 +55,9 @@ const workerTable = (workers) => table("Workers", [
 
 export async function scenario(report, context) {
   const { result } = report;
-  const models = result.models.map((model) => ({ ...model, name: baseName(model.graph) }));
+  const names = result.models.map((model) => baseName(model.graph));
+  const toldApart = (each, at) => (names.indexOf(each) === names.lastIndexOf(each) ? each : `${each} #${at}`);
+  const models = result.models.map((model, at) => ({ ...model, name: toldApart(names[at], at) }));
   const total = (key) => count(models.reduce((sum, model) => sum + model[key], 0));
   const schedulers = [...new Set(models.map((model) => model.scheduler))].join(", ").replaceAll("_", " ");
   return {

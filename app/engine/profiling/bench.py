@@ -16,6 +16,7 @@ from app.engine.subject import Subject
 from app.engine.timing import Extent, time_runs
 from app.graph.operators import OperatorFacts
 from app.runtimes.protocol import UNTIMED, Load, Phase, Session
+from app.wording import counted
 from benchd import Runtime
 from benchd.profile import Level, OperatorTime, PartitionTime, PhaseTime, Profile
 
@@ -117,7 +118,7 @@ class Breakdown:
     ) -> None:
         """One whose device does not show its operators' times."""
         at = self.add_partition(delegate, device, operators, samples)
-        name = f"{len(operators)} operators on {delegate}"
+        name = f"{counted(len(operators), 'operator')} on {delegate}"
         self.operators.append(
             OperatorTime(**spread(samples), type="DELEGATE", name=name, device=device, partition=at)
         )

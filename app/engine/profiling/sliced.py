@@ -13,6 +13,7 @@ from app.graph.dataflow import Frontier
 from app.graph.operators import OperatorFacts
 from app.graph.slicing import Slicer
 from app.runtimes.protocol import Coverage, Session
+from app.wording import counted
 from benchd import Device
 
 _MAX_RUNS = 30
@@ -89,5 +90,5 @@ def measure(
     after_ms = time_runs(plain.invoke, Extent.exactly(1 + runs))[1:]
     breakdown.inference_us = 1000 * float(np.mean([before_ms, after_ms]))
     if untimed:
-        breakdown.method += f"; {untimed} operators cannot run alone, and are left out"
+        breakdown.method += f"; it leaves out {counted(untimed, 'operator')} that cannot run alone"
     return breakdown
