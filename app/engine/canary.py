@@ -1,7 +1,8 @@
 """A small fixed benchmark, by which the machines of a pool are compared."""
 
 from app import runtimes
-from app.engine.costs.operators import blank_inputs, reference_networks
+from app.engine.costs.operators import blank_inputs
+from app.engine.costs.pace import reference_networks
 from app.engine.cpus import confine, fastest
 from app.engine.processes import Parent
 from app.engine.timing import Extent, time_runs

@@ -9,6 +9,7 @@ from app import runtimes
 from app.analysis.costs.calibration import Calibration
 from app.engine.costs import operators, transfers
 from app.engine.costs.operators import Findings, Source
+from app.engine.costs.pace import reference_networks
 from app.engine.cpus import confine
 from app.engine.messages import Assignment, Outcome, Progress
 from app.engine.placing import take_cpus
@@ -38,7 +39,7 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         job=job,
         request=request,
         cpus=take_cpus(parent, assignment, job.threads),
-        references=operators.reference_networks(),
+        references=reference_networks(),
     )
     calibrations, calibrated = [], []
     for at, source in enumerate(sources):

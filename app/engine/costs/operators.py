@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from app import runtimes
 from app.analysis.costs.calibration import Calibration, TimedOperator, WholeRun
+from app.engine.costs.pace import Pace
 from app.engine.cpus import confine
 from app.engine.processes import Parent
 from app.engine.subject import Subject
 from app.engine.timing import Extent, time_runs
 from app.errors import RunError
-from app.graph import grid, networks, tflite
+from app.graph import grid, tflite
 from app.graph.dataflow import Operator
 from app.graph.features import Features
 from app.graph.slicing import Slicer
@@ -27,14 +28,8 @@ from benchd import CalibrateJob, Device
 _WARM = Extent(min_runs=2, max_runs=2, max_ns=1e9)
 _OPERATOR = Extent(min_runs=5, max_runs=100, min_ns=4e6, max_ns=1e9)
 _WHOLE = Extent(min_runs=5, max_runs=1000, min_ns=5e7, max_ns=2e9)
-_PACE = Extent.exactly(3)
 _WHOLE_EVERY = 16
 """Operators between two timings of the whole model."""
-
-
-def reference_networks() -> list[bytes]:
-    """They show the machine's speed of the moment. Stored calibrations rest on them, so they must stay."""
-    return [networks.mobilenet(int8=int8, size=64) for int8 in (False, True)]
 
 
 @dataclass(frozen=True)
@@ -63,7 +58,9 @@ class _Bench:
     def __init__(self, job: CalibrateJob, request: Load, references: Sequence[bytes]) -> None:
         self._adapter, self._request = runtimes.adapter(job.runtime), request
         self.on_cpu = request.device == Device.CPU
+        # The CPU's speed says nothing about another device's.
         self._references = [self.open(Load(each)) for each in references if self.on_cpu]
+        self._pace = Pace([each.invoke for each in self._references])
         self.software = False
 
     def open(self, request: Load, inputs: Iterable[NDArray[Any]] | None = None) -> Session:
@@ -86,9 +83,10 @@ class _Bench:
                 pass
         return None
 
-    def pace_us(self) -> float:
-        """The CPU's speed says nothing about another device's."""
-        return sum(1000 * float(np.median(time_runs(each.invoke, _PACE))) for each in self._references) or 1
+    def timed(self, session: Session, extent: Extent) -> tuple[float, float]:
+        """Its time, and the machine's pace around it."""
+        before_us, time_us = self._pace.now_us(), _median_us(session, extent)
+        return time_us, statistics.fmean([before_us, self._pace.now_us()])
 
     def is_on_device(self, session: Session) -> bool:
         """Ask after the session's last run."""
@@ -119,8 +117,7 @@ class _Walk:
         part = Load(self._slicer.cut({op.index}, inputs, op.outputs, self.shapes))
         values, bench = [self._values[tensor] for tensor in inputs], self._bench
         if session := bench.on(self._device, part, values):
-            before_us, time_us = bench.pace_us(), _median_us(session, _OPERATOR)
-            timing = time_us, statistics.fmean([before_us, bench.pace_us()])
+            timing = bench.timed(session, _OPERATOR)
             self._keep(session, op)
             if bench.is_on_device(session):
                 self.timed[op.index] = timing
@@ -164,7 +161,8 @@ def measure(
     for at, op in enumerate(slicer.dataflow.operators):
         walk.step(op)
         if whole and at % _WHOLE_EVERY == 0:
-            wholes.append(WholeRun(time_us=_median_us(whole, _WHOLE), pace_us=bench.pace_us()))
+            time_us, pace_us = bench.timed(whole, _WHOLE)
+            wholes.append(WholeRun(time_us=time_us, pace_us=pace_us))
 
     features: dict[int, Features] = {
         index: each for index, (_, each) in features_of(tflite.read(content), walk.shapes).items()
