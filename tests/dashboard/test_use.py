@@ -131,7 +131,7 @@ def test_signing_in_keeps_the_address_and_a_revoked_token_asks_again(new_server,
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("behind a token")
     page.get_by_role("button", name="Run again").click()
-    expect(page.get_by_text("use one with the scope submit")).to_be_visible()
+    expect(page.get_by_text("this call needs the scope submit")).to_be_visible()
     page.get_by_role("link", name="Jobs").click()
     server.command("token", "revoke", "reader")
     expect(page.get_by_text("no longer valid")).to_be_visible()
