@@ -57,6 +57,8 @@ class Evidence:
 
     def is_clear(self, threshold_pct: float) -> bool:
         """`unchanged` waits until an improvement is ruled out too."""
+        if not self.deviation:  # Medians that tie on the clock's step have not shown their noise yet.
+            return False
         verdict = self.verdict(threshold_pct)
         if verdict == Verdict.UNCHANGED and self.interval_pct:
             return self.interval_pct[0] > -threshold_pct

@@ -132,7 +132,7 @@ def test_a_baseline_from_a_report_runs_again_with_its_settings(server):
 def test_a_comparison_that_did_not_pass_is_no_baseline(server):
     job = {"name": "retried", "candidate": "add.tflite", "max_time_s": 0.001}
     assert server.run(baseline="residual.tflite", **job)["passed"] is None
-    assert "no latency or compare job" in problem(
+    assert "no comparison that passed" in problem(
         server.http.post("/jobs", json={"baseline": {"latest": {}}, **job}), 422
     )
 

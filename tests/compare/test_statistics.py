@@ -57,6 +57,11 @@ def test_verdicts_at_a_threshold_of_two(change_pct, deviation, verdict, clear):
     assert (evidence.verdict(2), evidence.is_clear(2)) == (verdict, clear)
 
 
+def test_pairs_that_tie_on_the_clocks_step_do_not_end_a_job():
+    assert not Evidence.of([0.0] * MIN_PAIRS).is_clear(2)
+    assert Evidence.of([0.0] * 40 + [math.log(1.017)]).is_clear(2)
+
+
 def test_the_pairs_needed_are_enough_and_not_many_more():
     needed = Evidence(3, 0, 0.05).pairs_needed(1)
     assert [Evidence(int(pairs), 0, 0.05).verdict(1) for pairs in (needed / 1.2, needed)] == [
