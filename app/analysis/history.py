@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from app.analysis.series import Series, headline_series
+from app.analysis.series import Series, headline_series, named_combinations
 from benchd import CompareJob, Fill, ImportResult, LatencyJob, Report, ScenarioJob, SweepJob, SweepResult
 from benchd.history import ChangePoint, History, HistorySeries, Point
+from benchd.jobs import HASH_PREFIX
 from benchd.latency import Measurement
 
 _NEAR = 2
@@ -59,13 +60,14 @@ def _measurement(job: Measurement, series: Series) -> dict[str, Any]:
 
 def _settings(report: Report) -> Iterator[tuple[Series, dict[str, Any]]]:
     job, result, found = report.job, report.result, headline_series(report.result)
+    names = {HASH_PREFIX + file.sha256: file.name for file in report.files}
+    named = named_combinations(job.sweep, names) if isinstance(job, SweepJob) else []
     for at, series in enumerate(found):
         settings: dict[str, Any] = {}
         if isinstance(job, SweepJob) and isinstance(result, SweepResult):
             swept = result.runs[at].settings
-            names = {f"sha256:{file.sha256}": file.name for file in report.files}
             settings = _measurement(job.job_for(swept), series) | {
-                "model": names.get(swept.get("model", "")),
+                "model": named[at].get("model"),
                 "shape": swept.get("shape"),
             }
             settings["inputs"] = series.label if "inputs" in swept else None

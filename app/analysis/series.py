@@ -1,13 +1,16 @@
 """Any result as a list of measured things, for whatever treats them all alike."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from app.wording import told_apart
 from benchd import CalibrateResult, CompareResult, LatencyResult, ScenarioResult, SweepResult
 from benchd.compare import SIDES
 from benchd.imports import ImportedRun, ImportResult
 from benchd.reports import Result
 from benchd.scenario_result import ModelResult
+from benchd.sweep import Sweep
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,12 @@ def series_of(result: Result | None) -> list[Series]:
     if isinstance(result, ImportResult):
         return [Series(run.label, run, "imported") for run in result.runs]
     return [_measured(None, None if isinstance(result, CalibrateResult) else result)]
+
+
+def named_combinations(sweep: Sweep, names: Mapping[str, str]) -> list[dict[str, Any]]:
+    """With each model by its name in `names`. Those of one name, as two builds have, get their position."""
+    models = sweep.model and told_apart([names[ref] for ref in sweep.model])
+    return sweep.model_copy(update={"model": models}).combinations()
 
 
 def headline_series(result: Result | None) -> list[Series]:

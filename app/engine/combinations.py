@@ -1,12 +1,14 @@
-"""One combination of a sweep, as a job and in words."""
+"""The combinations of a sweep, as jobs and in words."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
+from app.analysis.series import named_combinations
 from app.engine.messages import LocalFile
 from app.errors import InvalidError
 from app.graph.binding import input_position, select_signature
+from app.wording import told_apart
 from benchd import InputSpec, LatencyJob, SweepJob
 
 
@@ -24,12 +26,18 @@ def job_for(job: SweepJob, settings: Mapping[str, Any], files: Mapping[str, Loca
     return single.model_copy(update={"inputs": single.inputs | {key: spec}})
 
 
-def label(settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> str:
+def labels(job: SweepJob, files: Mapping[str, LocalFile]) -> list[str]:
+    """One for each combination, and no two alike."""
+    names = {ref: file.name for ref, file in files.items()}
+
     def words(value: Any) -> str:
         if isinstance(value, dict):
             return " ".join(f"{key}:{words(item)}" for key, item in value.items() if item is not None)
         if isinstance(value, str):
-            return files[value].name if value in files else value
+            return names.get(value, value)
         return json.dumps(value, separators=(",", ":"))
 
-    return " ".join(f"{key.removeprefix('dimensions.')}={words(value)}" for key, value in settings.items())
+    def label(settings: Mapping[str, Any]) -> str:
+        return " ".join(f"{key.removeprefix('dimensions.')}={words(each)}" for key, each in settings.items())
+
+    return told_apart([label(settings) for settings in named_combinations(job.sweep, names)])

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from app.engine import latency
-from app.engine.combinations import job_for, label
+from app.engine.combinations import job_for, labels
 from app.engine.messages import Assignment, Outcome, Progress
 from app.engine.processes import Parent
 from app.errors import MachineLostError, RunError, ServiceError
@@ -35,8 +35,7 @@ def run_with(
     job = assignment.job
     assert isinstance(job, SweepJob)
     combinations, runs, outcomes = job.sweep.combinations(), [], []
-    for at, settings in enumerate(combinations):
-        words = label(settings, assignment.files)
+    for at, (settings, words) in enumerate(zip(combinations, labels(job, assignment.files), strict=True)):
 
         def report(progress: Progress, at: int = at, words: str = words) -> None:
             fraction = (at + progress.fraction) / len(combinations)

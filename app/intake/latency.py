@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Iterator
 
 from app import runtimes
 from app.engine.combinations import job_for
@@ -11,7 +12,7 @@ from app.engine.subject import Subject
 from app.errors import InvalidError
 from app.intake import subjects
 from app.intake.context import Context, Prepared
-from benchd import LatencyJob, SweepJob
+from benchd import LatencyJob, Notice, SweepJob
 from benchd.catalog import State
 from benchd.jobs import LOCAL_POOL
 from benchd.latency import LatencySettings
@@ -56,7 +57,18 @@ async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
     }
     if "timeout_s" not in job.model_fields_set:
         defaults["timeout_s"] = len(runs) * job.run_timeout_s + _STARTING_S
-    return Prepared(job.model_copy(update=defaults))
+    return Prepared(job.model_copy(update=defaults), list(_repeated_models(job, context)))
+
+
+def _repeated_models(job: SweepJob, context: Context) -> Iterator[Notice]:
+    firsts: dict[str, str] = {}
+    for ref in job.model_refs():
+        if (first := firsts.setdefault(context.files[ref].sha256, ref.field)) != ref.field:
+            yield Notice(
+                code="identical_models",
+                message=f"{ref.field} has the same bytes as {first}, and shows under one name with it;"
+                " check which files were sent",
+            )
 
 
 def _check_runs(job: LatencyJob, context: Context, limit_field: str, limit_s: float) -> None:

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from app.graph import networks
 from tests.support import models
 from tests.support.server import codes, problem
 
@@ -110,3 +111,19 @@ def test_flags_give_values_ranges_and_files(bench, tmp_path):
             "run", tmp_path / "m", *flags, "--iterations", 1, "--json", "--server", bench.url
         )
         assert json.loads(done.stdout)["result"]["outputs"][0]["shape"] == [length]
+
+
+def test_two_models_of_one_name_keep_their_own_labels_and_history(bench):
+    refs = ["sha256:" + bench.put("twin.tflite", networks.conv_chain(length))["sha256"] for length in (1, 2)]
+    job = {"name": "twins", "iterations": 1}
+    report = bench.run(**job, sweep={"model": refs, "threads": [1]})
+    assert [run["label"] for run in report["result"]["runs"]] == [
+        f"model=twin.tflite #{at} threads=1" for at in (0, 1)
+    ]
+    assert "identical_models" not in codes(report)
+    assert "identical_models" in codes(bench.run(**job, sweep={"model": [refs[0]] * 2}))
+    series = bench.http.get("/history?name=twins").json()["series"]
+    assert [(each["settings"]["model"], len(each["points"])) for each in series] == [
+        ("twin.tflite #0", 2),
+        ("twin.tflite #1", 2),
+    ]
