@@ -21,6 +21,10 @@ def _losses_lane(result: ScenarioResult) -> int:
     return _lane(result.workers[-1].id + 1)
 
 
+def _model_names(result: ScenarioResult) -> list[str]:
+    return told_apart([base_name(model.graph) for model in result.models])
+
+
 def lanes(name: str, result: ScenarioResult) -> list[Event]:
     names = {_lane(w.id): f"worker {w.id}: {w.device}" + " (emulated)" * w.emulated for w in result.workers}
     names[_losses_lane(result)] = "dropped and failed requests"
@@ -41,7 +45,7 @@ def slices(result: ScenarioResult, steps: NDArray[Any]) -> list[Event]:
     owners = {
         subgraph.id: (at, subgraph) for at, model in enumerate(result.models) for subgraph in model.subgraphs
     }
-    names = told_apart([base_name(model.graph) for model in result.models])
+    names = _model_names(result)
     events = []
     for step in unpacked(steps):
         model, subgraph = owners[step["subgraph"]]
@@ -68,9 +72,10 @@ def slices(result: ScenarioResult, steps: NDArray[Any]) -> list[Event]:
 
 
 def losses(result: ScenarioResult, requests: NDArray[Any]) -> list[Event]:
+    names = _model_names(result)
     return [
         {
-            "name": f"{record.status}: {base_name(record.graph)}",
+            "name": f"{record.status}: {names[record.model]}",
             "cat": record.status,
             "ph": "i",
             "s": "t",

@@ -271,3 +271,12 @@ def test_two_paths_with_one_base_name_do_not_become_one_model(bench):
     report = json.loads(bench.command(*run, "fp32/add.tflite").stdout)
     bench.put("add.tflite", models.add())
     assert len({model["sha256"] for model in report["result"]["models"]}) == 2
+
+
+def test_a_trace_tells_apart_the_losses_of_models_of_one_name(bench):
+    entry = {"graph": CHAIN, "period_ms": 1, "batch_size": 20}
+    report = bench.run(**config(entry, entry, execution_mode="periodic", running_time_ms=50, max_backlog=10))
+    events = bench.http.get(f"/reports/{report['id']}/trace").json()["traceEvents"]
+    assert {(event["name"], event["args"]["model"]) for event in events if event["ph"] == "i"} == {
+        (f"dropped: {CHAIN} #{at}", at) for at in (0, 1)
+    }
