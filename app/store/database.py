@@ -20,6 +20,7 @@ _DRIVERS = {
 }
 _SQLITE_BUSY_S = 30
 _FULL = {"SQLITE_FULL", "53100"}
+_DAMAGED = {"SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX", "SQLITE_NOTADB", "XX001", "XX002"}
 logger = logging.getLogger(__name__)
 
 
@@ -68,7 +69,7 @@ class Database:
 
     @contextlib.asynccontextmanager
     async def _connected(self, engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
-        """A database that is away, busy or full raises UnavailableError, whatever its driver raised."""
+        """A database that is away, busy, full or damaged raises UnavailableError, whatever its driver raised."""
         connected = False
         try:
             async with engine.connect() as connection:
@@ -76,7 +77,13 @@ class Database:
                 yield connection
         except Exception as error:
             cause = getattr(error, "orig", error)
-            if {getattr(cause, name, None) for name in ("sqlite_errorname", "sqlstate")} & _FULL:
+            codes = {getattr(cause, name, None) for name in ("sqlite_errorname", "sqlstate")}
+            if codes & _DAMAGED:
+                logger.error("the database is damaged: %s", cause)
+                raise UnavailableError(
+                    "database_damaged", "the database is damaged; restore it from a backup"
+                ) from error
+            if codes & _FULL:
                 raise UnavailableError("disk_full", "the database's disk is full; free some space") from error
             lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError | ConnectionError)
             if connected and not lost and not getattr(error, "connection_invalidated", False):

@@ -1,5 +1,7 @@
-"""A full disk, and a stored file that is damaged."""
+"""A full disk, and a stored file or a database that is damaged."""
 
+import contextlib
+import sqlite3
 import subprocess
 
 import pytest
@@ -47,3 +49,19 @@ def test_a_damaged_model_is_never_measured_and_the_command_uploads_it_again(new_
     (server.folder / "chain.tflite").write_bytes(content)
     assert server.command("run", "chain.tflite", "--iterations", 1, "--server", server.url).returncode == 0
     assert path.read_bytes() == content
+
+
+def test_a_damaged_database_is_named_as_the_cause(new_server):
+    server = new_server()
+    job_id = server.run(**JOB)["id"]
+    server.process.terminate()
+    server.process.wait(30)
+    path = server.data_dir / "benchd.db"
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        ((page,),) = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'samples'")
+        ((page_bytes,),) = database.execute("PRAGMA page_size")
+    with path.open("r+b") as file:
+        file.seek((page - 1) * page_bytes)
+        file.write(bytes(page_bytes))
+    assert "restore" in problem(server.start().http.get(f"/reports/{job_id}/iterations"), 503)
+    assert server.http.get(f"/jobs/{job_id}").json()["passed"]
