@@ -16,9 +16,12 @@ from app.errors import InvalidError
 from app.formats import imports
 from app.formats.imports.reading import Reading, Run
 from app.formats.records import ITERATIONS
-from benchd import Fill
+from app.graph import tflite
+from app.graph.dataflow import PLAIN_TYPES
+from benchd import Fill, Notice
 from benchd.imports import ImportJob
 from benchd.profile import Level
+from benchd.recorder_log import marks
 
 
 def read(parent: Parent, job: ImportJob, files: Mapping[str, LocalFile]) -> tuple[str | None, Outcome]:
@@ -84,6 +87,29 @@ def _replays(reading: Reading, job: ImportJob, files: Mapping[str, LocalFile]) -
     return replays
 
 
+def _marks(model: LocalFile) -> set[int]:
+    """Those that every interpreter of this file shows. It has more: its other tensors, which change with the inputs."""
+    content = tflite.read(model.path)
+    graph = content.subgraphs[0]
+    weights = (
+        tflite.tensor_info(each) for each in graph.tensors if content.buffers[each.buffer].data is not None
+    )
+    return marks(
+        ((each.name, each.dtype, each.shape) for each in weights if each.dtype in PLAIN_TYPES),
+        (tflite.text(graph.tensors[at].name) for at in tflite.integers(graph.outputs)),
+    )
+
+
+def _doubts(run: Run, model: LocalFile) -> list[Notice]:
+    if not run.marks or (model.model_facts.format == "tflite" and _marks(model) <= run.marks):
+        return []
+    message = (
+        f"{model.name} has other layers than the model that ran as {run.figures['label']},"
+        " so its operators do not explain the recorded times; send the model that ran"
+    )
+    return [Notice(code="other_model", message=message)]
+
+
 def run(parent: Parent, assignment: Assignment) -> Outcome:
     job = assignment.job
     assert isinstance(job, ImportJob)
@@ -103,7 +129,8 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
             take_cpus(parent, assignment, threads),
         )
         found, fallback = profiling.operators_with_fallback(parent, bench)
-        outcome = replace(outcome, warnings=outcome.warnings + fallback)
+        doubts = _doubts(reading.runs[at], subjects[0].model)
+        outcome = replace(outcome, warnings=outcome.warnings + doubts + fallback)
         method = (
             f"{profiles[at].method}. Operators replayed on {platform.node()} with {runtime} on the CPU,"
             f" threads: {threads}, over {len(subjects)} recorded inputs: {found.method}"

@@ -13,16 +13,19 @@ from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from time import perf_counter_ns
 from typing import Any, Self, TypeVar, cast
 
+import numpy as np
+
 from benchd.errors import BenchdError
 from benchd.fields import quote, suggest
 from benchd.profile import Level
-from benchd.recorder_log import LogWriter, packed
+from benchd.recorder_log import LogWriter, marks, packed
 
 Model = TypeVar("Model")
 MAX_SERIES = 256
 _BATCH = 4096
 _FLUSH_NS = 1_000_000_000
 _KEPT_CALLS = {1, 8, 64, 512}
+_MARK_BYTES = 11
 _RUNTIMES = {"ai_edge_litert": "litert", "tflite_runtime": "tflite-runtime"}
 _NOTHING = contextlib.nullcontext()
 _OPEN: "weakref.WeakSet[Recorder]" = weakref.WeakSet()
@@ -132,6 +135,16 @@ class Recorder:
             "version": getattr(sys.modules.get(package), "__version__", None),
         }
         self._write({"series": name, "runtime": runtime, "threads": threads, "signature": signature})
+        if self.level == Level.DETAILED and package in _RUNTIMES:
+            known = marks(
+                (
+                    (each["name"], np.dtype(each["dtype"]).name, each["shape"])
+                    for each in model.get_tensor_details()
+                ),
+                (each["name"] for each in model.get_output_details()),
+            )
+            if self._can_spare(_MARK_BYTES * len(known)):
+                self._write({"series": name, "marks": sorted(known)})
 
     def _interpreter_calls(
         self, interpreter: Any, name: str, threads: int | None
@@ -173,12 +186,12 @@ class Recorder:
 
         return keeping
 
+    def _can_spare(self, size_bytes: int) -> bool:
+        """Most of the log's room is left to the timings."""
+        return self._log is not None and 3 * size_bytes < self._log.room_bytes
+
     def _keep(self, name: str, inputs: Mapping[str, Any]) -> None:
-        """Only while they leave most of the log's room to the timings."""
-        if (
-            self._log
-            and 3 * sum(getattr(values, "nbytes", 0) for values in inputs.values()) < self._log.room_bytes
-        ):
+        if self._can_spare(sum(getattr(values, "nbytes", 0) for values in inputs.values())):
             self._write({"series": name, "inputs": {key: packed(values) for key, values in inputs.items()}})
 
     def _timed(

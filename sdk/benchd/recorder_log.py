@@ -7,7 +7,8 @@ import logging
 import os
 import platform
 import uuid
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -22,6 +23,12 @@ def packed(values: Any) -> str:
     array, content = np.asarray(values), io.BytesIO()
     np.save(content, np.array(array.tolist()) if array.dtype == object else array, allow_pickle=False)
     return base64.b64encode(content.getvalue()).decode()
+
+
+def marks(tensors: Iterable[tuple[str, str, Iterable[int]]], outputs: Iterable[str]) -> set[int]:
+    """What a model is known by: a checksum of each tensor's name, type and shape, and of each output's name."""
+    facts = [*([name, dtype, *map(int, shape)] for name, dtype, shape in tensors), *outputs]
+    return {zlib.crc32(json.dumps(each).encode()) for each in facts}
 
 
 class LogWriter:

@@ -15,11 +15,12 @@ from ai_edge_litert.interpreter import Interpreter
 
 import benchd
 from app.formats import imports
+from app.graph import networks
 from app.runtimes.onnx_runtime import onnxruntime
 from benchd import recorder as recording
 from tests.support import awkward, models
 from tests.support.programs import BENCHD, ROOT
-from tests.support.server import problem
+from tests.support.server import codes, problem
 
 
 @pytest.fixture
@@ -186,3 +187,21 @@ def test_a_signature_and_an_onnx_session_are_replayed_on_their_recorded_inputs(b
     wrong = bench.http.post("/imports?model=add.tflite", content=log.read_bytes())
     assert "does not take the recorded inputs" in problem(wrong, 422)
     assert json.loads(bench.command("report", log, "--json").stdout)["result"] == report["result"]
+
+
+def test_replaying_another_model_that_takes_the_same_inputs_is_warned_of(bench, log):
+    with benchd.Recorder(log, "detailed") as recorder:
+        interpreter = recorder.wrap(Interpreter(model_content=networks.conv_chain(2)))
+        interpreter.resize_tensor_input(interpreter.get_input_details()[0]["index"], [1, 8, 8, 16])
+        interpreter.allocate_tensors()
+        interpreter.invoke()
+
+    def doubted(model):
+        parts = {"model": ("replayed.tflite", model), "log": ("app.log", log.read_bytes())}
+        report = bench.http.post("/imports?wait=60", files=parts).json()
+        assert report["status"] == "succeeded", report
+        return "other_model" in codes(report)
+
+    assert not doubted(networks.conv_chain(2))
+    assert doubted(networks.conv_chain(2, heavy=1))
+    assert doubted(networks.conv_chain(1))

@@ -44,6 +44,8 @@ class Run:
     samples_ms: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     profile: Profile | None = None
     kept_inputs: list[dict[str, NDArray[Any]]] = field(default_factory=list)
+    marks: set[int] = field(default_factory=set)
+    """Of the model that ran, as `benchd.recorder_log.marks` makes them."""
 
     @classmethod
     def of_samples(cls, times_ms: Sequence[float] | NDArray[np.float64], **figures: Any) -> Self:

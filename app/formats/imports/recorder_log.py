@@ -42,6 +42,7 @@ class _Record(BaseModel):
     threads: Count | None = None
     signature: str | None = None
     inputs: dict[str, str] = {}
+    marks: set[Count] = set()
 
 
 @dataclass
@@ -49,6 +50,7 @@ class _Series:
     figures: dict[str, Any] = field(default_factory=dict)
     times_ns: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     inputs: list[dict[str, NDArray[Any]]] = field(default_factory=list)
+    marks: set[int] = field(default_factory=set)
 
 
 def recognises(lines: Sequence[str]) -> bool:
@@ -86,6 +88,7 @@ def read(lines: Sequence[str]) -> Reading:
             series = found[record.session, record.series, record.phase == "span"]
             series.times_ns[record.phase] += record.ns
             series.inputs += [inputs] * bool(inputs)
+            series.marks |= record.marks
             if record.runtime:
                 series.figures = {key: getattr(record, key) for key in ("runtime", "threads", "signature")}
     runs = (
@@ -128,5 +131,5 @@ def _run(name: str, series: _Series, level: Level) -> Run | None:
     run.profile = Profile(
         level=level, method="Phases timed by the recorder inside the application", phases=phases
     )
-    run.kept_inputs = series.inputs
+    run.kept_inputs, run.marks = series.inputs, series.marks
     return run
