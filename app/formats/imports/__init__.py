@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError, to_json
 
 from app.errors import TooLargeError
 from app.formats.imports import (
@@ -51,9 +52,11 @@ def check_size(size_bytes: int) -> None:
 def read(content: bytes) -> Reading:
     try:
         reading = _read(_lines(content))
-        reading.result()
+        to_json([reading.result(), *(run.profile for run in reading.runs)])  # It must be fit to store.
     except ValidationError as error:
         raise refusal(explain(error.errors())) from None
+    except PydanticSerializationError:
+        raise refusal(r"a name holds half of a Unicode pair, such as \ud800; correct the name") from None
     if len(reading.runs) > MAX_RUNS or len(reading.samples()) > MAX_SAMPLES:
         raise TooLargeError(
             "too_large",

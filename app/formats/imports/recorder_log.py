@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from app.errors import InvalidError
 from app.formats.imports.reading import Count, Reading, Run, refusal
@@ -59,7 +59,7 @@ def recognises(lines: Sequence[str]) -> bool:
 
 def _record(line: str) -> tuple[_Record, dict[str, NDArray[Any]]] | None:
     try:
-        document = json.loads(line)
+        document = from_json(line)
         if (version := document.get("benchd_log", FORMAT_VERSION)) > FORMAT_VERSION:
             raise refusal(f"the log has format version {version}, from a later benchd; upgrade this one")
         record = _Record.model_validate(document)
