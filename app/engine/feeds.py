@@ -159,7 +159,8 @@ def check_taken(values: NDArray[Any], tensor: TensorInfo) -> None:
         raise InvalidError(
             "invalid_input", f"they are {values.dtype.name}, and {tensor.name!r} is {tensor.dtype}"
         )
-    check_array(values, tensor)
+    if values.dtype.kind != "f" or values.dtype.name != tensor.dtype:  # NaN that has run is replayed too.
+        check_array(values, tensor)
 
 
 def saturated_share(values: NDArray[Any], tensor: TensorInfo) -> float:

@@ -192,8 +192,10 @@ def test_a_signature_and_an_onnx_session_are_replayed_on_their_recorded_inputs(b
 def test_replaying_another_model_that_takes_the_same_inputs_is_warned_of(bench, log):
     with benchd.Recorder(log, "detailed") as recorder:
         interpreter = recorder.wrap(Interpreter(model_content=networks.conv_chain(2)))
-        interpreter.resize_tensor_input(interpreter.get_input_details()[0]["index"], [1, 8, 8, 16])
+        index = interpreter.get_input_details()[0]["index"]
+        interpreter.resize_tensor_input(index, [1, 8, 8, 16])
         interpreter.allocate_tensors()
+        interpreter.set_tensor(index, np.full((1, 8, 8, 16), np.nan, np.float32))  # No sign of another model.
         interpreter.invoke()
 
     def doubted(model):
