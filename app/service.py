@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -24,6 +25,8 @@ from benchd.jobs import LOCAL_POOL, phone_pool
 if TYPE_CHECKING:
     from app.lab.courier import Courier
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Service:
@@ -45,10 +48,17 @@ async def open_service(
     """A private service runs only the jobs that are submitted to it: with `serial`, on that phone."""
     # The fork server comes first, so that it loads its imports while the database opens.
     with contextlib.closing(Children(settings.memory_limit_bytes)) as children:
-        async with open_store(settings, private=private) as store:
+        async with open_store(settings, private=private, serves=not private) as store:
+            if not store.files.is_own:
+                await asyncio.to_thread(store.files.protect, await store.catalog.hashes())
+                logger.warning(
+                    "reports go to %s, but the data directory belongs to another database;"
+                    " set BENCHD_DATABASE_URL if that one was meant",
+                    store.database.address,
+                )
             if settings.run_jobs and not serial:
                 await _own_local_pool(settings, store)
-            await store.queue.expire()
+            await store.expiry.run()
             inspector = Inspector(children, settings.inspection_timeout_s)
             uploads = Uploads(store, inspector)
             prober = (

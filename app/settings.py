@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     max_model_bytes: int = Field(2 * 2**30, gt=0)
     max_job_bytes: int = Field(2**20, gt=0)
     max_iterations: int = Field(1_000_000, gt=0)
+    max_job_samples: int = Field(10_000_000, gt=0)
     memory_limit_bytes: int = Field(default_factory=_default_memory_limit, gt=0)
     inspection_timeout_s: float = Field(60, gt=0)
     max_queued_jobs: int = Field(10_000, gt=0)

@@ -51,7 +51,9 @@ class Host:
 
     async def vitals(self) -> Vitals:
         found = await self._prober.vitals(is_measuring=self.lock.is_held())
-        return found.model_copy(update={"canary_ms": self._canary_ms})
+        return found.model_copy(
+            update={"canary_ms": self._canary_ms, "held_by": self.lock.holder(but_self=True)}
+        )
 
     async def run(
         self, order: Order, attempt: RemoteAttempt, lock: int, abort: asyncio.Event, wants_canary: bool

@@ -19,7 +19,7 @@ _MOST_BYTES, _OVERHEAD_BYTES = 32 * 2**20, 2048
 @dataclass(frozen=True)
 class _Answer:
     job_id: str
-    revision: int
+    version: str
     route: object
     response: Response
 
@@ -38,11 +38,11 @@ class Answers:
             _MOST_BYTES, lambda answer: len(answer.response.body) + _OVERHEAD_BYTES
         )
 
-    def keep(self, request: Request, job_id: str, revision: int, response: Response) -> None:
+    def keep(self, request: Request, job_id: str, version: str, response: Response) -> None:
         scope = request.scope
         if len(response.body) < _MOST_BYTES // 16 and len(scope["query_string"]) < _OVERHEAD_BYTES // 8:
             self._kept[scope["path"], scope["query_string"]] = _Answer(
-                job_id, revision, scope["route"], _copy(response)
+                job_id, version, scope["route"], _copy(response)
             )
 
     def find(self, scope: Scope) -> _Answer | None:
@@ -73,5 +73,5 @@ class RepeatedPolls:
         with contextlib.suppress(ServiceError):
             caller = await self._gatekeeper.identify(request, secret if scheme.lower() == "bearer" else None)
             if caller.scope.allows(access.Scope.READ):
-                return await self._reports.revision(answer.job_id) == answer.revision
+                return await self._reports.version(answer.job_id) == answer.version
         return False

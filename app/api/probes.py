@@ -1,3 +1,5 @@
+import asyncio
+
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
@@ -7,6 +9,7 @@ from app.api.problems import documented
 from app.errors import UnavailableError
 
 router = APIRouter(tags=["service"])
+_READY_WITHIN_S = 8
 
 
 class Health(BaseModel):
@@ -29,5 +32,11 @@ async def check_ready(request: Request, service: TheService) -> Readiness:
     """The database answers too, and the server is not stopping."""
     if service.dispatcher.stopping:
         raise UnavailableError("stopping", "the server is stopping; try again once it has restarted")
-    await service.store.pools.names()
-    return Readiness(needs_token=await request.app.state.gatekeeper.is_closed())
+    try:
+        async with asyncio.timeout(_READY_WITHIN_S):
+            await service.store.pools.names()
+            return Readiness(needs_token=await request.app.state.gatekeeper.is_closed())
+    except TimeoutError:
+        raise UnavailableError(
+            "database_unavailable", "the database does not answer; check its server"
+        ) from None

@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import JSONResponse
 from numpy.typing import NDArray
 
+from app.api.download import Download
 from app.api.parameters import TheService, only
 from app.api.problems import documented
 from app.api.samples import SampleFormat, converted, require_samples, result_of
@@ -87,9 +88,7 @@ async def get_trace(id: str, service: TheService, run: Run = None) -> Response:
     report = (await service.store.reports.get(id)).report
     if isinstance(report.result, ScenarioResult):
         require_samples(report)
-        return StreamingResponse(
-            _scenario_trace(service, report, report.result), media_type="application/json"
-        )
+        return Download(_scenario_trace(service, report, report.result), media_type="application/json")
     profile = await _profile(service, report, run)
     return await asyncio.to_thread(lambda: JSONResponse(profile_views.as_trace(report.name, profile)))
 

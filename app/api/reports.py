@@ -1,16 +1,17 @@
 import asyncio
+import bisect
 import itertools
 from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Header, Request, Response
-from fastapi.responses import StreamingResponse
 from numpy.typing import NDArray
 from pydantic import BaseModel
 from pydantic_core import to_json
 
 from app.analysis.series import series_of
+from app.api.download import Download
 from app.api.parameters import TheService, Wait, WithSamples
 from app.api.polling import matches, validators
 from app.api.problems import documented
@@ -42,7 +43,7 @@ async def as_json(service: Service, report: Report, iterations: bool) -> Respons
     text = await asyncio.to_thread(report.model_dump_json, exclude_unset=True) + "\n"
     parts = _filled(service, report.id, text, counts)
     if sum(counts) > CHUNK:
-        return StreamingResponse(parts, media_type="application/json")
+        return Download(parts, media_type="application/json")
     return Response("".join([part async for part in parts]), media_type="application/json")
 
 
@@ -50,18 +51,21 @@ async def _filled(service: Service, job_id: str, text: str, counts: Sequence[int
     """The text, with so many samples in each of its empty lists. No string can hold that key's bare quotes."""
     opening = f'"{ITERATIONS}":['
     first, *others = text.split(opening, len(counts))
+    starts = [0, *itertools.accumulate(counts)]
+
+    def fill(samples: NDArray[Any], at: int) -> str:
+        """The samples lie one run after the other, so one read serves many short runs."""
+        pieces, end = [], at + len(samples)
+        for run in range(bisect.bisect_right(starts, at) - 1, bisect.bisect_left(starts, end)):
+            own = samples[max(starts[run] - at, 0) : starts[run + 1] - at]
+            pieces += [opening if starts[run] >= at else ",", to_json(own.tolist()).decode()[1:-1]]
+            if starts[run + 1] <= end:
+                pieces.append(others[run])
+        return "".join(pieces)
+
     yield first
-    for rest, (start, stop) in zip(
-        others, itertools.pairwise([0, *itertools.accumulate(counts)]), strict=True
-    ):
-
-        def numbers(samples: NDArray[Any], at: int, start: int = start) -> str:
-            return "," * (at > start) + to_json(samples.tolist()).decode()[1:-1]
-
-        yield opening
-        async for part in converted(service, job_id, ITERATIONS, numbers, start, stop):
-            yield part
-        yield rest
+    async for part in converted(service, job_id, ITERATIONS, fill, 0, starts[-1]):
+        yield part
 
 
 async def awaited(request: Request, service: Service, job_id: str, wait_s: float) -> Snapshot:
@@ -96,7 +100,7 @@ async def get_report(
 ) -> Response:
     """The report, in every state of its job. Poll it with `If-None-Match`, or hold it with `wait`."""
     snapshot = await awaited(request, service, id, wait)
-    etag = f'"{snapshot.report.id}.{snapshot.revision}.{format}.{iterations:d}"'
+    etag = f'"{snapshot.report.id}.{snapshot.version}.{format}.{iterations:d}"'
     if matches(if_none_match, etag):
         response = Response(status_code=304)
     elif format != ReportFormat.JSON:
@@ -105,11 +109,14 @@ async def get_report(
             await asyncio.to_thread(export.write, [snapshot.report]), media_type=export.media_type
         )
     else:
-        response = await as_json(service, snapshot.report, iterations)
+        try:
+            response = await as_json(service, snapshot.report, iterations)
+        except ConflictError:  # It has been pruned since it was read, so read it again.
+            return await get_report(id, request, service, 0, iterations, format, if_none_match)
     response.headers.update(validators(etag))
-    is_whole = response.status_code == 200 and not isinstance(response, StreamingResponse)
+    is_whole = response.status_code == 200 and not isinstance(response, Download)
     if is_whole and (snapshot.report.status.finished or not wait):
-        request.app.state.answers.keep(request, id, snapshot.revision, response)
+        request.app.state.answers.keep(request, id, snapshot.version, response)
     return response
 
 

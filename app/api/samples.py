@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import StreamingResponse
 from numpy.typing import NDArray
 
+from app.api.download import Download
 from app.api.parameters import Cursor, TheService
 from app.api.problems import documented
 from app.errors import ConflictError
@@ -15,7 +15,7 @@ from app.formats.records import Records, records_of
 from app.formats.tables import csv_rows
 from app.service import Service
 from app.store.paging import position
-from app.store.samples import CHUNK
+from app.store.samples import CHUNK, pruned
 from benchd import Report
 from benchd.fields import Choice
 from benchd.reports import Page, Result
@@ -39,9 +39,7 @@ def result_of(report: Report) -> Result:
 
 def require_samples(report: Report) -> None:
     if report.pruned:
-        raise ConflictError(
-            "pruned", "`benchd db prune` has removed the raw samples; the report has their summary"
-        )
+        raise pruned()
 
 
 async def converted(
@@ -76,7 +74,7 @@ async def get_iterations(
     require_samples(report := (await service.store.reports.get(id)).report)
     records = records_of(result_of(report))
     if format == SampleFormat.CSV:
-        return StreamingResponse(_csv(service, id, records), media_type="text/csv")
+        return Download(_csv(service, id, records), media_type="text/csv")
     start = position(cursor) if cursor else 0
     samples = await service.store.reports.samples(id, records.series, start, stop := start + limit)
 

@@ -22,21 +22,38 @@ Value = TypeVar("Value")
 cli = typer.Typer(no_args_is_help=True, help="Look after the database.")
 
 
-def with_store(work: Callable[["Store"], Awaitable[Value]], *, may_create: bool = False) -> Value:
+def with_store(
+    work: Callable[["Store"], Awaitable[Value]], *, may_create: bool = False, any_owner: bool = False
+) -> Value:
+    """Unless `any_owner`, it refuses the default database where the data directory belongs to another.
+
+    That is the state of a shell which lacks the server's BENCHD_DATABASE_URL.
+    """
     check_platform()
     from app.settings import load_settings
     from app.store import open_store
     from app.store.database import database_url
+    from app.store.ownership import Ownership
 
     url = database_url(settings := load_settings())
     choice = "BENCHD_DATA_DIR or BENCHD_DATABASE_URL"
-    if not (may_create or settings.database_url or Path(str(url.database)).exists()):
-        raise SetupError("database", f"there is no database {url.database}; set the server's {choice}")
+    if not (settings.database_url or Path(str(url.database)).exists()):
+        owner = Ownership(settings.data_dir).owner()
+        if (owner and owner.place != "sqlite:benchd.db") or (
+            not owner and (settings.data_dir / "files").exists()
+        ):
+            other = f"the database {owner.address}" if owner else "another database"
+            message = f"the files in {settings.data_dir} belong to {other}; set BENCHD_DATABASE_URL to it"
+            raise SetupError("wrong_database", message)
+        if not may_create:
+            raise SetupError("database", f"there is no database {url.database}; set the server's {choice}")
     if os.environ.get("BENCHD_URL"):
         complain(f"this works on the database {url}, which {choice} names, and not through BENCHD_URL")
 
     async def run() -> Value:
         async with open_store(settings) as store:
+            if not (any_owner or settings.database_url or store.files.is_own):
+                raise store.files.ownership.refusal(store.database.address)
             return await work(store)
 
     return asyncio.run(run())
@@ -47,9 +64,41 @@ def upgrade() -> None:
     """Bring the schema up to date, as every start of the service does."""
 
     async def address(store: "Store") -> str:
-        return str(store.database.url)
+        return store.database.address
 
     print(f"{with_store(address, may_create=True)} is up to date")
+
+
+@cli.command()
+def copy(
+    url: Annotated[str, typer.Argument(help="postgresql://user:password@host/database, or sqlite:///FILE.")],
+) -> None:
+    """Copy the database into an empty one, and give the copy the stored files. Stop the server first."""
+
+    async def work(store: "Store") -> str:
+        from app.settings import load_settings
+        from app.store.copying import copy_database
+        from app.store.database import parse_url
+
+        counts = await copy_database(store, parse_url(url, "URL"), load_settings().data_dir)
+        return (
+            f"copied {counted(counts['jobs'], 'job')} and {counted(counts['tokens'], 'token')}"
+            f" ({counted(sum(counts.values()), 'row')} in all) from {store.database.address}"
+        )
+
+    print(with_store(work, any_owner=True))
+    print("the stored files now belong to the copy; set BENCHD_DATABASE_URL to its URL")
+
+
+@cli.command()
+def adopt_files() -> None:
+    """Give the stored files to this database alone. Pruning then removes those that only another one needs."""
+
+    async def work(store: "Store") -> str:
+        store.files.adopt()
+        return store.database.address
+
+    print(f"the stored files belong to {with_store(work, any_owner=True)}")
 
 
 @cli.command()
@@ -87,9 +136,16 @@ def prune(
     async def work(store: "Store") -> str:
         from app.store import pruning
 
+        if not store.files.is_own:
+            raise store.files.ownership.refusal(store.database.address)
         samples = await pruning.prune_samples(store.database, before, dry_run=dry_run)
         old = await pruning.superseded_jobs(store.database, before, ignore_tag or ()) if superseded else set()
         files = await pruning.prune_files(store.database, store.files, old, dry_run=dry_run)
+        if kept := sum(store.files.ownership.is_kept(path.name) for path in store.files.paths()):
+            complain(
+                f"keeping {counted(kept, 'file')} for another database that has used this data directory;"
+                " if that one is no longer in use, run `benchd db adopt-files`"
+            )
         return (
             f"the raw samples of {counted(samples.count, 'job')} ({samples.size_bytes:,} bytes)"
             f" and {counted(files.count, 'file')} ({files.size_bytes:,} bytes)"

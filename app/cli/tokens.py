@@ -1,9 +1,13 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from app.cli.database import with_store
+from app.cli.outcome import complain
 from benchd.access import Scope
+
+if TYPE_CHECKING:
+    from app.store import Store
 
 cli = typer.Typer(no_args_is_help=True, help="Manage tokens, in the database directly.")
 
@@ -13,7 +17,13 @@ def create(name: str, scope: Annotated[Scope, typer.Option(case_sensitive=False)
     """Print a new token. From then on the server asks every caller for one."""
     if not (0 < len(name) <= 255 and name.isprintable()):
         raise typer.BadParameter("the name must be 1 to 255 printable characters")
-    print(with_store(lambda store: store.tokens.create(name, scope), may_create=True))
+
+    async def work(store: "Store") -> str:
+        secret = await store.tokens.create(name, scope)
+        complain(f"the token is stored in {store.database.address}")
+        return secret
+
+    print(with_store(work, may_create=True))
 
 
 @cli.command("list")

@@ -14,8 +14,10 @@ from app.settings import Settings
 from app.store import Store
 from app.store.attempts import StoredAttempt
 from app.store.changes import POLL_S, QUEUE
+from app.store.machines import HELD
 
 logger = logging.getLogger(__name__)
+_LAST_WRITES_S = 8
 
 
 class Dispatcher:
@@ -27,7 +29,7 @@ class Dispatcher:
         self._lock = MachineLock(prober.lock_file)
         self._stopping = asyncio.Event()
         self._abort = asyncio.Event()
-        steps = [self._expire, self._dispatch] if settings.run_jobs else [self._expire]
+        steps = [self._expire, self._explain, self._dispatch] if settings.run_jobs else [self._expire]
         self._tasks = [asyncio.create_task(self._repeat(step), name=step.__name__) for step in steps]
 
     @property
@@ -38,9 +40,14 @@ class Dispatcher:
         """Takes no more jobs, gives the running one `drain_s` to finish, then queues it again."""
         self._stopping.set()
         self._store.changes.announce(QUEUE)
-        await asyncio.wait(self._tasks, timeout=drain_s)
+        ended = asyncio.create_task(asyncio.wait(self._tasks))
+        aborted = asyncio.create_task(self._abort.wait())
+        await asyncio.wait([ended, aborted], timeout=drain_s, return_when=asyncio.FIRST_COMPLETED)
         self.abort()
-        await asyncio.wait(self._tasks)
+        await asyncio.wait([ended], timeout=_LAST_WRITES_S)
+        if not ended.done():  # The next server to start will queue the job again.
+            self._store.database.give_up()
+        await ended
 
     def abort(self) -> None:
         self._abort.set()
@@ -61,8 +68,13 @@ class Dispatcher:
             await asyncio.wait_for(self._stopping.wait(), POLL_S)
 
     async def _expire(self) -> None:
-        await self._store.queue.expire()
+        await self._store.expiry.run()
         await self._pause()
+
+    async def _explain(self) -> None:
+        await self._pause()
+        if holder := self._lock.holder():
+            await self._store.queue.explain_wait(self._prober.pool, HELD + holder)
 
     async def _dispatch(self) -> None:
         queue = self._store.queue

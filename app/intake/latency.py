@@ -2,17 +2,18 @@
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from app import runtimes
 from app.engine.combinations import job_for
 from app.engine.cpus import clusters, masked
 from app.engine.pipeline.planning import planned
 from app.engine.subject import Subject
+from app.engine.timing import DEFAULT_EXTENT
 from app.errors import InvalidError
 from app.intake import subjects
 from app.intake.context import Context, Prepared
-from benchd import LatencyJob, Notice, SweepJob
+from benchd import LatencyJob, Notice, Runtime, SweepJob
 from benchd.catalog import State
 from benchd.jobs import LOCAL_POOL
 from benchd.latency import LatencySettings
@@ -22,12 +23,9 @@ _STARTING_S = 60
 
 async def prepare(job: LatencyJob, context: Context) -> Prepared:
     _check_runs(job, context, "timeout_s", job.timeout_s)
-    if job.cpu_masks and job.pool == LOCAL_POOL:
-        masked(job.cpu_masks, context.cpus, clusters())
     (subject,) = await subjects.completed([Subject.of(job, context.by_text)], context)
-    runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
     _check_fit(job, subject)
-    await subjects.check_shapes(subject, context)
+    runtime = await _check_loading(job, subject, context)
     defaults = {
         "name": job.name or subject.model.name,
         "runtime": runtime,
@@ -45,19 +43,53 @@ async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
         return [(single, Subject.of(single, files)) for single in singles]
 
     runs = await asyncio.to_thread(expand)
-    distinct = {
-        repr((each.model, each.signature, each.inputs, each.dimensions)): subject for each, subject in runs
-    }
-    for subject in await subjects.completed(list(distinct.values()), context):
-        _check_fit(job, subject)
     for single, _ in runs:
         _check_runs(single, context, "run_timeout_s", job.run_timeout_s)
+    _check_samples(len(runs), job, context)
+    distinct = {_inputs_key(each): subject for each, subject in runs}
+    completed = dict(zip(distinct, await subjects.completed(list(distinct.values()), context), strict=True))
+    for subject in completed.values():
+        _check_fit(job, subject)
+    loads = {(_inputs_key(each), each.runtime): each for each, _ in runs}
+    await _check_one_loads([(each, completed[key]) for (key, _), each in loads.items()], context)
     defaults: dict[str, object] = {
         "name": job.name or " + ".join(dict.fromkeys(each.model.name for _, each in runs))[:255]
     }
     if "timeout_s" not in job.model_fields_set:
         defaults["timeout_s"] = len(runs) * job.run_timeout_s + _STARTING_S
     return Prepared(job.model_copy(update=defaults), list(_repeated_models(job, context)))
+
+
+def _inputs_key(job: LatencyJob) -> str:
+    return repr((job.model, job.signature, job.inputs, job.dimensions))
+
+
+async def _check_loading(job: LatencyJob, subject: Subject, context: Context) -> Runtime:
+    runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
+    await subjects.check_shapes(subject, context)
+    return runtime
+
+
+async def _check_one_loads(runs: Sequence[tuple[LatencyJob, Subject]], context: Context) -> None:
+    refusals = []
+    for job, subject in runs:
+        try:
+            await _check_loading(job, subject, context)
+        except InvalidError as refusal:
+            refusals.append(refusal)
+        else:
+            return
+    raise refusals[0]
+
+
+def _check_samples(runs: int, job: SweepJob, context: Context) -> None:
+    each = job.iterations or DEFAULT_EXTENT.max_runs
+    if runs * each > (most := max(context.settings.max_job_samples, context.settings.max_iterations)):
+        raise InvalidError(
+            "too_many_iterations",
+            f"iterations: {runs} runs of {each:,} make {runs * each:,} samples, past the limit of {most:,} for one"
+            " job; ask for fewer, split the sweep, or raise BENCHD_MAX_JOB_SAMPLES",
+        )
 
 
 def _repeated_models(job: SweepJob, context: Context) -> Iterator[Notice]:
@@ -72,6 +104,9 @@ def _repeated_models(job: SweepJob, context: Context) -> Iterator[Notice]:
 
 
 def _check_runs(job: LatencyJob, context: Context, limit_field: str, limit_s: float) -> None:
+    """The checks that need no model."""
+    if job.cpu_masks and job.pool == LOCAL_POOL:
+        masked(job.cpu_masks, context.cpus, clusters())
     most = context.settings.max_iterations
     for field, runs in (("iterations", job.iterations), ("warmup", job.warmup)):
         if runs and runs > most:

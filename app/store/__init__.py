@@ -1,6 +1,8 @@
 """The database and the file store."""
 
+import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
@@ -8,15 +10,19 @@ from app.settings import Settings
 from app.store.catalog import Catalog
 from app.store.changes import Changes
 from app.store.costs import Costs
-from app.store.database import Database
+from app.store.database import Database, database_url
+from app.store.expiry import Expiry
 from app.store.files import FileStore
 from app.store.machines import Machines
+from app.store.ownership import Identity
 from app.store.pools import Pools
 from app.store.queue import Queue
 from app.store.reports import Reports
 from app.store.schema import open_database
 from app.store.tickets import Tickets
 from app.store.tokens import Tokens
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Store:
     changes: Changes
     catalog: Catalog
     queue: Queue
+    expiry: Expiry
     reports: Reports
     pools: Pools
     tokens: Tokens
@@ -34,12 +41,33 @@ class Store:
     tickets: Tickets
 
 
+async def _settle_owner(files: FileStore, catalog: Catalog, take_over: bool) -> None:
+    former = files.ownership.owner()
+    await asyncio.to_thread(files.settle_owner, await catalog.hashes(), take_over=take_over)
+    if former and files.is_own:
+        logger.warning(
+            "the data directory was used with another database, %s; its files are kept, but its jobs are not"
+            " served (`benchd db copy` moves them)",
+            former.address,
+        )
+
+
 @contextlib.asynccontextmanager
-async def open_store(settings: Settings, *, private: bool = False) -> AsyncIterator[Store]:
-    """A private store's queue holds only the jobs that it adds."""
-    database, changes = await open_database(settings), Changes()
+async def open_store(
+    settings: Settings, *, private: bool = False, serves: bool = False
+) -> AsyncIterator[Store]:
+    """A private store's queue holds only the jobs that it adds. One that `serves` takes over the files."""
+    database = await open_database(database_url(settings), settings.data_dir)
     try:
-        with contextlib.closing(FileStore(settings.data_dir)) as files:
+        identity = await Identity.of(database, settings.data_dir)
+        with (
+            contextlib.closing(FileStore(settings.data_dir, identity)) as files,
+            contextlib.closing(Changes(database)) as changes,
+        ):
+            if not files.is_own:
+                # A second server without BENCHD_DATABASE_URL has more likely forgotten it than replaced the first.
+                take_over = serves and bool(settings.database_url or not files.has_other_users())
+                await _settle_owner(files, Catalog(database), take_over)
             queue = Queue(database, changes, files, private)
             reports = Reports(database, changes)
             yield Store(
@@ -48,6 +76,7 @@ async def open_store(settings: Settings, *, private: bool = False) -> AsyncItera
                 changes,
                 Catalog(database),
                 queue,
+                Expiry(database, changes, files),
                 reports,
                 Pools(database),
                 Tokens(database),

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.store.database import Database, upsert
-from app.store.paging import before, paged
+from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
 from app.store.tables import blobs, names, now
 from benchd import FileInfo, ModelInfo
 from benchd.catalog import ModelFacts
@@ -60,6 +60,9 @@ class Catalog:
                         .on_conflict_do_update(index_elements=["kind", "name"], set_={"sha256": blob.sha256})
                     )
 
+    async def hashes(self) -> set[str]:
+        return {row.sha256 for row in await self._database.rows(sa.select(blobs.c.sha256))}
+
     async def by_hash(self, sha256: str) -> Blob | None:
         row = await self._database.row(sa.select(blobs).where(blobs.c.sha256 == sha256))
         return _blob(row) if row else None
@@ -75,6 +78,7 @@ class Catalog:
         return [row.name for row in await self._database.rows(query)]
 
     async def page(self, kind: str, cursor: str | None, limit: int) -> tuple[list[Blob], str | None]:
-        query = _named(kind).where(names.c.seq < before(cursor)).order_by(names.c.seq.desc()).limit(limit + 1)
-        rows, next_cursor = paged(await self._database.rows(query), names.c.seq, limit)
-        return [_blob(row) for row in rows], next_cursor
+        newest = _named(kind).where(names.c.seq < before(cursor)).order_by(names.c.seq.desc())
+        sizes = newest.with_only_columns(names.c.seq, stored_bytes(blobs.c.facts)).limit(limit + 1)
+        keys, next_cursor = fitting(await self._database.rows(sizes), limit, PAGE_BYTES)
+        return list(map(_blob, await self._database.rows(newest.where(names.c.seq.in_(keys))))), next_cursor

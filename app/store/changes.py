@@ -1,12 +1,19 @@
-"""Wakes tasks that wait for a row to change."""
+"""Wakes tasks that wait for a job or the queue to change."""
 
 import asyncio
 import contextlib
 from collections.abc import Iterator
 
+import sqlalchemy as sa
+
+from app.store.database import Database
+from app.store.tables import jobs
+
 QUEUE = "queue"
 POLL_S = 1.0
-"""Another process's writes ring no bell here, so waiters also look again this often."""
+"""How often the database is asked for what other processes have written."""
+_IDS_AT_A_TIME = 5000
+_REVISIONS = sa.select(jobs.c.id, jobs.c.revision).where(jobs.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
 class Watch:
@@ -15,22 +22,26 @@ class Watch:
     def __init__(self) -> None:
         self.event = asyncio.Event()
 
-    async def wait(self, limit_s: float = POLL_S) -> None:
+    async def wait(self, limit_s: float | None = None) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(min(limit_s, POLL_S)):
+            async with asyncio.timeout(limit_s):
                 await self.event.wait()
         self.event.clear()
 
 
 class Changes:
-    def __init__(self) -> None:
+    """One task polls for all watchers, so a watcher costs nothing while its job does not change."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._watches: dict[str, set[Watch]] = {}
         self.closed = False
         """The server is stopping: waiters should answer with what they have."""
+        self._polling = asyncio.create_task(self._poll(), name="changes")
 
     @contextlib.contextmanager
     def watch(self, topic: str) -> Iterator[Watch]:
-        """The topic is a job's id, or QUEUE."""
+        """The topic is a job's id, or QUEUE. The queue's watchers wake at each poll."""
         watch = Watch()
         self._watches.setdefault(topic, set()).add(watch)
         try:
@@ -47,4 +58,24 @@ class Changes:
 
     def close(self) -> None:
         self.closed = True
+        self._polling.cancel()
         self.announce(*self._watches)
+
+    async def _poll(self) -> None:
+        known: dict[str, int] = {}
+        while True:
+            await asyncio.sleep(POLL_S)
+            self.announce(QUEUE)
+            ids, current = [topic for topic in self._watches if topic != QUEUE], {}
+            # After a failure every watcher wakes, meets the fault itself and reports it.
+            with contextlib.suppress(Exception):
+                current = await self._revisions(ids)
+            self.announce(*(each for each in ids if each not in current or current[each] != known.get(each)))
+            known = current
+
+    async def _revisions(self, ids: list[str]) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for start in range(0, len(ids), _IDS_AT_A_TIME):
+            batch = ids[start : start + _IDS_AT_A_TIME]
+            found |= {row.id: row.revision for row in await self._database.rows(_REVISIONS, ids=batch)}
+        return found

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import weakref
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +13,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from app.errors import SetupError, UnavailableError
+from app.host.permissions import not_writable
 from app.settings import Settings
+from app.store.watchdog import Watchdog
 
 _DRIVERS = {
     "postgres": "postgresql+asyncpg",
@@ -19,6 +23,7 @@ _DRIVERS = {
     "sqlite": "sqlite+aiosqlite",
 }
 _SQLITE_BUSY_S = 30
+_FAREWELL_S = 1
 _FULL = {"SQLITE_FULL", "53100"}
 _DAMAGED = {"SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX", "SQLITE_NOTADB", "XX001", "XX002"}
 logger = logging.getLogger(__name__)
@@ -27,12 +32,17 @@ logger = logging.getLogger(__name__)
 def database_url(settings: Settings) -> sa.URL:
     if settings.database_url is None:
         return sa.URL.create(_DRIVERS["sqlite"], database=str(settings.data_dir / "benchd.db"))
+    return parse_url(settings.database_url.get_secret_value(), "BENCHD_DATABASE_URL")
+
+
+def parse_url(text: str, origin: str) -> sa.URL:
     try:
-        url = sa.make_url(settings.database_url.get_secret_value())
+        url = sa.make_url(text)
         url = url.set(drivername=_DRIVERS[url.get_backend_name()])
     except (sa.exc.ArgumentError, KeyError, ValueError):
         raise SetupError(
-            "invalid_setting", "BENCHD_DATABASE_URL must read postgresql://user:password@host/database"
+            "invalid_setting",
+            f"{origin} must read postgresql://user:password@host/database or sqlite:///FILE",
         ) from None
     # libpq's `sslmode`, which hosted databases put in their URLs, is `ssl` to asyncpg.
     return url.set(query={"ssl" if key == "sslmode" else key: value for key, value in url.query.items()})
@@ -49,8 +59,13 @@ def _configure_sqlite(connection: Any, record: object) -> None:
 class Database:
     def __init__(self, url: sa.URL) -> None:
         self.url = url
+        self.address = sa.URL.create(
+            url.get_backend_name(), url.username, None, url.host, url.port, url.database
+        ).render_as_string()
+        """For messages. It holds no password."""
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self._writer: contextlib.AbstractAsyncContextManager[None]
+        self._watchdog: Watchdog | None = None
         if self.is_sqlite:
             self._engine = create_async_engine(url, connect_args={"timeout": _SQLITE_BUSY_S})
             sa.event.listen(self._engine.sync_engine, "connect", _configure_sqlite)
@@ -66,13 +81,36 @@ class Database:
             ) from None
         self._writer = contextlib.nullcontext()
         self._reader = self._engine.execution_options(isolation_level="AUTOCOMMIT")  # Saves two round trips.
+        self._connections = weakref.WeakSet[Any]()
+        sa.event.listen(self._engine.sync_engine, "connect", self._remember, insert=True)
+        self._watchdog = Watchdog(self._probe, self._disconnect)
+
+    def _remember(self, connection: Any, record: object) -> None:
+        self._connections.add(connection.driver_connection)
+
+    def _disconnect(self) -> None:
+        for connection in list(self._connections):
+            connection.terminate()
+
+    async def _probe(self) -> None:
+        """Outside the pool, whose connections may all be waiting."""
+        import asyncpg  # type: ignore[import-untyped]
+
+        _, options = self._engine.dialect.create_connect_args(self.url)
+        own = "prepared_statement_cache_size"  # SQLAlchemy's option, not the driver's.
+        connection = await asyncpg.connect(**{key: value for key, value in options.items() if key != own})
+        self._connections.add(connection)
+        await connection.close()
 
     @contextlib.asynccontextmanager
-    async def _connected(self, engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
+    async def _connected(
+        self, engine: AsyncEngine, *, unlimited: bool = False
+    ) -> AsyncIterator[AsyncConnection]:
         """A database that is away, busy, full or damaged raises UnavailableError, whatever its driver raised."""
         connected = False
+        guard = self._watchdog.guard(unlimited=unlimited) if self._watchdog else contextlib.nullcontext()
         try:
-            async with engine.connect() as connection:
+            async with guard, engine.connect() as connection:
                 connected = True
                 yield connection
         except Exception as error:
@@ -85,7 +123,11 @@ class Database:
                 ) from error
             if codes & _FULL:
                 raise UnavailableError("disk_full", "the database's disk is full; free some space") from error
-            lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError | ConnectionError)
+            if "SQLITE_READONLY" in codes or "SQLITE_READONLY_DIRECTORY" in codes:
+                raise not_writable(Path(str(self.url.database))) from error
+            lost = isinstance(
+                error, sa.exc.OperationalError | sa.exc.InterfaceError | ConnectionError | TimeoutError
+            )
             if connected and not lost and not getattr(error, "connection_invalidated", False):
                 raise
             logger.warning("the database is unavailable: %s", cause)
@@ -105,16 +147,25 @@ class Database:
         return next(iter(await self.rows(query, **parameters)), None)
 
     @contextlib.asynccontextmanager
-    async def write(self) -> AsyncIterator[AsyncConnection]:
-        """One transaction, committed when the block ends without an error."""
-        async with self._writer, self._connected(self._engine) as connection, connection.begin():
+    async def write(self, *, unlimited: bool = False) -> AsyncIterator[AsyncConnection]:
+        """One transaction, committed when the block ends without an error. An `unlimited` one may take hours."""
+        connecting = self._connected(self._engine, unlimited=unlimited)
+        async with self._writer, connecting as connection, connection.begin():
             if self.is_sqlite:
                 # A transaction that reads first cannot wait for the write lock later: it fails.
                 await connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def give_up(self) -> None:
+        """For a server that must exit: whatever waits for PostgreSQL fails, now and from now on."""
+        if self._watchdog:
+            self._watchdog.close()
+
     async def close(self) -> None:
-        await self._engine.dispose()
+        closing = asyncio.create_task(self._engine.dispose())
+        await asyncio.wait([closing], timeout=_FAREWELL_S)
+        self.give_up()
+        await closing
 
 
 def upsert(connection: AsyncConnection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:

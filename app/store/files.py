@@ -1,13 +1,19 @@
 """The file store: every upload once, under its SHA-256."""
 
 import asyncio
+import contextlib
 import fcntl
 import hashlib
 import os
 import shutil
+import time
 import uuid
+from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Self
+
+from app.host.permissions import explained
+from app.store.ownership import Identity, Ownership
 
 _FLUSH_BYTES = 2**20
 
@@ -65,14 +71,16 @@ class FileStore:
     The next server deletes a dead one's partial uploads. The folder is not its own lock, as NFS locks only files.
     """
 
-    def __init__(self, data_dir: Path) -> None:
+    @explained()
+    def __init__(self, data_dir: Path, database: Identity) -> None:
+        self.database, self.ownership = database, Ownership(data_dir)
+        self._lock_file = data_dir / "scratch.lock"
         self._root, self._locks = data_dir / "files", data_dir / "alive"
         self.process_id = uuid.uuid4().hex
         self._scratch = data_dir / "scratch" / self.process_id
         for folder in (self._locks, self._scratch.parent):
             folder.mkdir(exist_ok=True)
-        with (data_dir / "scratch.lock").open("a") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)  # Else a folder could be swept before it is locked.
+        with self._locked():  # Else a folder could be swept before it is locked.
             for folder in self._scratch.parent.iterdir():
                 if not self.is_alive(folder.name):
                     self._sweep(folder)
@@ -80,8 +88,15 @@ class FileStore:
             self._held = (self._locks / self.process_id).open("x")
             fcntl.flock(self._held, fcntl.LOCK_EX)
 
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        with explained(), self._lock_file.open("a") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            yield
+
     def _sweep(self, scratch: Path) -> None:
-        (self._locks / scratch.name).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # It may be another user's.
+            (self._locks / scratch.name).unlink()
         shutil.rmtree(scratch, ignore_errors=True)
 
     def is_alive(self, process_id: str) -> bool:
@@ -97,12 +112,66 @@ class FileStore:
             os.close(descriptor)
         return False
 
+    def has_other_users(self) -> bool:
+        return any(self.is_alive(each.name) for each in self._locks.iterdir() if each.name != self.process_id)
+
+    @property
+    def is_own(self) -> bool:
+        return self.ownership.belongs_to(self.database)
+
+    def settle_owner(self, known: Set[str], *, take_over: bool) -> None:
+        """`known` has the hash of every file that this database has recorded."""
+        with self._locked():
+            owner, stored = self.ownership.owner(), {path.name for path in self.paths()}
+            if self.is_own:
+                return
+            if take_over or (self.database.replaces(owner) if owner else self._wrote_last(known)):
+                self.ownership.keep(owner, stored if owner else stored - known)
+                self.ownership.give_to(self.database)
+
+    def protect(self, hashes: Set[str]) -> None:
+        """For a database that does not own the store: the owner will not prune these files."""
+        with self._locked():
+            self.ownership.keep(self.database, [each for each in hashes if self.path(each).exists()])
+
+    def _wrote_last(self, known: Set[str]) -> bool:
+        """A store that names no owner belongs to the database that recorded its newest file."""
+        paths = [path for path in self.paths() if not self.ownership.is_kept(path.name)]
+        return not paths or max(paths, key=lambda path: path.stat().st_mtime_ns).name in known
+
+    def adopt(self) -> None:
+        """Takes the store for this database, and keeps no file for any other."""
+        with self._locked():
+            self.ownership.give_to(self.database)
+            self.ownership.release()
+
+    def hand_over(self, copy: Identity) -> None:
+        """To a copy of this database."""
+        with self._locked():
+            owner = self.ownership.owner()
+            if not owner or owner.key not in (self.database.key, copy.key):
+                self.ownership.keep(owner, [path.name for path in self.paths()])
+            self.ownership.give_to(copy)
+            self.ownership.release(self.database)
+
+    def remove(self, path: Path, min_age_s: float, *, dry_run: bool) -> int:
+        """Returns its size, or 0 if it is new, has gone already, or another database needs it."""
+        with self._locked():
+            if not path.exists() or not self.is_own or self.ownership.is_kept(path.name):
+                return 0
+            if time.time() - (status := path.stat()).st_mtime < min_age_s:
+                return 0
+            if not dry_run:
+                path.unlink()
+            return status.st_size
+
     def path(self, sha256: str) -> Path:
         return self._root / sha256[:2] / sha256
 
     def paths(self) -> list[Path]:
         return sorted(self._root.glob("??/*"))
 
+    @explained()
     def receive(self) -> Upload:
         return Upload(self._scratch / uuid.uuid4().hex)
 
@@ -112,8 +181,11 @@ class FileStore:
 
     def _move(self, source: Path, target: Path) -> None:
         _sync(source)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        source.replace(target)
+        with self._locked():  # Else a pruning could judge the old copy and remove the new one.
+            if not self.is_own:
+                self.ownership.keep(self.database, [target.name])
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
         _sync(target.parent)
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """Finds the newest jobs that pass several filters, in a time that does not grow with the table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -58,6 +58,7 @@ class JobFilter:
     async def newest(
         self,
         database: Database,
+        columns: Sequence[Any],
         count: int,
         before: int = NO_BOUND,
         also: sa.ColumnElement[bool] | None = None,
@@ -71,4 +72,6 @@ class JobFilter:
             others = filters
         others += [] if also is None else [_Filter(jobs.c.seq, also)]
         keys = leader.matches(before).where(*(each.holds_for(leader.job) for each in others)).limit(count)
-        return await database.rows(sa.select(jobs).where(jobs.c.seq.in_(keys)).order_by(jobs.c.seq.desc()))
+        return await database.rows(
+            sa.select(*columns).where(jobs.c.seq.in_(keys)).order_by(jobs.c.seq.desc())
+        )

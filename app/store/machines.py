@@ -13,13 +13,14 @@ from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.pools import ensure_pool
 from app.store.tables import jobs, machines, now
-from app.store.transitions import IS_LABS, IS_QUEUED, IS_RUNNING, interrupt, locked, update
+from app.store.transitions import IS_LABS, IS_RUNNING, explain_wait, interrupt, locked
 from benchd import MachineInfo
 from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL
 from benchd.machines import MachineState, Vitals
 
 NO_MACHINE = "waiting for a machine: all of its pool are lost or draining"
+HELD = "waiting for the machine, which is held by "
 
 
 def not_joined() -> ConflictError:
@@ -35,7 +36,9 @@ class Machines:
         self._database, self._changes, self._heartbeat_s = database, changes, heartbeat_s
 
     def _is_alive(self) -> sa.ColumnElement[bool]:
-        is_recent = machines.c.seen_at > now() - timedelta(seconds=self._heartbeat_s)
+        margin = timedelta(seconds=self._heartbeat_s)
+        # A time in the future was read before the date jumped back.
+        is_recent = machines.c.seen_at.between(now() - margin, now() + margin)
         return (machines.c.pool == LOCAL_POOL) | (machines.c.session.is_not(None) & is_recent)
 
     async def record_local(self, machine: MachineInfo) -> None:
@@ -132,8 +135,17 @@ class Machines:
 
     def _hold_up(self, pool: str | sa.ColumnElement[str]) -> sa.ColumnElement[str | None]:
         of_pool = sa.exists().where(machines.c.pool == pool)
-        # The pool `local` has no machine until its first probe.
-        return sa.case((of_pool & ~of_pool.where(self._is_alive(), ~machines.c.draining), NO_MACHINE))
+        takes_jobs = self._is_alive() & ~machines.c.draining
+        holder = machines.c.vitals["held_by"].as_string()
+        first_holder = sa.select(sa.func.min(holder)).where(machines.c.pool == pool, takes_jobs)
+        return sa.case(
+            (~of_pool, None),  # The pool `local` has no machine until its first probe.
+            (~of_pool.where(takes_jobs), NO_MACHINE),
+            (
+                ~of_pool.where(takes_jobs, holder.is_(None)),
+                HELD + first_holder.correlate(jobs).scalar_subquery(),
+            ),
+        )
 
     async def hold_up(self, pool: str) -> str | None:
         """Why a job would wait in this pool, other than for its turn."""
@@ -146,13 +158,7 @@ class Machines:
         """Brings the `stage` of queued jobs up to date: by default, of the lab's."""
         which = IS_LABS if which is None else which
         stage = sa.literal(cause) if cause else self._hold_up(jobs.c.pool)
-        outdated = IS_QUEUED, which, jobs.c.stage.is_distinct_from(stage)
-        if await self._database.row(sa.select(jobs.c.seq).where(*outdated).limit(1)):
-            async with self._database.write() as connection:
-                waiting = await locked(connection, *outdated)
-                for job in waiting:
-                    await update(connection, job, stage=stage)
-            self._changes.announce(*(job.id for job in waiting))
+        await explain_wait(self._database, self._changes, which, stage)
 
 
 async def _write(

@@ -1,6 +1,9 @@
 """Cursor pages. A cursor is a position, so rows that arrive meanwhile shift nothing."""
 
+import bisect
+import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,6 +11,7 @@ import sqlalchemy as sa
 from app.errors import InvalidError
 
 NO_BOUND = 2**62
+PAGE_BYTES = 4 * 2**20
 
 
 def position(cursor: str) -> int:
@@ -22,6 +26,16 @@ def before(cursor: str | None) -> int:
     return position(cursor) if cursor else NO_BOUND
 
 
-def paged(rows: list[sa.Row[Any]], key: sa.Column[int], limit: int) -> tuple[list[sa.Row[Any]], str | None]:
-    """From one row more than the limit, newest first."""
-    return rows[:limit], str(rows[limit - 1]._mapping[key]) if len(rows) > limit else None
+def stored_bytes(*documents: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+    lengths = (sa.func.coalesce(sa.func.length(sa.cast(each, sa.Text)), 0) for each in documents)
+    return sum(lengths, sa.literal(0))
+
+
+def fitting(sizes: Sequence[sa.Row[Any]], limit: int, most_bytes: int) -> tuple[list[int], str | None]:
+    """The keys of one page, and the next cursor. A page holds at least one item, however large.
+
+    `sizes` has the key and the bytes of one row more than the limit, newest first.
+    """
+    totals = list(itertools.accumulate(row[1] for row in sizes[:limit]))
+    keys = [row[0] for row in sizes[: max(bisect.bisect_right(totals, most_bytes), 1)]]
+    return keys, str(keys[-1]) if len(keys) < len(sizes) else None

@@ -1,7 +1,7 @@
 """Frees space: the raw samples of old jobs, and files that nothing needs."""
 
-import time
-from collections.abc import Collection
+import asyncio
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -32,13 +32,22 @@ async def prune_samples(database: Database, before: datetime, *, dry_run: bool) 
         .where(jobs.c.finished_at < before)
         .group_by(samples.c.job)
     )
-    for start in range(0, 0 if dry_run else len(sizes), _JOBS_AT_A_TIME):
-        batch = [row.job for row in sizes[start : start + _JOBS_AT_A_TIME]]
-        async with database.write() as connection:
-            mark = jobs.update().where(jobs.c.seq.in_(batch))
-            await connection.execute(mark.values(pruned=True, revision=jobs.c.revision + 1))
-            await connection.execute(samples.delete().where(samples.c.job.in_(batch)))
-    return Freed(len(sizes), sum(row.size_bytes for row in sizes))
+    keys = [row.job for row in sizes]
+    pruned = set(keys if dry_run else [])
+    for start in range(0, 0 if dry_run else len(keys), _JOBS_AT_A_TIME):
+        pruned.update(await _prune_jobs(database, keys[start : start + _JOBS_AT_A_TIME]))
+    return Freed(len(pruned), sum(row.size_bytes for row in sizes if row.job in pruned))
+
+
+async def _prune_jobs(database: Database, keys: Sequence[int]) -> list[int]:
+    """Returns those that no other pruning reached first."""
+    waiting = sa.select(jobs.c.seq).where(jobs.c.seq.in_(keys), ~jobs.c.pruned).order_by(jobs.c.seq)
+    async with database.write() as connection:
+        own = list(await connection.scalars(waiting.with_for_update()))
+        mark = jobs.update().where(jobs.c.seq.in_(own))
+        await connection.execute(mark.values(pruned=True, revision=jobs.c.revision + 1))
+        await connection.execute(samples.delete().where(samples.c.job.in_(own)))
+    return own
 
 
 async def superseded_jobs(database: Database, before: datetime, ignored_tags: Collection[str]) -> set[int]:
@@ -62,11 +71,13 @@ async def prune_files(
     database: Database, files: FileStore, superseded: Collection[int], *, dry_run: bool
 ) -> Freed:
     """Those that no name stands for, and that no job names but the superseded ones. Their rows stay."""
-    sizes = [await _prune_file(database, path, superseded, dry_run) for path in files.paths()]
+    sizes = [await _prune_file(database, files, path, superseded, dry_run) for path in files.paths()]
     return Freed(sum(map(bool, sizes)), sum(sizes))
 
 
-async def _prune_file(database: Database, path: Path, superseded: Collection[int], dry_run: bool) -> int:
+async def _prune_file(
+    database: Database, files: FileStore, path: Path, superseded: Collection[int], dry_run: bool
+) -> int:
     async with database.write() as connection:
         # A job that is being added for this file waits here, and then sees that it has gone.
         await connection.execute(
@@ -74,9 +85,6 @@ async def _prune_file(database: Database, path: Path, superseded: Collection[int
         )
         is_named = await connection.scalar(sa.select(sa.exists().where(names.c.sha256 == path.name)))
         users = await connection.scalars(sa.select(job_files.c.job).where(job_files.c.sha256 == path.name))
-        status = path.stat()
-        if is_named or any(job not in superseded for job in users) or time.time() - status.st_mtime < GRACE_S:
+        if is_named or any(job not in superseded for job in users):
             return 0
-        if not dry_run:
-            path.unlink()
-    return status.st_size
+        return await asyncio.to_thread(files.remove, path, GRACE_S, dry_run=dry_run)

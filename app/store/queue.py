@@ -1,23 +1,23 @@
-"""Changing jobs: adding, claiming, cancelling, expiring and recovering them."""
+"""Changing jobs: adding, claiming, cancelling and recovering them."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
 from app.engine.messages import Outcome
 from app.errors import BusyError, ConflictError, InvalidError
+from app.store import clock
 from app.store.attempts import StoredAttempt
 from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.files import FileStore
 from app.store.pools import ensure_pool
 from app.store.reports import unknown_job
-from app.store.tables import job_files, job_tags, jobs, machines, now
-from app.store.transitions import IS_QUEUED, IS_RUNNING, ended, finish, interrupt, locked, start
+from app.store.tables import job_files, job_tags, jobs, machines
+from app.store.transitions import IS_QUEUED, IS_RUNNING, ended, explain_wait, finish, interrupt, locked, start
 from benchd import FileInfo, Job, Machine, Notice, Status
 
 _RETRY_AFTER_S = 30
@@ -65,7 +65,7 @@ class Queue:
         stage: str | None = None,
     ) -> str:
         """With its `outcome` it has succeeded at once, in a pool that is made if need be."""
-        job_id, created_at = str(uuid.uuid4()), now()
+        job_id, reading = str(uuid.uuid4()), clock.read()
         async with self._database.write() as connection:
             if outcome:
                 await ensure_pool(connection, job.pool)
@@ -81,14 +81,15 @@ class Queue:
                 idempotency_key=idempotency and idempotency.key,
                 request_hash=idempotency and idempotency.request_hash,
                 status=(Status.RUNNING if outcome else Status.QUEUED).value,
-                started_at=created_at if outcome else None,
+                started_at=reading.now if outcome else None,
                 revision=0,
                 progress=0,
                 stage=stage,
                 attempts=0,
                 interruptions=0,
-                created_at=created_at,
-                start_by=created_at + timedelta(seconds=job.queue_timeout_s),
+                created_at=reading.now,
+                start_by=reading.now + timedelta(seconds=job.queue_timeout_s),
+                **reading.columns(),
                 warnings=[warning.model_dump() for warning in warnings],
                 budgets=[],
             )
@@ -124,11 +125,15 @@ class Queue:
             await self._database.row(sa.select(jobs.c.seq).where(self._mine(pool) | running).limit(1))
         )
 
+    async def explain_wait(self, pool: str, stage: str) -> None:
+        """Gives the `stage` to each job that this server would run."""
+        await explain_wait(self._database, self._changes, self._mine(pool), sa.literal(stage))
+
     async def claim(self, machine: Machine, max_attempts: int = 1) -> StoredAttempt | None:
         """Call it only while holding the machine's lock."""
         token = f"{self._files.process_id}:{uuid.uuid4().hex}"
         busy = sa.and_(IS_RUNNING, jobs.c.pool == machine.pool, jobs.c.machine_name == machine.name)
-        in_time = jobs.c.start_by.is_(None) | (jobs.c.start_by > now())
+        in_time = ~clock.read().is_late
         query = sa.select(jobs).where(self._mine(machine.pool), in_time).order_by(jobs.c.priority, jobs.c.seq)
         async with self._database.write() as connection:
             if await connection.scalar(sa.select(jobs.c.seq).where(busy)):
@@ -169,36 +174,3 @@ class Queue:
                     connection, job, Status.CANCELLED, ended("cancelled", "it was cancelled on request")
                 )
         self._changes.announce(job_id)
-
-    async def expire(self) -> None:
-        """Ends jobs that have waited too long, or whose private server has gone."""
-        unfinished, late = IS_QUEUED | IS_RUNNING, IS_QUEUED & (jobs.c.start_by <= now())
-        # One query while all is well, since this also runs beside measurements.
-        suspects = sa.select(jobs.c.owner).where(late | (unfinished & jobs.c.owner.is_not(None))).distinct()
-        for (owner,) in await self._database.rows(suspects):
-            if owner and not self._files.is_alive(owner):
-                await self._end(unfinished & (jobs.c.owner == owner), Status.CANCELLED, _abandoned)
-            await self._end(late, Status.FAILED, _timed_out)
-
-    async def _end(
-        self, which: sa.ColumnElement[bool], to: Status, outcome: Callable[[sa.Row[Any]], Outcome]
-    ) -> None:
-        if await self._database.row(sa.select(jobs.c.seq).where(which).limit(1)):
-            async with self._database.write() as connection:
-                over = await locked(connection, which)
-                for job in over:
-                    await finish(connection, job, to, outcome(job))
-            self._changes.announce(*(job.id for job in over))
-
-
-def _abandoned(job: sa.Row[Any]) -> Outcome:
-    return ended("abandoned", "the `benchd run` that submitted it has ended")
-
-
-def _timed_out(job: sa.Row[Any]) -> Outcome:
-    fix = (
-        f"it was {job.stage}, so look at `benchd machines`"
-        if job.stage
-        else "raise that or its `priority`, or submit it later"
-    )
-    return ended("queue_timeout", f"it did not start within `queue_timeout_s`; {fix}")

@@ -1,9 +1,9 @@
 """Reading jobs: reports, lists, logs, and waiting for a change."""
 
 import asyncio
+import hashlib
 import statistics
-import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,7 +16,7 @@ from app.errors import NotFoundError
 from app.store.changes import Changes
 from app.store.database import Database
 from app.store.filters import JobFilter
-from app.store.paging import before, paged
+from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
 from app.store.samples import read_samples
 from app.store.sharing import Shared
 from app.store.tables import job_logs, jobs, now, run_profiles
@@ -28,15 +28,19 @@ IS_BASELINE = (jobs.c.status == Status.SUCCEEDED.value) & (
     (jobs.c.kind == Kind.LATENCY.value) | ((jobs.c.kind == Kind.COMPARE.value) & jobs.c.passed)
 )
 """A comparison counts only if it passed, or running a failed one again would compare its candidate with itself."""
-_REVISION = sa.select(jobs.c.revision).where(jobs.c.id == sa.bindparam("id"))
+_VERSION_COLUMNS = "revision", "status", "stage", "progress", "created_at", "started_at", "finished_at"
+"""After a restore `revision` counts through the same numbers again, but the times differ."""
+_VERSION = sa.select(*(jobs.c[name] for name in _VERSION_COLUMNS)).where(jobs.c.id == sa.bindparam("id"))
+_SIZE = stored_bytes(jobs.c.job, jobs.c.files, jobs.c.warnings, jobs.c.budgets, jobs.c.result)
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A report without its raw samples, and the number of changes that it has seen."""
+    """A report without its raw samples."""
 
     report: Report
-    revision: int
+    version: str
+    """It differs whenever the report does."""
 
 
 def unknown_job(job_id: str) -> NotFoundError:
@@ -47,11 +51,19 @@ def _report(row: sa.Row[Any]) -> Report:
     return Report.model_validate({**row._asdict(), "tags": row.job["tags"]})
 
 
+def _version(row: sa.Row[Any]) -> str:
+    values = [getattr(row, name) for name in _VERSION_COLUMNS]
+    return hashlib.blake2s(repr(values).encode(), digest_size=8).hexdigest()
+
+
 class Reports:
     def __init__(self, database: Database, changes: Changes) -> None:
         self._database = database
         self._changes = changes
-        self.revision = Shared(self._revision)
+        self.version = Shared(self._version)
+        self.state = Shared(self._state)
+        self._endings: dict[str, asyncio.Task[None]] = {}
+        self._waiters = Counter[str]()
 
     async def _row(self, job_id: str, *columns: Any) -> sa.Row[Any]:
         row = await self._database.row(sa.select(*columns).where(jobs.c.id == job_id))
@@ -61,44 +73,61 @@ class Reports:
 
     async def get(self, job_id: str) -> Snapshot:
         row = await self._row(job_id, jobs)
-        return Snapshot(_report(row), row.revision)
+        return Snapshot(_report(row), _version(row))
 
-    async def _revision(self, job_id: str) -> int | None:
-        row = await self._database.row(_REVISION, id=job_id)
-        return row and row.revision
+    async def _version(self, job_id: str) -> str | None:
+        row = await self._database.row(_VERSION, id=job_id)
+        return _version(row) if row else None
 
-    async def state(self, job_id: str) -> JobState:
+    async def _state(self, job_id: str) -> JobState:
         row = await self._row(job_id, *(jobs.c[name] for name in JobState.model_fields))
         return JobState.model_validate(row._asdict())
 
-    async def follow(self, job_id: str, limit_s: float = float("inf")) -> AsyncIterator[JobState]:
-        """Each new state, until the job finishes, the time is up or the server stops."""
-        deadline, last = time.monotonic() + limit_s, None
+    async def follow(self, job_id: str) -> AsyncIterator[JobState]:
+        """Each new state, until the job finishes or the server stops."""
+        last = None
         with self._changes.watch(job_id) as watch:
             while True:
                 state = await self.state(job_id)
                 if state != last:
                     yield (last := state)
-                left_s = deadline - time.monotonic()
-                if state.status.finished or left_s <= 0 or self._changes.closed:
+                if state.status.finished or self._changes.closed:
                     return
-                await watch.wait(left_s)
+                await watch.wait()
 
-    async def wait(self, job_id: str, limit_s: float) -> None:
-        """Returns once the job has finished, or after `limit_s`."""
-        async for _ in self.follow(job_id, limit_s):
+    async def _ending(self, job_id: str) -> None:
+        async for _ in self.follow(job_id):
             pass
 
-    async def page(self, wanted: JobFilter, cursor: str | None, limit: int) -> Page[Report]:
-        found = await wanted.newest(self._database, limit + 1, before(cursor))
-        rows, next_cursor = paged(found, jobs.c.seq, limit)
+    async def wait(self, job_id: str, limit_s: float) -> None:
+        """Returns once the job has finished, or after `limit_s`. One task follows it for all who wait."""
+        if job_id not in self._endings or self._endings[job_id].done():
+            self._endings[job_id] = asyncio.create_task(self._ending(job_id))
+        self._waiters[job_id] += 1
+        try:
+            for ended in (await asyncio.wait([self._endings[job_id]], timeout=limit_s))[0]:
+                ended.result()
+        finally:
+            self._waiters[job_id] -= 1
+            if not self._waiters[job_id]:
+                del self._waiters[job_id]
+                self._endings.pop(job_id).cancel()
+
+    async def page(
+        self, wanted: JobFilter, cursor: str | None, limit: int, most_bytes: int = PAGE_BYTES
+    ) -> Page[Report]:
+        sizes = await wanted.newest(self._database, [jobs.c.seq, _SIZE], limit + 1, before(cursor))
+        keys, next_cursor = fitting(sizes, limit, most_bytes)
+        rows = await self._database.rows(
+            sa.select(jobs).where(jobs.c.seq.in_(keys)).order_by(jobs.c.seq.desc())
+        )
         return Page[Report](
             items=await asyncio.to_thread(lambda: [_report(row) for row in rows]), next_cursor=next_cursor
         )
 
     async def latest_baseline(self, wanted: JobFilter) -> Report | None:
         """By when it was submitted, since a job of an older commit may finish later."""
-        return next(map(_report, await wanted.newest(self._database, 1, also=IS_BASELINE)), None)
+        return next(map(_report, await wanted.newest(self._database, [jobs], 1, also=IS_BASELINE)), None)
 
     async def samples(self, job_id: str, series: str, start: int = 0, stop: int = 2**62) -> NDArray[Any]:
         return await read_samples(self._database, job_id, series, start, stop)
@@ -124,12 +153,13 @@ class Reports:
             sa.select(jobs.c.pool, first).where(jobs.c.status == Status.QUEUED.value).group_by(jobs.c.pool)
         )
         oldest = {
-            row.pool: (now() - row.created_at).total_seconds() for row in await self._database.rows(queued)
+            row.pool: max((now() - row.created_at).total_seconds(), 0)
+            for row in await self._database.rows(queued)
         }
         ran = sa.select(jobs.c.pool, jobs.c.created_at, jobs.c.started_at).where(jobs.c.attempts > 0)
         waits = defaultdict(list)
         for row in await self._database.rows(ran.order_by(jobs.c.seq.desc()).limit(1000)):
-            if row.started_at and now() - row.started_at < recent:
+            if row.started_at and abs(now() - row.started_at) < recent:
                 waits[row.pool].append((row.started_at - row.created_at).total_seconds())
         return oldest, {pool: statistics.fmean(each) for pool, each in waits.items()}
 

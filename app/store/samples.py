@@ -9,10 +9,17 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from app.errors import ConflictError
 from app.store.database import Database
 from app.store.tables import jobs, samples
 
 CHUNK = 65_536
+
+
+def pruned() -> ConflictError:
+    return ConflictError(
+        "pruned", "`benchd db prune` has removed the raw samples; the report has their summary"
+    )
 
 
 async def write_samples(connection: AsyncConnection, job: int, series: Mapping[str, NDArray[Any]]) -> None:
@@ -30,15 +37,17 @@ async def write_samples(connection: AsyncConnection, job: int, series: Mapping[s
 async def read_samples(
     database: Database, job_id: str, series: str, start: int = 0, stop: int = 2**62
 ) -> NDArray[Any]:
+    """Raises ConflictError if they have been pruned, so that a part is never taken for the whole."""
+    wanted = samples.c.series == series, samples.c.stop > start, samples.c.start < stop
     rows = await database.rows(
-        sa.select(samples.c.start, samples.c.data)
-        .join_from(samples, jobs)
-        .where(
-            jobs.c.id == job_id, samples.c.series == series, samples.c.stop > start, samples.c.start < stop
-        )
+        sa.select(jobs.c.pruned, samples.c.start, samples.c.data)
+        .outerjoin_from(jobs, samples, sa.and_(samples.c.job == jobs.c.seq, *wanted))
+        .where(jobs.c.id == job_id)
         .order_by(samples.c.start)
     )
-    if not rows:
+    if rows and rows[0].pruned:
+        raise pruned()
+    if not rows or rows[0].data is None:
         return np.empty(0)
     values: NDArray[Any] = np.concatenate([np.load(io.BytesIO(row.data), allow_pickle=False) for row in rows])
     return values[start - rows[0].start : stop - rows[0].start]

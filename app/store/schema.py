@@ -11,8 +11,8 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from app.errors import SetupError, UnavailableError
-from app.settings import Settings
-from app.store.database import Database, database_url
+from app.host.permissions import explained
+from app.store.database import Database
 
 _PACKAGED = Path(__file__).with_name("migrations")
 MIGRATIONS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "migrations"
@@ -33,33 +33,37 @@ def _upgrade(connection: sa.Connection) -> None:
 
 async def _migrate(database: Database, data_dir: Path) -> None:
     """One transaction, and one process at a time."""
-    with (data_dir / "migration.lock").open("a") as turn:
+    with explained():
+        turn = (data_dir / "migration.lock").open("a")
+    with turn:
         # Two processes that switch a new SQLite file to WAL at once fail rather than wait.
         await asyncio.to_thread(fcntl.flock, turn, fcntl.LOCK_EX)
-        async with database.write() as connection:
+        async with database.write(unlimited=True) as connection:
             if not database.is_sqlite:
                 await connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_MIGRATION_LOCK)))
             await connection.run_sync(_upgrade)
 
 
-async def open_database(settings: Settings) -> Database:
+async def open_database(url: sa.URL, data_dir: Path) -> Database:
     try:
-        settings.data_dir.mkdir(parents=True, exist_ok=True)
+        data_dir.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SetupError(
-            "data_dir", f"cannot create {settings.data_dir}: {error.strerror}; set BENCHD_DATA_DIR"
+            "data_dir", f"cannot create {data_dir}: {error.strerror}; set BENCHD_DATA_DIR"
         ) from None
-    database = Database(database_url(settings))
+    database = Database(url)
     try:
-        await _migrate(database, settings.data_dir)
+        await _migrate(database, data_dir)
     except Exception as error:
         await database.close()
         if not isinstance(error, UnavailableError | sa.exc.DBAPIError | OSError):
             raise
+        if isinstance(error, UnavailableError) and error.code == "folder_not_writable":
+            raise SetupError(error.code, error.message) from error
         cause = getattr(error.__cause__, "orig", error.__cause__) or error
         raise SetupError(
             "database",
-            f"cannot open the database {database.url}: {cause};"
-            " check BENCHD_DATABASE_URL and BENCHD_DATA_DIR",
+            f"cannot open the database {database.address}: {cause};"
+            " check its address and that it is running, and BENCHD_DATABASE_URL and BENCHD_DATA_DIR",
         ) from error
     return database

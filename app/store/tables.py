@@ -39,6 +39,9 @@ def _job_key() -> sa.Column[int]:
     return sa.Column("job", Serial, sa.ForeignKey("jobs.seq", ondelete="CASCADE"), primary_key=True)
 
 
+# One row, by which a file store knows its database.
+identity = sa.Table("identity", metadata, sa.Column("id", sa.Text, primary_key=True))
+
 blobs = sa.Table(
     "blobs",
     metadata,
@@ -106,6 +109,8 @@ jobs = sa.Table(
     sa.Column("start_by", UtcTime),  # null once it has started
     sa.Column("started_at", UtcTime),
     sa.Column("finished_at", UtcTime),
+    sa.Column("boot_id", sa.Text),  # with the next, the clock on which those times were read
+    sa.Column("clock_offset_s", sa.Double),
     sa.Column("machine", Document),
     sa.Column("warnings", Document, nullable=False),
     sa.Column("error", Document),

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from app.errors import ConflictError
+from app.store import clock
 from app.store.attempts import StoredAttempt, superseded
 from app.store.changes import Changes
 from app.store.database import Database
 from app.store.machines import not_joined
-from app.store.tables import jobs, machines, now
+from app.store.tables import jobs, machines
 from app.store.transitions import IS_LABS, IS_QUEUED, IS_RUNNING, interrupt, locked, start
 from benchd import MachineInfo, Status
 
@@ -60,10 +61,12 @@ class Tickets:
             if (machine := (await connection.execute(seat)).first()) is None:
                 raise not_joined()
             in_pool = jobs.c.pool == machine.pool
-            job = next(iter(await locked(connection, jobs.c.id == job_id, in_pool)), None)
+            job = next(
+                iter(await locked(connection, jobs.c.id == job_id, in_pool, ~clock.read().is_late)), None
+            )
             if job and job.attempt_token == f"{session}/{ticket}":
                 return
-            if not job or job.ticket != ticket or job.start_by <= now():
+            if not job or job.ticket != ticket:
                 raise superseded()
             if machine.draining:
                 raise ConflictError("draining", "the machine is draining; `benchd machines resume` ends that")

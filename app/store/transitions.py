@@ -9,7 +9,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.analysis.budgets import check_budgets, has_passed
 from app.engine.messages import Outcome
+from app.store import clock
+from app.store.changes import Changes
 from app.store.costs import write_calibrations, write_measurements
+from app.store.database import Database
 from app.store.profiles import write_profiles
 from app.store.samples import write_samples
 from app.store.tables import job_logs, jobs, now, run_profiles
@@ -44,13 +47,39 @@ async def update(connection: AsyncConnection, job: sa.Row[Any], **values: Any) -
     )
 
 
+async def explain_wait(
+    database: Database, changes: Changes, which: sa.ColumnElement[bool], stage: sa.ColumnElement[Any]
+) -> None:
+    """Sets the `stage` of queued jobs. It only reads while that is up to date."""
+    outdated = sa.select(jobs.c.seq).where(IS_QUEUED, which, jobs.c.stage.is_distinct_from(stage))
+    if await database.row(outdated.limit(1)):
+        free = outdated.with_for_update(skip_locked=True).correlate(None)
+        change = jobs.update().where(jobs.c.seq.in_(free)).values(stage=stage, revision=jobs.c.revision + 1)
+        async with database.write() as connection:
+            ids = list(await connection.scalars(change.returning(jobs.c.id)))
+        changes.announce(*ids)
+
+
 async def move(connection: AsyncConnection, job: sa.Row[Any], to: Status, **values: Any) -> None:
     """`job` must be locked. Any move supersedes the attempt that held it."""
     if to not in TRANSITIONS.get(Status(job.status), ()):
         raise ValueError(f"job {job.id} cannot go from {job.status} to {to}")
-    await update(
-        connection, job, status=to.value, **{"attempt_token": None, "ticket": None, "stage": None, **values}
-    )
+    reading = clock.read()
+    changed = reading.adjusted(job) | {
+        "status": to.value,
+        "attempt_token": None,
+        "ticket": None,
+        "stage": None,
+    }
+    if to == Status.RUNNING:
+        changed |= {"started_at": reading.now, "start_by": None}
+    elif to == Status.QUEUED:
+        changed["started_at"] = None
+        if job.pool != LOCAL_POOL:  # Its pool may have no machine left.
+            changed["start_by"] = reading.now + timedelta(seconds=job.job["queue_timeout_s"])
+    else:
+        changed["finished_at"] = reading.now
+    await update(connection, job, **changed | values)
 
 
 async def append_log(connection: AsyncConnection, job: sa.Row[Any], data: bytes) -> None:
@@ -77,8 +106,6 @@ async def start(connection: AsyncConnection, job: sa.Row[Any], machine: Machine,
         attempt_token=token,
         machine_name=machine.name,
         machine=machine.model_dump(mode="json"),
-        start_by=None,
-        started_at=now(),
     )
     await note(connection, job, f"attempt {job.attempts + 1} started on {machine.name}")
 
@@ -106,12 +133,8 @@ async def interrupt(
 
 
 async def requeue(connection: AsyncConnection, job: sa.Row[Any], reason: str, **values: Any) -> None:
-    if job.pool != LOCAL_POOL:  # Its pool may have no machine left.
-        values["start_by"] = now() + timedelta(seconds=job.job["queue_timeout_s"])
     await note(connection, job, f"{reason}; queued again")
-    await move(
-        connection, job, Status.QUEUED, progress=0, started_at=None, machine_name=None, machine=None, **values
-    )
+    await move(connection, job, Status.QUEUED, progress=0, machine_name=None, machine=None, **values)
 
 
 async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outcome: Outcome) -> None:
@@ -124,7 +147,6 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
         connection,
         job,
         to,
-        finished_at=now(),
         progress=1 if to == Status.SUCCEEDED else job.progress,
         machine=machine and machine.model_dump(mode="json"),
         warnings=job.warnings + [warning.model_dump() for warning in outcome.warnings],

@@ -47,3 +47,6 @@ class HistorySeries(BaseModel):
 
 class History(BaseModel):
     series: list[HistorySeries]
+    truncated: bool = Field(
+        False, description="Older reports were left out, because the reports are very large."
+    )

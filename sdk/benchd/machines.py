@@ -46,6 +46,11 @@ class Vitals(BaseModel):
     canary_ms: float | None = Field(
         None, gt=0, description="Its time for a fixed small model, by which a pool's machines are compared."
     )
+    held_by: str | None = Field(
+        None,
+        max_length=500,
+        description="Another benchd process on the machine, for which its agent must wait.",
+    )
 
 
 class MachineInfo(Vitals, Machine):

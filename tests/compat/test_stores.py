@@ -57,7 +57,46 @@ async def copy_to_postgres(path, url):
     await database.close()
 
 
-@pytest.mark.parametrize("archive", sorted(STORES.glob("*.zip")), ids=lambda path: path.stem)
+def assert_answers_as_before(server, kept):
+    for route, old in kept["answers"].items():
+        answer = server.http.get(route).raise_for_status()
+        assert within(answer.text if isinstance(old, str) else answer.json(), old) == old, route
+
+
+each_release = pytest.mark.parametrize("archive", sorted(STORES.glob("*.zip")), ids=lambda path: path.stem)
+
+
+@each_release
+def test_a_releases_store_is_pruned_by_its_own_database_and_moves_to_postgres_and_back(
+    new_server, postgres, archive, tmp_path
+):
+    server, url = new_server(start=False, machine_name="sample"), postgres.new_database()
+    with zipfile.ZipFile(archive) as packed:
+        packed.extractall(server.folder)
+    kept = json.loads((server.folder / "kept.json").read_text())
+    prune = "db", "prune", "--older-than-days", 36_500
+    assert server.command(*prune, BENCHD_DATABASE_URL=url).returncode == 2
+    assert server.command(*prune).returncode == 0
+
+    assert server.command("db", "copy", url).returncode == 0
+    assert url.partition("@")[2] in server.command(*prune).stderr
+    pruned = server.command(*prune, BENCHD_DATABASE_URL=url)
+    assert (pruned.returncode, pruned.stderr) == (0, "")
+    assert "has rows" in server.command("db", "copy", url).stderr
+
+    server.http.headers.update(bearer(kept["token"]))
+    back = f"sqlite:///{tmp_path}/back.db"
+    assert server.command("db", "copy", back, BENCHD_DATABASE_URL=url).returncode == 0
+    for copy in (back, url):
+        server.environment["BENCHD_DATABASE_URL"] = copy
+        assert_answers_as_before(server.start(), kept)
+        assert "stop it first" in server.command("db", "copy", f"sqlite:///{tmp_path}/late.db").stderr
+        server.http.post("/machines/local/sample/resume").raise_for_status()
+        assert server.run(model="add.tflite", iterations=1)["passed"]
+        server.kill()
+
+
+@each_release
 def test_a_releases_database_files_and_recorder_log_open_whole(new_server, database_url, archive):
     server = new_server(start=False, database_url=database_url, machine_name="sample")
     with zipfile.ZipFile(archive) as packed:
@@ -67,9 +106,7 @@ def test_a_releases_database_files_and_recorder_log_open_whole(new_server, datab
     kept = json.loads((server.folder / "kept.json").read_text())
     server.start().http.headers.update(bearer(kept["token"]))
 
-    for route, old in kept["answers"].items():
-        answer = server.http.get(route).raise_for_status()
-        assert within(answer.text if isinstance(old, str) else answer.json(), old) == old, route
+    assert_answers_as_before(server, kept)
     jobs = server.http.get("/jobs").json()["items"]
     assert len({job["kind"] for job in jobs}) >= 6
     for sha256 in {file["sha256"] for job in jobs for file in job["files"]}:

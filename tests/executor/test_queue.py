@@ -1,5 +1,7 @@
 import itertools
+import signal
 
+from tests.support import models
 from tests.support.server import is_dead, until
 
 QUICK = {"model": "add.tflite", "iterations": 1}
@@ -70,3 +72,24 @@ def test_the_local_pool_belongs_to_one_host(new_server, postgres):
     assert "belongs to the host 'one'" in refused.stderr
     assert other.command("db", "adopt").returncode == 0
     assert other.start().http.get("/readyz").is_success
+
+
+def test_a_stopped_waiter_blocks_nobody_and_a_queued_job_says_who_holds_the_machine(new_server, tmp_path):
+    server = new_server("a", lock_file=tmp_path / "lock")
+    command = new_server("b", start=False, lock_file=tmp_path / "lock")
+    (command.folder / "endless.tflite").write_bytes(models.standard()["endless.tflite"])
+    with server.busy():
+        command.launch("run", "endless.tflite")
+        until(lambda: f"`benchd serve` (process {server.process.pid} " in command.output())
+        command.process.send_signal(signal.SIGSTOP)
+    assert server.run(**QUICK)["passed"]
+
+    command.process.send_signal(signal.SIGCONT)
+    until(lambda: "making its first runs" in command.output())
+    command.process.send_signal(signal.SIGSTOP)
+    job_id = server.submit(**QUICK)
+    stage = until(lambda: server.report(job_id)["stage"])
+    assert f"`benchd run` (process {command.process.pid} " in stage
+    assert "stopped" in stage
+    command.kill()
+    assert server.finished(job_id)["passed"]

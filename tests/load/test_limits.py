@@ -93,7 +93,7 @@ async def test_callers_share_a_query_but_never_one_that_began_before_they_asked(
 def test_a_large_report_streams_with_each_runs_own_samples(bench):
     runs = {
         label: np.random.default_rng(size).uniform(1, 2, size).tolist()
-        for label, size in (("a", 70_000), ("b", 3))
+        for label, size in (("a", 4096), ("b", 3), ("c", 70_000), ("d", 1))
     }
     sheet = "label,iteration_ms\n" + "".join(f"{label},{each!r}\n" for label in runs for each in runs[label])
     response = bench.http.post("/imports", params={"name": '"iteration_ms":['}, content=sheet)
@@ -112,3 +112,36 @@ def test_filters_combine_across_pages(server):
     second = server.http.get("/jobs", params=query | {"cursor": first["next_cursor"]}).json()
     assert [[job["name"] for job in page["items"]] for page in (first, second)] == [["n6"], ["n0"]]
     assert second["next_cursor"] is None
+
+
+def test_a_page_and_a_history_of_large_reports_are_bounded_by_their_bytes(new_server):
+    server = new_server(run_jobs="false")
+    sheet = "label,iteration_ms\n" + "".join(f"{'x' * 200}{at},1\n" for at in range(4000))
+    ids = [
+        server.http.post("/imports?name=wide&iterations=false", content=sheet).json()["id"] for _ in range(10)
+    ]
+    listed, query = [], {}
+    while query.get("cursor", "") is not None:
+        page = server.http.get("/jobs", params=query)
+        assert len(page.content) < 5 * 2**20
+        listed += [job["id"] for job in page.json()["items"]]
+        query["cursor"] = page.json()["next_cursor"]
+    assert listed == ids[::-1]
+    for limit, is_cut in ((10, True), (1, False)):
+        assert (
+            server.http.get("/history", params={"name": "wide", "limit": limit}).json()["truncated"] == is_cut
+        )
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"iterations": 1_000_000, "sweep": {"threads": list(range(1, 12))}}, "BENCHD_MAX_JOB_SAMPLES"),
+        ({"cpu_masks": [999], "sweep": {"threads": [1, 2]}}, "cpu_masks"),
+        ({"sweep": {"cpu_masks": [[0], [999]]}}, "cpu_masks"),
+        ({"runtime": "onnxruntime", "sweep": {"threads": [1, 2]}}, "runtime"),
+        ({"model": "conv_chain_10.tflite", "sweep": {"shape": [[3], [4]]}}, "shape"),
+    ],
+)
+def test_a_sweep_is_refused_at_submission_like_a_single_job(bench, fields, cause):
+    assert cause in problem(bench.http.post("/jobs", json=JOB | fields), 422)

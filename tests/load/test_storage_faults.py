@@ -1,11 +1,21 @@
 """A full disk, and a stored file or a database that is damaged."""
 
+import asyncio
 import contextlib
+import os
+import pwd
+import shutil
 import sqlite3
 import subprocess
+import tempfile
+import uuid
+from pathlib import Path
 
 import pytest
 
+from app.errors import ServiceError
+from app.settings import Settings
+from app.store import open_store
 from tests.support import models
 from tests.support.server import problem, until
 
@@ -65,3 +75,32 @@ def test_a_damaged_database_is_named_as_the_cause(new_server):
         file.write(bytes(page_bytes))
     assert "restore" in problem(server.start().http.get(f"/reports/{job_id}/iterations"), 503)
     assert server.http.get(f"/jobs/{job_id}").json()["passed"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can leave files for another user")
+@pytest.mark.parametrize("left", ["files/2c", "scratch", "scratch.lock", "migration.lock", "benchd.db"])
+def test_what_root_left_in_the_data_directory_is_named_with_the_fix(left):
+    async def upload():
+        async with open_store(Settings(data_dir=folder)) as store:
+            with store.files.receive() as file:
+                await file.write(b"foo")
+                await file.flush()
+                await store.files.keep(file)
+            await store.pools.add(uuid.uuid4().hex)
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        asyncio.run(upload())
+        for path in {folder, *folder.rglob("*")} - {folder / left}:
+            shutil.chown(path, "nobody")
+        with as_nobody(), pytest.raises(ServiceError, match=f"sudo chown -R nobody {folder / left}"):
+            asyncio.run(upload())
+
+
+@contextlib.contextmanager
+def as_nobody():
+    os.seteuid(pwd.getpwnam("nobody").pw_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)

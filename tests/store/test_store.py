@@ -118,11 +118,11 @@ async def test_a_private_queue_keeps_to_its_own_jobs_and_they_end_with_it(store,
     async with open_store(settings, private=True) as private:
         assert await private.queue.claim(machine()) is None
         own = await private.queue.add(JOB.model_copy(update={"priority": 1}), [])
-        await store.queue.expire()
+        await store.expiry.run()
         assert (await store.queue.claim(machine())).job_id == public
         assert (await store.reports.state(own)).status == Status.QUEUED
         running = await private.queue.add(JOB.model_copy(update={"priority": 1}), [])
         await private.queue.claim(machine("b"))
-    await store.queue.expire()
+    await store.expiry.run()
     for job_id in (own, running):
         assert (await store.reports.get(job_id)).report.error.code == "abandoned"

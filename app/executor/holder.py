@@ -1,0 +1,54 @@
+"""A note beside the machine's lock, which tells those who wait who holds it."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+import psutil
+
+from app.host.permissions import user_name
+
+_MOST_BYTES = 200
+# Every user can write the note, so it must not lead to another file, or be a pipe that blocks.
+_CAUTION = os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class HolderNote:
+    """The lock works without it, so no fault here stops anything."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def write(self) -> None:
+        command = sys.argv[1] if len(sys.argv) > 1 and sys.argv[1].isalpha() else ""
+        name = f"benchd {command}".strip()
+        self._replace(
+            f"{os.getpid()}\n`{name}` (process {os.getpid()} of the user {user_name(os.geteuid())})"
+        )
+
+    def clear(self) -> None:
+        self._replace("")
+
+    def _replace(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            try:  # Linux refuses O_CREAT on another user's file in /tmp.
+                descriptor = os.open(self._path, os.O_WRONLY | os.O_TRUNC | _CAUTION)
+            except FileNotFoundError:
+                descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+                os.fchmod(descriptor, 0o666)
+            with open(descriptor, "wb") as note:  # noqa: PTH123 (a descriptor)
+                note.write(text.encode())
+
+    def read(self) -> str | None:
+        try:
+            with open(os.open(self._path, os.O_RDONLY | _CAUTION), "rb", buffering=0) as note:  # noqa: PTH123
+                pid, _, words = (note.read(_MOST_BYTES) or b"").decode(errors="replace").partition("\n")
+        except OSError:
+            return None
+        if not (words and words.isprintable()):
+            return None
+        with contextlib.suppress(ValueError, OverflowError, psutil.Error):
+            if psutil.Process(int(pid)).status() == psutil.STATUS_STOPPED:
+                return f"{words}; it is stopped, as by Ctrl-Z, so resume it or end it"
+        return words

@@ -1,0 +1,84 @@
+"""Ends jobs that have waited too long, or whose private server has gone."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import sqlalchemy as sa
+
+from app.engine.messages import Outcome
+from app.store import clock
+from app.store.changes import Changes
+from app.store.database import Database
+from app.store.files import FileStore
+from app.store.tables import jobs
+from app.store.transitions import IS_QUEUED, IS_RUNNING, ended, finish, locked, update
+from benchd import Status
+
+_UNFINISHED = IS_QUEUED | IS_RUNNING
+
+
+class Expiry:
+    def __init__(self, database: Database, changes: Changes, files: FileStore) -> None:
+        self._database, self._changes, self._files = database, changes, files
+        self._deadlines_s: dict[int, float] = {}
+        """On this process's steady clock, for overdue jobs of another boot."""
+
+    async def run(self) -> None:
+        reading = clock.read()
+        late, jumped = IS_QUEUED & reading.is_late, _UNFINISHED & reading.has_jumped
+        doubtful = IS_QUEUED & reading.is_past_start_by & reading.is_another_boot
+        # One query while all is well, since this also runs beside measurements.
+        found = await self._database.rows(
+            sa.select(jobs.c.owner, late.label("late"), jumped.label("jumped"), doubtful.label("doubtful"))
+            .where(_UNFINISHED, late | jumped | doubtful | jobs.c.owner.is_not(None))
+            .distinct()
+        )
+        for owner in {row.owner for row in found if row.owner}:
+            if not self._files.is_alive(owner):
+                await self._end(_UNFINISHED & (jobs.c.owner == owner), Status.CANCELLED, _abandoned)
+        if any(row.jumped for row in found):
+            await self._follow_jump()
+        if any(row.late for row in found):
+            await self._end(late, Status.FAILED, _timed_out)
+        if any(row.doubtful for row in found):
+            await self._end_doubtful(doubtful)
+
+    async def _follow_jump(self) -> None:
+        async with self._database.write() as connection:
+            reading = clock.read()
+            moved = await locked(connection, _UNFINISHED, reading.has_jumped)
+            for job in moved:
+                await update(connection, job, **reading.adjusted(job))
+        self._changes.announce(*(job.id for job in moved))
+
+    async def _end_doubtful(self, doubtful: sa.ColumnElement[bool]) -> None:
+        """Nothing tells how long such a job has really waited, so it gets its whole time again."""
+        query = sa.select(jobs.c.seq, jobs.c.job["queue_timeout_s"].as_float().label("limit_s")).where(
+            doubtful
+        )
+        rows, now_s = await self._database.rows(query), time.monotonic()
+        self._deadlines_s = {row.seq: self._deadlines_s.get(row.seq, now_s + row.limit_s) for row in rows}
+        if over := [seq for seq, deadline_s in self._deadlines_s.items() if deadline_s <= now_s]:
+            await self._end(doubtful & jobs.c.seq.in_(over), Status.FAILED, _timed_out)
+
+    async def _end(
+        self, which: sa.ColumnElement[bool], to: Status, outcome: Callable[[sa.Row[Any]], Outcome]
+    ) -> None:
+        async with self._database.write() as connection:
+            over = await locked(connection, which)
+            for job in over:
+                await finish(connection, job, to, outcome(job))
+        self._changes.announce(*(job.id for job in over))
+
+
+def _abandoned(job: sa.Row[Any]) -> Outcome:
+    return ended("abandoned", "the `benchd run` that submitted it has ended")
+
+
+def _timed_out(job: sa.Row[Any]) -> Outcome:
+    cause = f"it was {job.stage}; look at `benchd machines`, " if job.stage else ""
+    return ended(
+        "queue_timeout",
+        f"it did not start within `queue_timeout_s`; {cause}raise that limit or its `priority`, or submit it later",
+    )
