@@ -12,6 +12,11 @@ from app.scheduling.routes import Routes, Transfer
 from app.scheduling.schedulers import Policy
 from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation, Standing, Subgraph
 
+_REVIEW_EVERY = 8
+"""Requests of a model. It may have hundreds of subgraphs, too many to look at after each request."""
+_OVERLOAD_WEIGHT = 1 / 8
+"""Of a request that was dropped while no worker was to spare. It says little against the estimates."""
+
 
 class Task(NamedTuple):
     request: Request
@@ -26,12 +31,20 @@ class _Worker:
     due_us: float = 0
     queued: deque[Task] = field(default_factory=deque)
     queued_us: float = 0
+    finished_at_us: float = 0
 
     def wait_us(self, now_us: float) -> float:
         if not self.available:
             return math.inf
         # A task past its estimate is taken to need as long again as it has overrun.
         return self.queued_us + (max(abs(self.due_us - now_us), 1) if self.running else 0)
+
+    def is_idle_since(self, time_us: float) -> bool:
+        return self.available and not (self.running or self.queued) and self.finished_at_us <= time_us
+
+    def is_about_to_measure(self, subgraph: Subgraph) -> bool:
+        upcoming = self.running or (self.queued[0] if self.queued else None)
+        return upcoming is not None and upcoming.subgraph is subgraph
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,8 @@ class Planner:
         self._parked: list[Request] = []
         """Requests that only a worker which is set aside can run. In a queue they would fill its window."""
         self._set_aside = 0
+        self._ended = [0.0] * len(arrangement.routes)
+        """By model, the requests that were completed or dropped since its last review."""
         self._reservations: Counter[Subgraph] = Counter()
         self._plans: dict[tuple[float, ...], Plan] = {}
         """Those of this pass, while no estimate has changed."""
@@ -162,13 +177,24 @@ class Planner:
 
     def _drop(self, request: Request, steps: Sequence[Subgraph], now_us: float) -> None:
         for subgraph in steps:
-            worker = self._workers[subgraph.worker]
-            upcoming = worker.running or (worker.queued[0] if worker.queued else None)
-            about_to_be_checked = upcoming and upcoming.subgraph is subgraph
+            about_to_be_checked = self._workers[subgraph.worker].is_about_to_measure(subgraph)
             if not about_to_be_checked and self._estimator.doubt(subgraph.id, request.released_us):
                 self._plans.clear()
         self._reserve(request, None)
+        has_spare_worker = any(worker.is_idle_since(request.released_us) for worker in self._workers)
+        self._count_ended(request.model, 1 if has_spare_worker else _OVERLOAD_WEIGHT)
         self._on_drop(request, now_us)
+
+    def _count_ended(self, model: int, weight: float = 1) -> None:
+        """Now and then it reviews the model's subgraphs, so that unused ones get their trials."""
+        self._ended[model] += weight
+        if self._ended[model] < _REVIEW_EVERY:
+            return
+        self._ended[model] -= _REVIEW_EVERY
+        for subgraph in self._arrangement.routes[model].subgraphs:
+            if not self._workers[subgraph.worker].is_about_to_measure(subgraph):
+                self._estimator.pass_by(subgraph.id, _REVIEW_EVERY)
+        self._plans.clear()
 
     def _reserve(self, request: Request, subgraph: Subgraph | None) -> None:
         if old := request.reserved:
@@ -223,6 +249,7 @@ class Planner:
         worker = self._workers[worker_id]
         assert worker.running
         task, worker.running = worker.running, None
+        worker.finished_at_us = now_us
         request, subgraph, expected_us = task
         standing, is_crowded = self._standings[request.model], any(each.running for each in self._workers)
         standing.observe(now_us - worker.due_us + expected_us, expected_us, is_crowded)
@@ -233,6 +260,7 @@ class Planner:
             self.submit(request)
         else:
             standing.completed += 1
+            self._count_ended(request.model)
         return task
 
     def set_aside(self, worker_id: int) -> Task | None:
@@ -247,6 +275,10 @@ class Planner:
     def restore(self, worker_id: int) -> None:
         self._workers[worker_id].available = True
         self._set_aside -= 1
+        for routes in self._arrangement.routes:
+            for subgraph in routes.subgraphs:
+                if subgraph.worker == worker_id:
+                    self._estimator.restarted(subgraph.id)
         self._resubmit(self.take_parked())
 
     def take_parked(self) -> list[Request]:

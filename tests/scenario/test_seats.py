@@ -82,3 +82,10 @@ def test_integers_must_be_equal_and_floats_close(expected, actual, agrees):
     verdict = compare(expected, actual)
     assert verdict.agrees == agrees
     assert 0 < verdict.max_difference < np.inf
+
+
+@pytest.mark.parametrize(("mhz", "equal"), [((0, 0), True), ((1500, 1500), True), ((1000, 2000), False)])
+def test_pinned_workers_are_equal_only_within_a_cluster(tmp_path, mhz, equal):
+    workers = [{"device": "CPU", "cpu_masks": [cpu]} for cpu in (0, 1)]
+    first, second = seated(tmp_path, [1000 * each for each in mhz], workers=workers).seats
+    assert (first.clusters == second.clusters) == equal

@@ -36,6 +36,7 @@ class World:
     def __init__(
         self, traffic, flows, schedulers, lacks=(None,), *, demands=None, queue_of=None, window=None, smoothing=0.1,
         kind=Preparation.MERGE_UNIT_SUBGRAPH, speeds=None, limits=Limits(10**6), transfer_us=0,  # noqa: B008
+        estimator=Estimator,
     ):  # fmt: skip
         """An operator takes 100 µs divided by its worker's speed."""
         policies = [POLICIES[Scheduler(name)] for name in schedulers]
@@ -52,22 +53,29 @@ class World:
             self.true_us += [
                 100 * len(parts.operators(s.units)) / (speeds[s.worker] if speeds else 1) for s in subgraphs
             ]
-        self.estimator = Estimator(list(self.true_us), smoothing)
+        self.estimator = estimator(list(self.true_us), smoothing)
         arrangement = Arrangement(
             range(len(lacks)), self.routes, queue_of, policies, window, lambda *_: transfer_us
         )
         self.course = Course(traffic, demands or [Demand()] * len(flows), arrangement, self.estimator, limits)
 
-    def run(self, stretch=lambda: 1, outages=(), ahead=False):
-        """Each outage is (worker, from, until). With `ahead`, a worker that finishes takes a foregone request."""
+    def run(self, stretch=lambda: 1, outages=(), ahead=False, slowdown=lambda subgraph, now: 1):
+        """Each outage is (worker, from, until). With `ahead`, a worker that finishes takes a foregone request.
+
+        `slowdown` gives the factor for a subgraph that starts at that time.
+        """
         course, now, running = self.course, 0, {}
+
+        def span(subgraph):
+            return now, now + self.true_us[subgraph.id] * stretch() * slowdown(subgraph, now)
+
         changes = sorted(
             change for worker, down, up in outages for change in ((down, worker, False), (up, worker, True))
         )
         while True:
             for task in course.advance(now):
                 assert task.subgraph.worker not in running, "a worker runs one subgraph at a time"
-                running[task.subgraph.worker] = now, now + self.true_us[task.subgraph.id] * stretch()
+                running[task.subgraph.worker] = span(task.subgraph)
             if course.over:
                 self.requests, self.steps = course.ledger.requests(), course.ledger.steps()
                 return self
@@ -88,7 +96,7 @@ class World:
                     if offered:
                         course.took(worker, request := offered.pop(0), now)
                         (whole,) = (s for s in self.routes[request.model].subgraphs if s.worker == worker)
-                        running[worker] = now, now + self.true_us[whole.id] * stretch()
+                        running[worker] = span(whole)
                         continue
                 break
 

@@ -12,7 +12,6 @@ from app.engine.scenario.blueprint import Blueprint
 from app.engine.scenario.profiling import Profile
 from app.engine.scenario.seats import Seat, Seating
 from app.scheduling.course import Course, Demand, Limits
-from app.scheduling.estimator import Estimator
 from app.scheduling.planner import Arrangement
 from app.scheduling.routes import Transfer
 from app.scheduling.schedulers import POLICIES
@@ -65,7 +64,7 @@ class Scenario:
             demand.traffic_of(job, self.frames),
             [self._demand(at, profile) for at in range(len(self.models))],
             arrangement,
-            Estimator([time for _, time in sorted(profile.times_us.items())], job.profile_smoothing_factor),
+            profile.estimator(job.profile_smoothing_factor),
             Limits(self.assignment.max_records, _MAX_EMPTY_FRAMES if self.is_stream else math.inf),
             emulated={seat.id for seat in seats if seat.emulated},
             on_end=on_end,

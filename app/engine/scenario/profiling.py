@@ -2,7 +2,7 @@
 
 import hashlib
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from app.engine.messages import Assignment, ProfileKey
@@ -12,7 +12,7 @@ from app.engine.scenario.demand import FIRST_RUN, profile_file
 from app.engine.scenario.seats import Seat
 from app.errors import RunError
 from app.formats.band_profile import BandProfile
-from app.scheduling.estimator import scaled_us
+from app.scheduling.estimator import Estimator, scaled_us
 from benchd import Notice, ScenarioJob
 from benchd.jobs import base_name
 from benchd.scenario_result import ProfileSource
@@ -29,6 +29,19 @@ class Profile:
     measured: dict[ProfileKey, float] = field(default_factory=dict)
     """For the pool to keep."""
     warnings: list[Notice] = field(default_factory=list)
+    quickest_us: dict[int, float] = field(default_factory=dict)
+    """The shortest run, where single runs are known. It shows when a stall has spoiled the mean."""
+    kinds: dict[int, Hashable] = field(default_factory=dict)
+    """Equal for the same operators on equal workers."""
+
+    def estimator(self, smoothing: float) -> Estimator:
+        ids = sorted(self.times_us)
+        return Estimator(
+            [self.times_us[at] for at in ids],
+            smoothing,
+            [self.quickest_us.get(at, self.times_us[at]) for at in ids],
+            [self.kinds[at] for at in ids],
+        )
 
 
 def _digest(*about: object) -> str:
@@ -65,6 +78,7 @@ class Profiler:
                 subgraph = piece.subgraph
                 time_us, source = self._time(model, piece, from_file)
                 self._profile.times_us[subgraph.id], self._profile.sources[subgraph.id] = time_us, source
+                self._profile.kinds[subgraph.id] = self._kind(piece, source)
                 on_progress(len(self._profile.times_us) / total)
         return self._profile
 
@@ -74,6 +88,13 @@ class Profiler:
         return ProfileKey(
             model.sha256, worker, piece.profile_key + (f"@{_digest(resized)}" if resized else "")
         )
+
+    def _kind(self, piece: Piece, source: ProfileSource) -> Hashable:
+        """Times that the job gives may differ on purpose, so each is of its own kind."""
+        subgraph, seat = piece.subgraph, self._seats[piece.subgraph.worker]
+        if seat.described or source == ProfileSource.FILE:
+            return subgraph.id
+        return subgraph.model, subgraph.units, seat.device, seat.emulated, seat.threads, seat.clusters
 
     def _fingerprint(self, model: Blueprint, piece: Piece) -> str:
         """It goes into users' files, so its form must stay."""
@@ -116,6 +137,8 @@ class Profiler:
             if from_file_us := from_file.get((seat.id, piece.subgraph.units)):
                 return from_file_us, ProfileSource.FILE
             if not seat.described and (stored := self._assignment.profiles.get(key)):
+                runs_us = stored.conduct.alone_us + stored.conduct.crowded_us if stored.conduct else []
+                self._profile.quickest_us[piece.subgraph.id] = min([stored.time_us, *runs_us])
                 return stored.time_us, ProfileSource.STORED
             if not piece.whole:
                 return self._scaled(model, piece, seat, from_file), ProfileSource.ESTIMATED
@@ -125,6 +148,7 @@ class Profiler:
         runs_us = [
             self._crew.run(subgraph, subgraph.model) for _ in range(warmup + self._job.profile_num_runs)
         ]
+        self._profile.quickest_us[subgraph.id] = min(runs_us)
         self._profile.measured[key] = statistics.fmean(runs_us[warmup:])
         return self._profile.measured[key], ProfileSource.MEASURED
 
@@ -142,6 +166,7 @@ class Profiler:
         whole = model.whole_on(seat.id)
         part_size, whole_size = (model.size_bytes(each.inputs + each.outputs) for each in (piece, whole))
         whole_us = self._profile.times_us.get(whole.subgraph.id) or self._time(model, whole, from_file)[0]
-        return scaled_us(
-            whole_us, model.macs(piece), part_size, model.macs(whole), whole_size, seat.copy_ratio
-        )
+        sizes = model.macs(piece), part_size, model.macs(whole), whole_size, seat.copy_ratio
+        quickest_us = self._profile.quickest_us
+        quickest_us[piece.subgraph.id] = scaled_us(quickest_us.get(whole.subgraph.id, whole_us), *sizes)
+        return scaled_us(whole_us, *sizes)

@@ -29,6 +29,8 @@ class Seat:
     described: bool = False
     """It is not on this machine, and a simulation takes its times from the job."""
     profile_us: Mapping[str, float] = field(default_factory=dict)
+    clusters: frozenset[Cluster] = frozenset()
+    """Those that its CPUs belong to."""
 
     @property
     def runs_on(self) -> Device:
@@ -139,12 +141,13 @@ def _seat(
                 device=spec.device,
                 threads=spec.num_threads or job.num_threads or 1,
                 mask=mask,
-                cpus=resolve(mask),
+                cpus=(cpus := resolve(mask)),
                 copy_ratio=ratio[list(Device).index(spec.device)] if isinstance(ratio, list) else ratio,
                 lacks=frozenset(op.upper() for op in lacking) if spec.emulate or described else None,
                 software=spec.device in software and not (spec.emulate or described),
                 described=described,
                 profile_us=spec.profile_us,
+                clusters=frozenset(name for name, members in by_cluster.items() if members & cpus),
             )
         )
     seating.planner_cpus = resolve(job.planner_cpu_masks or job.cpu_masks)

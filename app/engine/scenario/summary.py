@@ -114,7 +114,7 @@ class Run:
                     profiled_us=self.profile.times_us[subgraph.id],
                     profile_source=self.profile.sources[subgraph.id],
                     fingerprint=self.profile.fingerprints[subgraph.id],
-                    expected_us=self.course.estimator.expected_us[subgraph.id],
+                    expected_us=self.course.estimator.smoothed_us[subgraph.id],
                     runs=int(runs[subgraph.id]),
                 )
                 for piece in model.pieces
