@@ -102,6 +102,9 @@ def read_profile(content: bytes) -> BandProfile:
         )
     except ValidationError as error:
         raise _invalid(explain(error.errors())) from None
+    for path, subgraphs in models.items():
+        if len(set(map(_units, subgraphs))) < len(subgraphs):
+            raise _invalid(f"{quote(path)} lists one set of units twice, as in 0,1 and 1,0; keep one")
     return BandProfile(
         header,
         {

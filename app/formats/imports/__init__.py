@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
-from app.errors import TooLargeError
+from app.errors import InvalidError, TooLargeError
 from app.formats.imports import (
     benchmark_model,
     litert_benchmark,
@@ -18,9 +18,11 @@ from app.formats.imports import (
     snpe_bench,
     snpe_diagview,
     timings,
+    timings_sheet,
 )
-from app.formats.imports.reading import Reading, refusal
-from app.formats.imports.text import plain_lines
+from app.formats.imports.reading import Reading, refusal, several, unique_keys
+from app.formats.imports.text import all_lines, filled
+from benchd import Notice
 from benchd.parsing import explain
 
 MAX_BYTES = 256 * 2**20
@@ -32,14 +34,16 @@ TEXT_READERS: list[_Reader] = [
     (snpe_diagview.recognises_text, snpe_diagview.read_text),
     (snpe_diagview.recognises_csv, snpe_diagview.read_csv),
     (benchmark_model.recognises, benchmark_model.read),
-    (timings.recognises_column, timings.read_column),
 ]
+SHEET_READERS: list[_Reader] = [(timings_sheet.recognises, timings_sheet.read)]
+"""They get the empty lines too, so that they can name a row by its number."""
 JSON_READERS: list[_Reader] = [
-    (timings.recognises_plain, timings.read_plain),
+    (timings.recognises, timings.read),
     (litert_benchmark.recognises, litert_benchmark.read),
     (onnx_profile.recognises, onnx_profile.read),
 ]
 _JSON_START = re.compile(r'^(\{\s*"(?!benchd_log")|\[\s*\{)', re.MULTILINE)
+_JSON_TIMES = re.compile(r'"(iteration_ms|avg_ms|dur)"\s*:', re.IGNORECASE)
 
 
 def check_size(size_bytes: int) -> None:
@@ -62,6 +66,9 @@ def read(content: bytes) -> Reading:
             "too_large",
             f"the file is past the limit of {MAX_RUNS:,} runs or {MAX_SAMPLES:,} samples; split it",
         )
+    if b"\0" in content and all(each.code != "damaged_log" for each in reading.warnings):
+        message = "the file holds zero bytes, as a power cut leaves, so measurements may be missing or cut"
+        reading.warnings.append(Notice(code="damaged_log", message=message))
     return reading
 
 
@@ -73,25 +80,43 @@ def _lines(content: bytes) -> list[str]:
             "the file is binary; if it is a SNPEDiag.log, run snpe-diagview on it and import the output,"
             " and if it is a spreadsheet, save it as CSV"
         )
-    # A power cut can leave zeros where the end of a log should be.
-    return plain_lines(content.decode("utf-8-sig", "replace").replace("\0", ""))
+    # A power cut can leave zeros where the end of a log should be. What follows them is another line.
+    return all_lines(re.sub("\0+", "\n", content.decode("utf-8-sig", "replace")))
 
 
-def _read(lines: Sequence[str]) -> Reading:
+def _is_readable(reader: Callable[[Any], Reading], content: Any) -> bool:
+    try:
+        reader(content)
+    except (InvalidError, ValidationError):
+        return False
+    return True
+
+
+def _read(rows: Sequence[str]) -> Reading:
+    lines = filled(rows)
     text = "\n".join(lines)
     document, broken = None, None
     if not recorder_log.recognises(lines) and (start := _JSON_START.search(text)):
         try:
-            document, end = json.JSONDecoder().raw_decode(text, start.start())
+            document, end = json.JSONDecoder(object_pairs_hook=unique_keys).raw_decode(text, start.start())
         except (ValueError, RecursionError) as error:
             broken = getattr(error, "msg", "it nests too deeply, or a number is too long")
         else:
-            if _JSON_START.search(text, end) and any(recognises(document) for recognises, _ in JSON_READERS):
-                raise refusal("the file holds several JSON documents; import each on its own")
-    for readers, content in ((JSON_READERS, document), (TEXT_READERS, lines)):
-        for recognises, reader in readers:
-            if recognises(content):
-                return reader(content)
+            has_more = _JSON_START.search(text, end) or _JSON_TIMES.search(text[: start.start()] + text[end:])
+            if has_more and any(recognises(document) for recognises, _ in JSON_READERS):
+                raise several("JSON documents")
+    fitting = [
+        (reader, content)
+        for readers, content in ((JSON_READERS, document), (TEXT_READERS, lines), (SHEET_READERS, rows))
+        for recognises, reader in readers
+        if recognises(content)
+    ]
+    if fitting:
+        (reader, content), *others = fitting
+        reading = reader(content)
+        if any(_is_readable(*other) for other in others):
+            raise several("tools' measurements")
+        return reading
     if broken:
         raise refusal(f"the file's JSON is cut off or damaged ({broken}); let the tool finish writing it")
     raise refusal(

@@ -1,17 +1,20 @@
 """The log of TFLite's `benchmark_model`, and the operator table that it writes into the log or as CSV."""
 
 import itertools
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from app.formats.imports.reading import Reading, Run, cut_off, phases_of, refusal
+from app.formats.imports.reading import Reading, Run, cut_off, left_out, phases_of, refusal, several
 from app.formats.imports.text import Sheet, number
 from benchd.fields import quote
 from benchd.jobs import base_name
 from benchd.profile import Level, OperatorTime, Profile, Unit
 
 _NUMBER = r"(\d[\d.]*(?:e[+-]?\d+)?)"
+_GRAPH = r"^Graph: \[(.+)\]"
+_SUMMARY = rf"inference timings in us:.*(?:Inference \(avg\)|Inference|no stats): {_NUMBER}$"
 _HEADER = re.compile(r"\W*node type\b", re.IGNORECASE)
 _FIGURES = {
     "min": "min_ms",
@@ -44,8 +47,10 @@ def recognises(lines: Sequence[str]) -> bool:
 def read(lines: Sequence[str]) -> Reading:
     starts = [at for at, line in enumerate(lines) if line.upper().startswith("STARTING!")]
     bounds = itertools.pairwise([0, *starts[1:], len(lines)])
-    runs = [_run(lines[start:stop]) for start, stop in bounds]
-    return Reading("benchmark_model", runs, name=runs[0].figures["label"])
+    skipped: list[str] = []
+    runs = [_run(lines[start:stop], skipped) for start, stop in bounds]
+    warnings = left_out(skipped, "of the operator table, as not an operator's row")
+    return Reading("benchmark_model", runs, name=runs[0].figures["label"], warnings=warnings)
 
 
 def _find(pattern: str, text: str) -> str | None:
@@ -88,10 +93,24 @@ def _in_their_units(operators: list[OperatorTime], run_us: float, text: str) -> 
     ]
 
 
-def _run(lines: Sequence[str]) -> Run:
+def _check_is_one_benchmark(text: str, passes: Sequence[dict[str, float]]) -> None:
+    """Otherwise one benchmark's figures would be lost, or would get another's name."""
+    means_us = [number(each) for each in set(re.findall(_SUMMARY, text, re.IGNORECASE | re.MULTILINE))]
+    measured_us = passes[1].get("avg") if len(passes) == 2 else None
+    if (
+        len(passes) > 2
+        or len(means_us) > 1
+        or (means_us and measured_us and not math.isclose(means_us[0], measured_us, rel_tol=0.01, abs_tol=1))
+        or len(set(re.findall(_GRAPH, text, re.IGNORECASE | re.MULTILINE))) > 1
+        or text.lower().count("profiling info for regular benchmark runs") > 1
+    ):
+        raise several("benchmarks without their STARTING! lines")
+
+
+def _run(lines: Sequence[str], skipped: list[str]) -> Run:
     text = "\n".join(lines)
     graph, threads = (
-        _find(r"^Graph: \[(.+)\]", text),
+        _find(_GRAPH, text),
         _find(r"^(?:Num threads|#threads used for CPU inference): \[(\d{1,4})\]", text),
     )
     figures: dict[str, Any] = {
@@ -101,11 +120,8 @@ def _run(lines: Sequence[str]) -> Run:
         "device": _device(text) or ("CPU" if graph and "STARTING!" in text.upper() else None),
     }
     passes = [_statistics(line) for line in lines if re.match(r"count=\d", line, re.IGNORECASE)]
-    tables = _operators(lines)
-    if len(passes) > 2:
-        raise refusal(
-            "the log holds several benchmarks without their STARTING! lines; import each on its own"
-        )
+    _check_is_one_benchmark(text, passes)
+    tables = _operators(lines, skipped)
     if len(passes) == 2 and "avg" in passes[1] and not _find(r"^(Benchmarking failed)", text):
         warmup, measured = passes
         figures |= {field: measured[key] / 1000 for key, field in _FIGURES.items() if key in measured}
@@ -114,9 +130,7 @@ def _run(lines: Sequence[str]) -> Run:
             "warmup": int(warmup["count"]),
             "first_call_ms": warmup["first"] / 1000 if "first" in warmup else None,
         }
-    elif mean_us := _find(
-        rf"inference timings in us:.*(?:Inference \(avg\)|Inference|no stats): {_NUMBER}$", text
-    ):
+    elif mean_us := _find(_SUMMARY, text):
         figures["mean_ms"] = number(mean_us) / 1000
     elif passes or graph or not tables:
         complaint = next(
@@ -137,7 +151,7 @@ def _run(lines: Sequence[str]) -> Run:
     return Run(figures, profile=profile)
 
 
-def _operators(lines: Sequence[str]) -> list[OperatorTime]:
+def _operators(lines: Sequence[str], skipped: list[str]) -> list[OperatorTime]:
     """The first table of the regular runs. Those of other graphs lie within its times, and the rest repeat it."""
     lowered = [line.lower() for line in lines]
     titled = [at for at, line in enumerate(lowered) if "profiling info for" in line]
@@ -151,17 +165,19 @@ def _operators(lines: Sequence[str]) -> list[OperatorTime]:
         if lowered[at].startswith("subgraph (index") and lowered[at].endswith(":")
     )
     # The main graph's table is empty when a later signature ran.
-    tables = (_table(lines[start:], required=regular is not None) for start in (regular or 0, *graphs))
+    tables = (
+        _table(lines[start:], skipped, required=regular is not None) for start in (regular or 0, *graphs)
+    )
     operators = next(filter(None, tables), [])
     if inner == len(lines):
         return operators
     outside = [
         each for each in operators if not re.search("(?<!flex)delegate", each.type or "", re.IGNORECASE)
     ]
-    return outside + _table(lines[inner:], required=True)
+    return outside + _table(lines[inner:], skipped, required=True)
 
 
-def _table(lines: Sequence[str], required: bool) -> list[OperatorTime]:
+def _table(lines: Sequence[str], skipped: list[str], required: bool) -> list[OperatorTime]:
     header = next((at for at, line in enumerate(lines) if _HEADER.match(line)), None)
     if header is None:
         if required:
@@ -185,7 +201,11 @@ def _table(lines: Sequence[str], required: bool) -> list[OperatorTime]:
             ),
             None,
         )
-        if at is not None:  # Else it is another program's line in a shared log.
+        if at is None:
+            # In a log, a line without a percentage is another program's.
+            if re.search(r"\d" if sheet else r"\d%", line):
+                skipped.append(quote(line))
+        else:
             total_pct, last_pct = (
                 total_pct + number(cells[at].rstrip("% ")),
                 number(cells[at + 1].rstrip("% ")),
@@ -199,6 +219,10 @@ def _table(lines: Sequence[str], required: bool) -> list[OperatorTime]:
             raise cut_off("the operator table")
     if last_pct < _WHOLE_TABLE_PCT or total_pct < _WHOLE_TABLE_PCT - 0.005 * len(operators):
         raise cut_off("the operator table")
+    if total_pct > 200 - _WHOLE_TABLE_PCT + 0.005 * len(operators):
+        raise refusal(
+            f"the operators add up to {total_pct:.0f}%, so rows were added or repeated; import the table unedited"
+        )
     return operators
 
 

@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import BaseModel, Field, TypeAdapter
 
 from app.analysis.profiles import spread
-from app.formats.imports.reading import Reading, Run, Time, refusal
+from app.formats.imports.reading import Reading, Run, Time, left_out, refusal
 from app.graph.operators import macs
+from app.wording import counted
 from benchd import Notice
 from benchd.catalog import TensorShape
+from benchd.fields import quote
 from benchd.profile import Level, OperatorTime, PhaseTime, Profile
 
 _KERNEL = "_kernel_time"
@@ -87,6 +89,8 @@ class Runs:
     times_us: list[float]
     events: list[list[_Event]]
     phases: list[PhaseTime]
+    stray_kernels: int
+    """How many lie in no run."""
 
     def kernels(self, wanted: Sequence[int]) -> list[Kernel]:
         """Over the runs at these positions. A kernel in a loop or a branch is within its caller's time."""
@@ -116,11 +120,16 @@ def read_runs(document: Any) -> Runs:
     runs = [event for event in events if event.name == "model_run"]
     if not runs:
         raise refusal("the ONNX Runtime profile holds no finished run; call `run` before `end_profiling`")
+    kernels = [event for event in events if event.name.endswith(_KERNEL)]
+    for event in (each for each in (*runs, *kernels) if "dur" not in each.model_fields_set):
+        raise refusal(
+            f"the event {quote(event.name)} at {event.ts:.0f} has no `dur`; import the profile unedited"
+        )
     starts, inside = [run.ts for run in runs], [list[_Event]() for _ in runs]
     latest: dict[int, list[int]] = {}  # By thread, as an application may run one session from several.
     for at, run in enumerate(runs):
         latest.setdefault(run.tid, []).append(at)
-    for event in (each for each in events if each.name.endswith(_KERNEL)):
+    for event in kernels:
         candidates: Sequence[int] = latest.get(event.tid) or range(len(runs))
         place = bisect.bisect_right(candidates, event.ts, key=starts.__getitem__)
         if place and event.ts <= runs[candidates[place - 1]].end:
@@ -130,7 +139,7 @@ def read_runs(document: Any) -> Runs:
         for event in events
         if event.name in _PHASES
     ]
-    return Runs([run.dur for run in runs], inside, phases)
+    return Runs([run.dur for run in runs], inside, phases, len(kernels) - sum(map(len, inside)))
 
 
 def read(document: Any) -> Reading:
@@ -152,4 +161,7 @@ def read(document: Any) -> Reading:
     message = (
         "these runs were profiled, which slows them; measure without the profiler for a latency to ship by"
     )
-    return Reading("onnxruntime", [run], warnings=[Notice(code="profiled_timings", message=message)])
+    warnings = [Notice(code="profiled_timings", message=message)]
+    if runs.stray_kernels:
+        warnings += left_out([counted(runs.stray_kernels, "kernel time")], "as part of no finished run")
+    return Reading("onnxruntime", [run], warnings=warnings)

@@ -1,5 +1,6 @@
 """What a reader makes of a file."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
@@ -11,7 +12,9 @@ from pydantic import Field
 from app.analysis.profiles import completed
 from app.analysis.statistics import summarise
 from app.errors import InvalidError
+from app.wording import listing
 from benchd import Machine, Notice
+from benchd.fields import quote
 from benchd.imports import ImportedRun, ImportResult
 from benchd.profile import PhaseTime, Profile
 
@@ -25,6 +28,23 @@ def refusal(message: str) -> InvalidError:
 
 def cut_off(what: str) -> InvalidError:
     return refusal(f"{what} is cut off or has lost rows; save the tool's whole output again")
+
+
+def several(what: str) -> InvalidError:
+    return refusal(f"the file holds several {what}; import each on its own")
+
+
+def left_out(rows: Sequence[str], why: str) -> list[Notice]:
+    """The warning that a reader owes for whatever has a figure and is not in the report."""
+    return [Notice(code="rows_left_out", message=f"left out {why}: {listing(rows)}")] if rows else []
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of two equal keys in a JSON object, the first would be lost."""
+    if len(found := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise refusal(f"the file has the key {quote(key)} twice in one object; keep one")
+    return found
 
 
 def phases_of(figures: dict[str, Any]) -> list[PhaseTime]:

@@ -76,13 +76,17 @@ def _record(line: str) -> tuple[_Record, dict[str, NDArray[Any]]] | None:
 def read(lines: Sequence[str]) -> Reading:
     reading, damaged, full = Reading("recorder", []), 0, False
     levels, found = dict[str, Level](), defaultdict[tuple[str, str, bool], _Series](_Series)
-    for parsed in (_record(line) for line in lines if line.startswith("{")):
+    for parsed in (_record(line) for line in lines if line.startswith("{") or '"session":' in line):
         if parsed is None:
             damaged += 1
             continue
         record, inputs = parsed
         full |= record.full
         if record.level and record.machine:
+            if record.session in levels:
+                raise refusal(
+                    "the log holds one recording twice, so its calls would count twice; keep one copy"
+                )
             levels[record.session], reading.machine = record.level, dict(record.machine)
         if record.series is not None:
             series = found[record.session, record.series, record.phase == "span"]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from app.formats.imports import snpe
-from app.formats.imports.reading import Reading, Run, cut_off, refusal
+from app.formats.imports.reading import Reading, Run, cut_off, left_out, refusal, several
+from app.formats.imports.summary_rows import statistic_named
 from app.formats.imports.text import Sheet, folded, whole_number
 from benchd import Notice
 from benchd.fields import quote
@@ -40,15 +41,17 @@ def read(lines: Sequence[str]) -> Reading:
     rows = [sheet.cells(line) for line in lines]
     settings = {row[0].lower().rstrip(":"): row[1] for row in rows[: headers[0]] if len(row) > 1}
     groups: dict[str, _Group] = {}
+    skipped: list[str] = []
     for start, stop in zip(headers, [*headers[1:], len(rows)], strict=True):
-        _read_table(rows[start:stop], groups)
+        _read_table(rows[start:stop], groups, skipped)
     if not groups:
         raise refusal("snpe_bench measured only memory; add `timing` to its Measurements")
     warnings = [
         Notice(
             code="averaged_runs",
             message="a run of snpe_bench is a mean over its inputs, so its least and most are not single inferences",
-        )
+        ),
+        *left_out(skipped, "as not the time of a phase or a layer"),
     ]
     runs = [_run(name, group, settings.get("snpe sdk version")) for name, group in groups.items()]
     machine = {
@@ -60,7 +63,7 @@ def read(lines: Sequence[str]) -> Reading:
     return Reading("snpe_bench", runs, settings.get("model:name"), machine, warnings)
 
 
-def _read_table(rows: Sequence[list[str]], groups: dict[str, _Group]) -> None:
+def _read_table(rows: Sequence[list[str]], groups: dict[str, _Group], skipped: list[str]) -> None:
     if len(rows) < 3:
         raise cut_off("snpe_bench's table")
     found = [(at, match) for at, cell in enumerate(rows[0]) if (match := _GROUP.fullmatch(cell))]
@@ -75,6 +78,7 @@ def _read_table(rows: Sequence[list[str]], groups: dict[str, _Group]) -> None:
         raise cut_off("the header of snpe_bench's table")
     for (_, match), start, stop in zip(found, starts, [*starts[1:], len(header)], strict=True):
         if match[2].lower() != "timing":
+            skipped.append(f"the table {quote(match[0])}")
             continue
         group = groups.setdefault(match[1], _Group(int(match[3])))
         for row in rows[2:]:
@@ -84,13 +88,21 @@ def _read_table(rows: Sequence[list[str]], groups: dict[str, _Group]) -> None:
                 for name, cell in zip(header[start:stop], cells[start:stop], strict=False)
                 if cell
             }
-            if values and not re.search(r"\d", " ".join(values.values())):
+            if not values:
                 continue
-            if values and (len(values) < stop - start or not values.keys() >= set(_COLUMNS)):
+            if label in group.rows and (snpe.phase_name(label) == snpe.TOTAL or _LAYER.fullmatch(label)):
+                raise several(f"rows {quote(label)} for {quote(match[1])}, as two benchmarks would")
+            if (
+                label in group.rows
+                or statistic_named(label)
+                or not re.search(r"\d", " ".join(values.values()))
+            ):
+                skipped.append(f"the row {quote(label)} of {quote(match[1])}")
+                continue
+            if len(values) < stop - start or not values.keys() >= set(_COLUMNS):
                 raise cut_off(f"the row {quote(label)}")
-            if values:
-                group.rows[label] = {name: whole_number(values[name]) for name in _COLUMNS}
-                group.devices[label] = snpe.device_in(values.get("runtime", ""))
+            group.rows[label] = {name: whole_number(values[name]) for name in _COLUMNS}
+            group.devices[label] = snpe.device_in(values.get("runtime", ""))
 
 
 def _run(name: str, group: _Group, version: str | None) -> Run:

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from app.analysis.profiles import spread
+from app.errors import InvalidError
 from app.formats.imports import snpe
-from app.formats.imports.reading import Reading, Run, cut_off
+from app.formats.imports.reading import Reading, Run, cut_off, left_out, refusal, several
+from app.formats.imports.summary_rows import statistic_named
 from app.formats.imports.text import Sheet, folded, number, whole_number
 from benchd import Notice
 from benchd.fields import quote
@@ -16,6 +18,8 @@ from benchd.profile import OperatorTime, Unit
 
 _TOOL = "snpe-diagview"
 _PHASE = re.compile(r"([a-z][\w /()-]{0,80}):\s*([\d.]+)\s*(us|ms)", re.IGNORECASE)
+_TIMED = re.compile(r"\d ?(?:[unm\u00b5]?s|cycles)\b", re.IGNORECASE)
+_WHY_LEFT_OUT = "as not the time of a phase or a layer, or as a repeat"
 _LAYER = re.compile(r"(\d{1,9}):\s*([\d.]+)\s*(us|cycles|none)\s*:\s*(\w{3,})(?:\s*:\s*(.+))?", re.IGNORECASE)
 
 
@@ -32,7 +36,7 @@ def recognises_text(lines: Sequence[str]) -> bool:
 
 def read_text(lines: Sequence[str]) -> Reading:
     sections: list[tuple[dict[str, float], list[OperatorTime]]] = [({}, [])]
-    title = ""
+    title, skipped = "", list[str]()
     for line in lines:
         phases, layers = sections[-1]
         if line.endswith(":") and not line[0].isdigit():
@@ -50,15 +54,26 @@ def read_text(lines: Sequence[str]) -> Reading:
                     name=row[5],
                 )
             )
-        elif "subnet" not in title and (row := _PHASE.fullmatch(line)):
+        elif "subnet" not in title and (row := _PHASE.fullmatch(line)) and not statistic_named(row[1]):
             if (
                 (name := snpe.phase_name(row[1])) in phases
                 and snpe.TOTAL in phases
                 and name in ("load", snpe.TOTAL)
             ):
                 sections.append(({}, []))  # Another graph's, or another log's.
-            sections[-1][0].setdefault(name, number(row[2]) * (1000 if row[3].lower() == "ms" else 1))
-    return Reading(_TOOL, [snpe.run_of(_TOOL, phases, layers) for phases, layers in sections])
+            time_us = number(row[2]) * (1000 if row[3].lower() == "ms" else 1)
+            if sections[-1][0].setdefault(name, time_us) != time_us:
+                skipped.append(quote(line))
+        elif "subnet" not in title and snpe.phase_name(line.partition(":")[0]) == snpe.TOTAL:
+            raise _unreadable_total(line)
+        elif _TIMED.search(line):
+            skipped.append(quote(line))
+    runs = [snpe.run_of(_TOOL, phases, layers) for phases, layers in sections]
+    return Reading(_TOOL, runs, warnings=left_out(skipped, _WHY_LEFT_OUT))
+
+
+def _unreadable_total(line: str) -> InvalidError:
+    return refusal(f"the row {quote(line)} gives no plain time in us; save the tool's whole output, unedited")
 
 
 def _is_header(line: str) -> bool:
@@ -88,9 +103,16 @@ def read_csv(lines: Sequence[str]) -> Reading:
     header = folded(sheet.cells(lines[start]))
     if header[-1] == "runtimegraph name":  # Two names that the tool runs together.
         header[-1:] = "runtime", "graph name"
+    skipped: list[str] = []
     for line in lines[start + 1 :]:
         cells = sheet.cells(line)
-        if _is_header(line) or not (len(cells) > 3 or line[0].isdigit()):  # Else a prompt or a remark.
+        if _is_header(line):
+            if folded(cells) != folded(sheet.cells(lines[start])):
+                raise several("tables with different columns")
+            continue
+        if not (len(cells) > 3 or line[0].isdigit()) or any(map(statistic_named, cells[:2])):
+            if re.search(r"\d", line):  # Without a digit it is a prompt or a remark.
+                skipped.append(quote(line))
             continue
         row = defaultdict(str, zip(header, cells, strict=False))
         if not row["time"]:
@@ -113,15 +135,32 @@ def read_csv(lines: Sequence[str]) -> Reading:
                 name=row["layer name"] or None,
             )
             graph.about[index] = about
-        elif written.lower() in ("us", "microseconds"):
+        elif message and written.lower() in ("us", "microseconds"):
             graph.phases[message].append(value)
-    shared, warnings = graphs.pop("", _Graph()) if len(graphs) > 1 else _Graph(), list[Notice]()
+        elif message.removeprefix("avg_") == snpe.TOTAL:
+            raise _unreadable_total(line)
+        else:
+            skipped.append(quote(line))
+    shared = graphs.pop("", _Graph()) if len(graphs) > 1 else _Graph()
+    warnings = left_out(skipped, _WHY_LEFT_OUT) + left_out(
+        list(map(quote, shared.layers)), "as layers of no graph"
+    )
     runs = [_run(name, graph, shared, warnings) for name, graph in (graphs or {"": shared}).items()]
     return Reading(_TOOL, runs, warnings=warnings)
 
 
 def _run(name: str, graph: _Graph, shared: _Graph, warnings: list[Notice]) -> Run:
     values = {**shared.phases, **graph.phases}
+    if len(set(values.get(f"avg_{snpe.TOTAL}", []))) > 1:
+        raise several("mean inference times for one graph, as two logs would")
+    if hidden := sorted(shared.phases.keys() & graph.phases.keys()):
+        if any(message.endswith(snpe.TOTAL) for message in hidden):
+            raise refusal(
+                "some inference times name a graph and others do not; save the tool's whole output again"
+            )
+        warnings += left_out(
+            list(map(quote, hidden)), f"where it names no graph, as {quote(name)} has its own"
+        )
     means = {message: statistics.fmean(each) for message, each in values.items()}
     phases = {message: mean for message, mean in means.items() if not message.startswith("avg_")}
     phases |= {
@@ -129,6 +168,10 @@ def _run(name: str, graph: _Graph, shared: _Graph, warnings: list[Notice]) -> Ru
     }
     message = min(graph.layers, key=lambda message: message.startswith("avg_"), default="")
     layers = graph.layers.get(message, {})
+    others = [
+        quote(each) for each in graph.layers if each.removeprefix("avg_") != message.removeprefix("avg_")
+    ]
+    warnings += left_out(others, "as a second kind of time for the same layers")
     if len({len(each) for each in layers.values()}) > 1:
         raise cut_off("the table of layers")
     operators = [

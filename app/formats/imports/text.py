@@ -3,9 +3,10 @@
 import csv
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from app.errors import InvalidError
 from app.formats.imports.reading import refusal
 from benchd.fields import quote
 
@@ -23,12 +24,23 @@ _PREFIX = re.compile(
     re.VERBOSE,
 )
 _GROUPED = re.compile(r"\d{1,3}(?:([., \u00a0\u202f'])\d{3})(?:\1\d{3})*")
+_GROUPED_DECIMAL = re.compile(
+    r"[1-9]\d{0,2}(?P<group>[., \u00a0\u202f'\u2019])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d+)?"
+)
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+
+
+def all_lines(text: str) -> list[str]:
+    """Without a logger's prefixes. Empty lines and leading tabs stay, as they give a cell its row and column."""
+    return [_PREFIX.sub("", _COLOUR.sub("", line), count=1) for line in re.split(r"\r{0,2}\n|\r", text)]
+
+
+def filled(lines: Iterable[str]) -> list[str]:
+    return [line for line in map(str.strip, lines) if line.strip(',;\t" ')]
 
 
 def plain_lines(text: str) -> list[str]:
-    """Without the empty ones."""
-    lines = (_PREFIX.sub("", _COLOUR.sub("", line), count=1).strip() for line in re.split(r"[\r\n]+", text))
-    return [line for line in lines if line.strip(',;\t" ')]
+    return filled(all_lines(text))
 
 
 @dataclass(frozen=True)
@@ -53,17 +65,71 @@ class Sheet:
         return cells
 
 
-def number(text: str) -> float:
-    """With a decimal point or comma."""
+def _group_mark(text: str) -> str | None:
+    """Its thousands separator, if that can be nothing else."""
+    grouped = _GROUPED_DECIMAL.fullmatch(text)
+    return grouped["group"] if grouped and not _AMBIGUOUS.fullmatch(text) else None
+
+
+def _value(text: str) -> float:
+    if mark := _group_mark(text):
+        text = text.replace(mark, "")
     try:
-        value = float(text.replace(",", "."))
+        return float(text.replace(",", "."))
     except ValueError:
-        value = math.nan
-    if not 0 <= value <= 1e18:
+        return math.nan
+
+
+def is_number(text: str) -> bool:
+    return math.isfinite(_value(text))
+
+
+def number(text: str) -> float:
+    """With a decimal point or comma, as in 1.5, 1,5, 1,250.25 and 1.250,25."""
+    if not 0 <= (value := _value(text)) <= 1e18:
         raise refusal(
-            f"{quote(text)} stands where a time or a count belongs; save the tool's output again, unedited"
+            f"{quote(text)} stands where a time or a count belongs; correct it, or save the tool's output again"
         )
     return value
+
+
+def _ambiguous(text: str) -> InvalidError:
+    return refusal(
+        f"{quote(text)} could be a decimal or have a thousands separator; save the sheet without separators"
+    )
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """What the points and commas of one column mean. It decides whether 1,250 is 1250 or 1.25."""
+
+    decimal_marks: set[str]
+    group_marks: set[str]
+
+    @classmethod
+    def of(cls, column: Iterable[str], *, has_semicolons: bool) -> "NumberStyle":
+        decimal, group, has_hundreds = set[str](), set[str](), False
+        for text in column:
+            if text.isdigit():
+                has_hundreds |= len(text) == 3
+            elif not _AMBIGUOUS.fullmatch(text):
+                group_mark = _group_mark(text)
+                for mark in ".,":
+                    if mark in text:
+                        (group if mark == group_mark else decimal).add(mark)
+        if decimal or group:
+            return cls(decimal, group)
+        if not has_semicolons:
+            return cls({"."}, group)
+        # Such a sheet may come from any country. Beside 987, both 1.250 and 1,250 may well be 1250.
+        return cls(set() if has_hundreds else {".", ","}, group)
+
+    def read(self, text: str) -> float:
+        if not (found := _AMBIGUOUS.fullmatch(text)) or found[1] in self.decimal_marks - self.group_marks:
+            return number(text)
+        if found[1] in self.group_marks - self.decimal_marks:
+            return number(text.replace(found[1], ""))
+        raise _ambiguous(text)
 
 
 def whole_number(text: str) -> float:
@@ -71,9 +137,7 @@ def whole_number(text: str) -> float:
     if not (grouped := _GROUPED.fullmatch(text)):
         return number(text)
     if grouped[1] in ".," and text.count(grouped[1]) == 1:
-        raise refusal(
-            f"{quote(text)} could be a decimal or have a thousands separator; save the sheet without separators"
-        )
+        raise _ambiguous(text)
     return number(text.replace(grouped[1], ""))
 
 
