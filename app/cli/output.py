@@ -11,6 +11,7 @@ from app.cli.outcome import complain, emit
 from app.cli.views import render
 from app.errors import ConflictError
 from app.formats import EXPORTS
+from app.formats.controls import escaped_json
 from benchd import ApiError, Client, ImportResult, Level, Profile, Report
 from benchd.client import DEFAULT_URL
 from benchd.fields import quote, suggest
@@ -34,7 +35,7 @@ Format = Annotated[
 
 def emit_json(texts: Sequence[str]) -> None:
     """One object, or a list of several."""
-    emit((f"[{','.join(texts)}]" if len(texts) > 1 else texts[0]) + "\n")
+    emit(escaped_json(f"[{','.join(texts)}]" if len(texts) > 1 else texts[0]) + "\n")
 
 
 def _profiles(client: Client, report: Report) -> dict[int, Profile]:

@@ -23,7 +23,7 @@ def _each(write: Callable[[Report], str]) -> Callable[[Sequence[Report]], str]:
 
 
 EXPORTS = {
-    ReportFormat.MARKDOWN: Export("text/markdown", _each(markdown)),
+    ReportFormat.MARKDOWN: Export("text/markdown", markdown),
     ReportFormat.CSV: Export("text/csv", summary_csv),
     ReportFormat.JUNIT: Export("application/xml", junit),
     ReportFormat.BENCHER: Export("application/json", trackers.bencher),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from app.analysis.statistics import mean_latency_ms
 from app.errors import ConflictError
+from app.formats.controls import one_line
 from benchd import Report, ScenarioJob, ScenarioResult
 from benchd.scenario import ExecutionMode
 from benchd.scenario_result import ModelResult
@@ -55,13 +56,13 @@ def band_text(report: Report) -> str:
     if report.warnings:
         blocks.append(("Warnings", [(warning.code, warning.message) for warning in report.warnings]))
     return "".join(
-        f"<{heading}>\n" + "".join(f"  [{label}] : {_text(value)}\n" for label, value in lines)
+        f"<{one_line(heading)}>\n" + "".join(f"  [{label}] : {_text(value)}\n" for label, value in lines)
         for heading, lines in blocks
     )
 
 
 def _text(value: object) -> str:
-    return f"{value:.6f}" if isinstance(value, float) else str(value)
+    return f"{value:.6f}" if isinstance(value, float) else one_line(str(value))
 
 
 def _figures(models: Sequence[ModelResult], per_s: float, slo_satisfaction: float | None) -> _Lines:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
+from app.formats.controls import one_line, without_controls
 from benchd import CompareResult, Report
 
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_NOT_XML = re.compile("[\ufffe\uffff]")
 
 
 def _cases(report: Report) -> list[tuple[str, str | None, str]]:
@@ -45,9 +46,11 @@ def junit(reports: Sequence[Report]) -> str:
             details = {"message": message.partition("\n")[0]} if fault else {}
             ElementTree.SubElement(case, fault or "system-out", details).text = message
         ElementTree.SubElement(suite, "system-out").text = "\n".join(each.message for each in report.warnings)
+    for element in root.iter():
+        element.attrib = {key: one_line(value) for key, value in element.attrib.items()}
     ElementTree.indent(root)
     return (
         '<?xml version="1.0" encoding="UTF-8"?>\n'
-        + _NOT_XML.sub("\ufffd", ElementTree.tostring(root, "unicode"))
+        + _NOT_XML.sub("\ufffd", without_controls(ElementTree.tostring(root, "unicode")))
         + "\n"
     )

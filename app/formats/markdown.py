@@ -1,13 +1,19 @@
-"""A report as a comment for a pull request."""
+"""Reports as one comment for a pull request. What does not fit is counted, and the worst rows stay."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from app.analysis.series import series_of
+from app.analysis.budgets import LOWER_LIMITS
+from app.analysis.series import Series, series_of
+from app.formats.controls import one_line
 from app.formats.numbers import number
 from benchd import CompareResult, LatencyResult, Report
+from benchd.reports import BudgetCheck
 
-_OUTCOMES = {True: "passed", False: "not passed", None: "no verdict"}
+_OUTCOMES = {False: "not passed", None: "no verdict", True: "passed"}
+"""The worst first."""
 _COLUMNS = {
     "p50_ms": "p50 ms",
     "p95_ms": "p95 ms",
@@ -15,61 +21,131 @@ _COLUMNS = {
     "mean_ms": "Mean ms",
     "load_ms": "Load ms",
 }
-_MOST_ROWS = 100
-"""GitHub refuses a comment of over 65,536 characters."""
+_MOST_BYTES = 60_000
+"""GitHub refuses a comment of over 65,536 characters. This leaves room for a workflow's own words."""
+_ROW_LIMITS = 100, 30, 10, 3, 1
+"""For each table and list. The first with which the comment fits is used."""
+_MOST_IN_OUTCOME = 5
+_LONGEST_NAME, _LONGEST_MESSAGE = 300, 2000
 
 
-def _text(written: object) -> str:
+def _text(written: str, longest: int = _LONGEST_NAME) -> str:
     """No markup, link or mention can come of it. The references keep a viewer from making one after parsing."""
-    escaped = re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", " ".join(str(written).split()))
+    if len(written) > longest:  # Both ends stay, since long names often differ only at one of them.
+        written = f"{written[: longest // 2]}\u2026{written[-longest // 2 :]}"
+    escaped = re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", " ".join(one_line(written).split()))
     return re.sub(r"([@#])(?=\w)|(:)(?=//)|(?<=www)(\.)", lambda match: f"{match[0]}&#8203;", escaped)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    shown = list(rows)
-    if len(shown) > _MOST_ROWS:
-        shown[_MOST_ROWS:] = [[f"and {len(shown) - _MOST_ROWS} more", *[""] * (len(header) - 1)]]
-    lines = [header, ["---", *["---:"] * (len(header) - 1)], *shown]
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left_out: int = 0) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+    if left_out > 0:
+        lines.append([f"and {left_out:,} more", *[""] * (len(header) - 1)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _list(title: str, items: Sequence[str]) -> list[str]:
-    shown = [*items[:_MOST_ROWS], *[f"and {len(items) - _MOST_ROWS} more"] * (len(items) > _MOST_ROWS)]
-    return [f"**{title}**", "\n".join(f"- {_text(item)}" for item in shown)] if items else []
+def _list(title: str, items: Sequence[str], most: int) -> list[str]:
+    shown = [_text(item, _LONGEST_MESSAGE) for item in items[:most]]
+    if len(items) > most:
+        shown.append(f"and {len(items) - most:,} more")
+    return [f"**{title}**", "\n".join(f"- {item}" for item in shown)] if items else []
 
 
-def markdown(report: Report) -> str:
+def _severity(check: BudgetCheck) -> tuple[bool, float]:
+    """Whether it is missed, and how many times its limit it is. An absent figure is the worst."""
+    if check.value is None:
+        return True, math.inf
+    used, allowed = (check.limit, check.value) if check.name in LOWER_LIMITS else (check.value, check.limit)
+    return not check.met, used / allowed if allowed else math.inf
+
+
+def _outcome(report: Report, checks: Sequence[BudgetCheck], most: int) -> str:
+    missed = [check for check in checks if not check.met]
+    reason = _text(report.model_copy(update={"budgets": missed[:most]}).reason(), _LONGEST_MESSAGE)
+    if len(missed) > most and not report.error:
+        return f"Outcome: {reason}; and {len(missed) - most:,} more missed, of {len(checks):,} budgets."
+    return f"Outcome: {reason}."
+
+
+def _worst_first(series: Sequence[Series], checks: Sequence[BudgetCheck]) -> list[Series]:
+    """Those that missed a budget, then those without a time, then the slowest."""
+    subjects = dict.fromkeys(check.subject for check in checks if not check.met)
+    places = {subject: at for at, subject in enumerate(subjects)}
+    return sorted(
+        series, key=lambda each: (places.get(each.label, len(places)), -(each.figure("mean_ms") or math.inf))
+    )
+
+
+def _figures(report: Report, checks: Sequence[BudgetCheck], most: int) -> str:
+    series = series_of(report.result)
+    rows = (
+        [
+            _text(each.label or report.name) + (f" ({each.caveat})" if each.caveat else ""),
+            *(number(each.figure(name)) for name in _COLUMNS),
+            number((peak := each.figure("peak_rss_bytes")) and peak / 2**20),
+        ]
+        for each in (_worst_first(series, checks)[:most] if len(series) > most else series)
+    )
+    return _table(["", *_COLUMNS.values(), "Peak MiB"], rows, len(series) - most)
+
+
+def _section(report: Report, most: int) -> str:
+    checks = sorted(report.budgets, key=_severity, reverse=True)
     blocks = [
         f"### benchd: {_text(report.name)}: {_OUTCOMES[report.passed]}",
-        f"Outcome: {_text(report.reason())}.",
+        _outcome(report, checks, min(most, _MOST_IN_OUTCOME)),
     ]
     if report.result:
-        rows = (
-            [
-                _text(each.label or report.name) + f" ({each.caveat})" * bool(each.caveat),
-                *(number(each.figure(name)) for name in _COLUMNS),
-                number((peak := each.figure("peak_rss_bytes")) and peak / 2**20),
-            ]
-            for each in series_of(report.result)
-        )
-        blocks.append(_table(["", *_COLUMNS.values(), "Peak MiB"], rows))
+        blocks.append(_figures(report, checks, most))
     if isinstance(report.result, LatencyResult) and report.result.stages:
         rows = ([name, number(times.p50_ms), number(times.p95_ms)] for name, times in report.result.stages)
         blocks.append(_table(["Stage", "p50 ms", "p95 ms"], rows))
-    if report.budgets:
-        checks = sorted(report.budgets, key=lambda check: check.met)
+    if checks:
         rows = (
             [_text(each.label), number(each.value), f"{each.limit:g}", "met" if each.met else "**missed**"]
-            for each in checks
+            for each in checks[:most]
         )
-        blocks.append(_table(["Budget", "Value", "Limit", ""], rows))
+        blocks.append(_table(["Budget", "Value", "Limit", ""], rows, len(checks) - most))
     if isinstance(report.result, CompareResult):
-        blocks += _list("What differs", [cause.message for cause in report.result.causes])
-    blocks += _list("Warnings", [warning.message for warning in report.warnings])
+        blocks += _list("What differs", [cause.message for cause in report.result.causes], most)
+    blocks += _list("Warnings", [warning.message for warning in report.warnings], most)
     about = [
         f"Report {report.id}",
         f"pool {report.pool}",
         *([f"machine {report.machine.name}"] if report.machine else []),
     ]
     about += [f"{key}={value}" for key, value in report.tags.items()]
-    return "\n\n".join([*blocks, _text(", ".join(about))]) + "\n"
+    return "\n\n".join([*blocks, _text(", ".join(about), _LONGEST_MESSAGE)]) + "\n"
+
+
+def _counts(reports: Sequence[Report]) -> str:
+    counts = Counter(report.passed for report in reports)
+    return ", ".join(f"{counts[passed]:,} {words}" for passed, words in _OUTCOMES.items() if counts[passed])
+
+
+def _worst_reports(reports: Sequence[Report]) -> str:
+    """For more reports than fit even at their shortest."""
+    ranked = sorted(
+        reports, key=lambda each: max(map(_severity, each.budgets), default=(False, 0)), reverse=True
+    )
+    ranked.sort(key=lambda each: list(_OUTCOMES).index(each.passed))
+    sections, room = list[str](), _MOST_BYTES - 500  # The rest is for the heading.
+    for report in ranked:
+        section = _section(report, _ROW_LIMITS[-1])
+        if (room := room - len(section.encode()) - 1) < 0:
+            break
+        sections.append(section)
+    left_out = ranked[len(sections) :]
+    heading = (
+        f"## benchd: {len(reports):,} reports: {_counts(reports)}\n\n"
+        f"The worst come first. Left out, to fit in a comment: {len(left_out):,} ({_counts(left_out)}).\n"
+    )
+    return "\n".join([heading, *sections])
+
+
+def markdown(reports: Sequence[Report]) -> str:
+    for most in _ROW_LIMITS:
+        text = "\n".join(_section(report, most) for report in reports)
+        if len(text.encode()) <= _MOST_BYTES:
+            return text
+    return _worst_reports(reports)

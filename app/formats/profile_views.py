@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from app.formats.controls import one_line
 from app.formats.tables import csv_rows
 from app.formats.trace import Event, named_lanes
 from benchd.catalog import TensorShape
@@ -70,7 +71,7 @@ def as_trace(name: str, profile: Profile) -> dict[str, object]:
     label = " (replayed)" if profile.replayed else " (imported)" * profile.imported
     events = named_lanes(name + label, {_PHASES: "phases, end to end", _OPERATORS: "one mean inference"})
     events += _end_to_end(_PHASES, phases) + _end_to_end(_OPERATORS, steps)
-    return {"traceEvents": events, "otherData": {"method": profile.method}}
+    return {"traceEvents": events, "otherData": {"method": one_line(profile.method)}}
 
 
 def _end_to_end(lane: int, slices: Sequence[tuple[str, float, Event]]) -> list[Event]:
@@ -79,13 +80,15 @@ def _end_to_end(lane: int, slices: Sequence[tuple[str, float, Event]]) -> list[E
         length_ns = round(time_us * 1000)
         events.append(
             {
-                "name": name,
+                "name": one_line(name),
                 "ph": "X",
                 "pid": 1,
                 "tid": lane,
                 "ts": now_ns / 1000,
                 "dur": length_ns / 1000,
-                "args": details,
+                "args": {
+                    key: one_line(each) if isinstance(each, str) else each for key, each in details.items()
+                },
             }
         )
         now_ns += length_ns

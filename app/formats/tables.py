@@ -4,6 +4,8 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
+from app.formats.controls import one_line
+
 
 def csv_rows(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
@@ -13,6 +15,7 @@ def csv_rows(rows: Iterable[Sequence[object]]) -> str:
 
 def _as_cell(value: object) -> object:
     """A spreadsheet would run a user's text that starts like a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )
+    if not isinstance(value, str):
+        return value
+    text = one_line(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

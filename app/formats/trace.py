@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from app.formats.controls import one_line
 from app.formats.records import request_records, unpacked
 from app.scheduling.ledger import Fate
 from app.wording import told_apart
@@ -22,7 +23,7 @@ def _losses_lane(result: ScenarioResult) -> int:
 
 
 def _model_names(result: ScenarioResult) -> list[str]:
-    return told_apart([base_name(model.graph) for model in result.models])
+    return told_apart([one_line(base_name(model.graph)) for model in result.models])
 
 
 def lanes(name: str, result: ScenarioResult) -> list[Event]:
@@ -33,7 +34,7 @@ def lanes(name: str, result: ScenarioResult) -> list[Event]:
 
 def named_lanes(name: str, names: dict[int, str]) -> list[Event]:
     return [
-        {"name": "process_name", "ph": "M", "pid": 1, "tid": 0, "args": {"name": name}},
+        {"name": "process_name", "ph": "M", "pid": 1, "tid": 0, "args": {"name": one_line(name)}},
         *(
             {"name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": {"name": n}}
             for tid, n in names.items()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from app.analysis.series import Series, headline_series
 from app.errors import ConflictError
+from app.formats.controls import one_line
 from benchd import Report
 from benchd.jobs import LOCAL_POOL
 
@@ -22,9 +23,9 @@ def _named(reports: Sequence[Report]) -> Iterator[tuple[str, str, Series]]:
         for series in found:
             label = series.label if len(found) > 1 or report.kind == "sweep" else None
             pool = None if report.pool == LOCAL_POOL else report.pool
-            name = " / ".join(filter(None, (report.name, label, pool))) + f" ({series.caveat})" * bool(
-                series.caveat
-            )
+            name = one_line(" / ".join(filter(None, (report.name, label, pool))))
+            if series.caveat:
+                name += f" ({series.caveat})"
             if metric := next(
                 (each for each in ("p50_ms", "mean_ms") if series.figure(each) is not None), None
             ):

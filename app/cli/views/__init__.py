@@ -7,7 +7,6 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from app.analysis.series import series_of
-from app.cli.outcome import printable
 from app.cli.views import (
     calibrate,
     compare,
@@ -20,7 +19,7 @@ from app.cli.views import (
     scenario,
     sweep,
 )
-from app.cli.views.parts import facts
+from app.cli.views.parts import facts, in_line
 from app.formats.numbers import number
 from benchd import Kind, MachineInfo, Prediction, Profile, Report, Status
 
@@ -37,14 +36,16 @@ _MOST_OPERATORS = 10
 
 def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str:
     """`profiles` are by the position of their run."""
-    blocks: list[RenderableType] = [Text.assemble((report.name, "bold"), f"  {report.kind} {report.id}")]
+    blocks: list[RenderableType] = [
+        Text.assemble((in_line(report.name), "bold"), f"  {report.kind} {report.id}")
+    ]
     if report.result:
         blocks += VIEWS[report.kind](report.result)
     for at, each in (profiles or {}).items():
         label = series_of(report.result)[at].label
         blocks += [
             "",
-            Text(printable(f"{each.level} profile" + f" of {label}" * bool(label)), "bold"),
+            Text(in_line(f"{each.level} profile of {label}" if label else f"{each.level} profile"), "bold"),
             *profile.view(each, _MOST_OPERATORS),
             "",
         ]
@@ -62,7 +63,7 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
         for check in report.budgets
     ]
     notes += [("warning", warning.message) for warning in report.warnings]
-    return _text([*blocks, facts(notes), _verdict(report)])
+    return _text([*blocks, facts((label, in_line(words)) for label, words in notes), _verdict(report)])
 
 
 def render_profile(found: Profile) -> str:
@@ -99,4 +100,4 @@ def _verdict(report: Report) -> Text:
     if report.passed is None:
         return Text(f"{report.status.upper()}: {report.progress:.0%} done", "bold yellow")
     log = f"\nFor its log: benchd report {report.id} --log" if report.status == Status.FAILED else ""
-    return Text.assemble(("NOT PASSED", "bold red"), f": {printable(report.reason())}{log}")
+    return Text.assemble(("NOT PASSED", "bold red"), f": {in_line(report.reason())}{log}")

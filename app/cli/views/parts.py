@@ -24,12 +24,17 @@ def mebibytes(size_bytes: int | None) -> float | None:
     return size_bytes and size_bytes / 2**20
 
 
+def in_line(text: str) -> str:
+    """A line end in a name must not start a line of its own, which could pass for the outcome."""
+    return printable(text).replace("\n", " ")
+
+
 def facts(rows: Iterable[tuple[str, str]]) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", min_width=10)
     grid.add_column(overflow="fold")
     for label, value in rows:
-        grid.add_row(label, printable(value))
+        grid.add_row(in_line(label), printable(value))
     return grid
 
 
@@ -39,7 +44,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: i
     for position, header in enumerate(headers):
         result.add_column(header, justify="right" if position >= text_columns else "left", overflow="fold")
     for row in rows:
-        result.add_row(*map(printable, row))
+        result.add_row(*map(in_line, row))
     return result
 
 
