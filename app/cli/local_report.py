@@ -7,6 +7,7 @@ from app.cli.outcome import emit
 from app.cli.views import render, render_profile
 from app.errors import InvalidError
 from app.formats import EXPORTS, imports, profile_views
+from app.formats.controls import escaped_json
 from app.formats.records import with_samples
 from benchd import ImportJob, Kind, Report, Status
 from benchd.reports import ReportFormat
@@ -23,7 +24,7 @@ def print_file(
     if profile:
         chosen = max(reversed(profiles.values()), key=lambda each: len(each.operators))
         texts = {
-            "json": lambda: chosen.model_dump_json() + "\n",
+            "json": lambda: escaped_json(chosen.model_dump_json()) + "\n",
             "csv": lambda: profile_views.as_csv(chosen, by),
         }
         return emit(texts[format]() if format in texts else render_profile(chosen))
@@ -54,7 +55,7 @@ def print_file(
         emit(render(report, profiles))
     else:
         emit(
-            report.model_dump_json() + "\n"
+            escaped_json(report.model_dump_json()) + "\n"
             if format == "json"
             else EXPORTS[ReportFormat(format)].write([report])
         )

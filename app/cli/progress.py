@@ -3,6 +3,7 @@
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from app.cli.outcome import printable
 from benchd import Client, JobState, Report
 
 
@@ -18,10 +19,10 @@ def wait_with_progress(client: Client, report: Report) -> Report:
     with Progress(
         *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task(report.name, total=1)
+        task = bar.add_task(printable(report.name), total=1)
 
         def on_change(state: JobState) -> None:
-            description = f"{report.name}: {state.stage or state.status}"
+            description = printable(f"{report.name}: {state.stage or state.status}")
             if not console.is_terminal and description != bar.tasks[task].description:
                 console.print(description, soft_wrap=True)  # A CI log gets a line for each stage.
             bar.update(task, description=description, completed=state.progress, refresh=True)

@@ -8,6 +8,7 @@ from app.cli.outcome import complain, emit, exit_code, printable
 from app.cli.output import AsJson, Format, show, tell_pages
 from app.cli.progress import wait_with_progress
 from app.cli.views import render_profile
+from app.formats.controls import escaped_json
 from app.formats.profile_views import Rows
 from benchd import Kind
 from benchd.fields import quote
@@ -48,7 +49,8 @@ def report(
         elif profile and found.kind != Kind.SCENARIO and format in (None, "text"):
             emit(render_profile(client.profile(id, run)))
         elif profile:
-            emit(client.export_profile(id, "csv" if format == "csv" else "json", run=run, by=by))
+            text = client.export_profile(id, "csv" if format == "csv" else "json", run=run, by=by)
+            emit(text if format == "csv" else escaped_json(text))
         else:
             show(client, [found], format)
             tell_pages(client, [found], is_served=bool(server))
