@@ -19,7 +19,7 @@ from benchd.machines import Vitals
 logger = logging.getLogger(__name__)
 Answer = TypeVar("Answer")
 RETRY_S = 1
-_PASSING = 429, 502, 503, 504, 507
+_PASSING = 408, 429, 502, 503, 504, 507
 _FINAL = "agent_too_old", "agent_too_new", "no_lab", "invalid_name"
 
 

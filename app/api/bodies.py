@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from app.api import descriptors
 from app.errors import InvalidError, TooLargeError
 from app.formats import exec_time, imports
 from app.intake.parts import Part
@@ -60,11 +61,16 @@ def _job_limit(service: Service) -> Limit:
     return Limit("the job", service.settings.max_job_bytes, fix)
 
 
+def _new_upload(service: Service) -> Upload:
+    descriptors.require_spare()
+    return service.store.files.receive()
+
+
 @contextlib.asynccontextmanager
 async def received_file(
     request: Request, service: Service, limit: Limit | None = None
 ) -> AsyncIterator[Upload]:
-    with service.store.files.receive() as upload:
+    with _new_upload(service) as upload:
         async for chunk in (limit or _file_limit(service)).stream(request):
             await upload.write(chunk)
         await upload.flush()
@@ -186,7 +192,7 @@ class _Form:
         if self._in_job:
             self.job = bytearray()
         elif len(self.parts) < MAX_PARTS:
-            upload = self.uploads.enter_context(self.service.store.files.receive())
+            upload = self.uploads.enter_context(_new_upload(self.service))
             self.parts.append(Part(name, options.get(b"filename"), upload))
         else:
             raise TooLargeError(

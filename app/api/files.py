@@ -1,6 +1,7 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
+from app.api import descriptors
 from app.api.bodies import RAW_BODY, received_file
 from app.api.parameters import TheService
 from app.api.problems import documented
@@ -12,11 +13,12 @@ router = APIRouter(prefix="/files", tags=["files"])
 
 
 def download(source: Source) -> FileResponse:
+    descriptors.require_spare()
     return FileResponse(
         source.path,
         media_type="application/octet-stream",
         filename=source.blob.name,
-        headers={"ETag": f'"{source.blob.sha256}"', "Cache-Control": "no-cache"},
+        headers={"ETag": f'"{source.blob.sha256}"'},
     )
 
 

@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app import errors
+from app.api import descriptors
 from benchd import InvalidJobError
 from benchd.parsing import explain
 
@@ -70,12 +71,15 @@ async def _answer(request: Request, error: Exception) -> Response:
             findings = [{**finding, "loc": finding["loc"][1:]} for finding in error.errors()]
             return problem(422, "invalid_parameter", explain(findings))
         case HTTPException():
-            detail = f"{request.method} {request.url.path[:200]}: {error.detail}; /docs lists the routes"
+            docs = f"{request.base_url.path}docs"
+            detail = f"{request.method} {request.url.path[:200]}: {error.detail}; {docs} lists the routes"
             return problem(error.status_code, "no_such_route", detail, error.headers)
         case ClientDisconnect():
             return problem(400, "disconnected", "the body was cut off; send it again")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return problem(507, "disk_full", "the server's disk is full; free some space, and send it again")
+        case OSError(errno=errno.EMFILE | errno.ENFILE):
+            return await _answer(request, descriptors.shortage())
     logger.error("%s %s failed", request.method, request.url.path, exc_info=error)
     return problem(500, "internal_error", "benchd failed; the server's log has the details")
 

@@ -21,10 +21,12 @@ def serve(
     """Run the service."""
     check_platform()
     from app import server
+    from app.api import descriptors
     from app.settings import load_settings
 
     start_logging()
     settings = load_settings()
+    descriptors.raise_limit()
 
     def announce(started: server.Started) -> None:
         if started.first_token:

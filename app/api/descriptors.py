@@ -1,0 +1,40 @@
+"""Keeps callers from using up the file descriptors that jobs and the database need."""
+
+import contextlib
+import os
+import resource
+
+from app.errors import UnavailableError
+
+_WANTED = 65_536
+
+
+def raise_limit() -> None:
+    """The usual soft limit of 1,024 is for programs that call select(), which the server does not."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED if hard == resource.RLIM_INFINITY else min(_WANTED, hard)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):  # macOS may allow less than its hard limit says.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def is_reserved(descriptor: int) -> bool:
+    """The last eighth is the service's own. The kernel hands out the lowest free number, so it goes last."""
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return 0 <= soft * 7 // 8 <= descriptor
+
+
+def shortage() -> UnavailableError:
+    return UnavailableError(
+        "too_many_connections",
+        "the server has too many connections and files open; try again, or raise its limit"
+        " (`ulimit -n`, or LimitNOFILE under systemd)",
+    )
+
+
+def require_spare() -> None:
+    """Call it before opening a file for a caller."""
+    lowest_free = os.open(os.devnull, os.O_RDONLY)
+    os.close(lowest_free)
+    if is_reserved(lowest_free):
+        raise shortage()
