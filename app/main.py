@@ -26,6 +26,7 @@ from app.api import (
 from app.api.access import Gatekeeper, authorise
 from app.api.hygiene import Hygiene
 from app.api.polling import Answers, RepeatedPolls
+from app.api.proxies import SubPath
 from app.service import Service
 
 
@@ -68,6 +69,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
     problems.install(app)
     app.add_middleware(RepeatedPolls, app.state.answers, gatekeeper, service.store.reports)
     app.add_middleware(Hygiene)
+    app.add_middleware(SubPath)
     app.add_middleware(
         CORSMiddleware,
         allow_origins=service.settings.cors_origins,

@@ -13,7 +13,7 @@ _TOOLS = Path(__file__).parents[1] / ".venv-tools" / "bin"
 
 def find(program: str, package: str) -> Path:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    folders = os.pathsep.join(map(str, [os.environ["PATH"], _TOOLS, *debian]))
+    folders = os.pathsep.join(map(str, [os.environ["PATH"], _TOOLS, "/usr/sbin", *debian]))
     if not (found := shutil.which(program, path=folders)):
         raise FileNotFoundError(f"{program} is not installed; conda-forge has it as {package}")
     return Path(found).resolve()

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import logging
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -9,12 +10,15 @@ from urllib.parse import urlsplit
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from app.api.proxies import forwarding_header
 from app.api.throttle import Throttle
 from app.errors import ForbiddenError, UnauthenticatedError
 from app.settings import Settings
 from app.store.tokens import Tokens, digest
 from benchd.access import Scope
 from benchd.fields import quote
+
+logger = logging.getLogger(__name__)
 
 
 def is_loopback(host: str) -> bool:
@@ -48,10 +52,19 @@ class Gatekeeper:
         self._closed = self._closed or await self._tokens.ever_made()
         return self._closed
 
+    async def warn_if_open(self) -> None:
+        if not await self.is_closed():
+            logger.warning(
+                "this server has no tokens, so whoever reaches its port is an admin. It cannot detect a proxy or"
+                " a tunnel that adds no headers, such as a plain nginx proxy_pass: before you use one, run"
+                " `benchd token create NAME --scope admin`"
+            )
+
     async def identify(self, request: Request, secret: str | None) -> Caller:
         if secret and any(hmac.compare_digest(digest(secret), known) for known in self._admin_digests):
             return Caller("", Scope.ADMIN)
         if not await self.is_closed():
+            _refuse_forwarded(request)
             self._refuse_other_sites(request)
             return Caller("", Scope.ADMIN)
         if not secret:
@@ -87,6 +100,16 @@ class Gatekeeper:
                 "foreign_origin",
                 f"Origin: pages from {quote(origin)} may not use this server; add it to BENCHD_CORS_ORIGINS",
             )
+
+
+def _refuse_forwarded(request: Request) -> None:
+    """A proxy connects from loopback, but its callers may be anywhere."""
+    if name := forwarding_header(request.headers):
+        raise ForbiddenError(
+            "proxy_needs_tokens",
+            f"{name.title()}: the request came through a proxy, and this server has no tokens;"
+            " run `benchd token create NAME --scope admin` on the server, and send that token",
+        )
 
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]

@@ -96,6 +96,28 @@ def test_another_site_cannot_use_a_server_without_tokens(bench, headers):
         assert "access-control-allow-origin" not in response.headers
 
 
+def test_a_server_without_tokens_refuses_forwarded_requests_even_for_a_repeated_poll(bench):
+    route = f"/reports/{bench.run(**JOB)['id']}"
+    etag = {"If-None-Match": bench.http.get(route).headers["etag"]}
+    for name, value in {
+        "Forwarded": "for=192.0.2.1",
+        "X-Forwarded-For": "127.0.0.1",
+        "X-Forwarded-Host": "localhost",
+        "X-Forwarded-Proto": "https",
+        "X-Real-Ip": "",
+        "Via": "1.1 Caddy",
+    }.items():
+        for response in (
+            bench.http.post("/jobs", json=JOB, headers={name: value}),
+            bench.http.get(route, headers={name: value}),
+            bench.http.get(route, headers={name: value} | etag),
+        ):
+            assert problem(response, 403).startswith(f"{name}: the request came through a proxy")
+    unchanged = bench.http.get(route, headers=etag)
+    assert (unchanged.status_code, unchanged.headers["cache-control"]) == (304, "no-store")
+    assert "cannot detect a proxy" in bench.output()
+
+
 @pytest.mark.parametrize("host", ["localhost:8000", "[::1]:8000", "127.0.0.1"])
 def test_the_servers_own_pages_can(bench, host):
     assert bench.http.post("/jobs", json=JOB, headers={"Host": host, "Origin": f"http://{host}"}).is_success
