@@ -3,6 +3,7 @@
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.api.pages import is_static
 from app.api.problems import problem
 
 
@@ -11,10 +12,16 @@ class Hygiene:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        may_be_cached = is_static(scope["path"].removeprefix(scope["root_path"]))
+
         async def labelled(message: Message) -> None:
             if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
                 # Logs and files hold users' text, which a browser must not take for a page or a script.
-                MutableHeaders(scope=message)["X-Content-Type-Options"] = "nosniff"
+                headers["X-Content-Type-Options"] = "nosniff"
+                if not may_be_cached:
+                    # With `no-cache` a browser keeps the answer, and gives it out after sign-out.
+                    headers["Cache-Control"] = "no-store"
             await send(message)
 
         # PostgreSQL fails on a NUL even in a look-up.

@@ -18,6 +18,11 @@ _HEADERS = {
 }
 
 
+def is_static(path: str) -> bool:
+    """Whether it is a file of the dashboard or of /docs, which holds nobody's data."""
+    return path == "/" or path.startswith(("/dashboard/", "/static-offline-docs/"))
+
+
 class _Files(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
@@ -36,5 +41,10 @@ def install(app: FastAPI) -> None:
     @app.get("/dashboard/plotly.min.js", include_in_schema=False)
     async def plotting_library(request: Request) -> Response:
         return await plotly.get_response("plotly.min.js", request.scope)
+
+    @app.post("/dashboard/sign-out", include_in_schema=False)
+    async def clear_browser_cache() -> Response:
+        """A browser may still hold reports from release 0.1.0, which let it store them."""
+        return Response(status_code=204, headers={"Clear-Site-Data": '"cache"'})
 
     app.mount("/dashboard", own)

@@ -15,10 +15,18 @@ export class Problem extends Error {
 export const connection = new EventTarget();
 const announce = (what) => connection.dispatchEvent(new Event(what));
 
+let tokenOfThisPage = localStorage.getItem(TOKEN);
+
 export const token = {
   get: () => localStorage.getItem(TOKEN),
-  set: (secret) => localStorage.setItem(TOKEN, secret),
-  forget: () => localStorage.removeItem(TOKEN),
+  set(secret) {
+    localStorage.setItem(TOKEN, (tokenOfThisPage = secret));
+  },
+  forget() {
+    localStorage.removeItem(TOKEN);
+    tokenOfThisPage = null;
+  },
+  wasChangedElsewhere: () => token.get() !== tokenOfThisPage,
 };
 
 /** The values are escaped, so users' text cannot change the route. */
@@ -31,16 +39,19 @@ export function withQuery(path, query = {}) {
   return text ? `${path}?${text}` : path;
 }
 
-async function call(path, { secret = token.get(), ...options } = {}) {
+/** The answer's `body` and `etag`. If the `etag` that was given still holds, `isUnchanged` is true instead. */
+async function call(path, { secret = token.get(), etag, ...options } = {}) {
+  const headers = { ...(secret && { Authorization: `Bearer ${secret}` }), ...(etag && { "If-None-Match": etag }) };
   let response, body;
   try {
-    response = await fetch(path, { ...options, headers: secret ? { Authorization: `Bearer ${secret}` } : {} });
+    response = await fetch(path, { ...options, headers });
     body = await response.blob();
   } catch (error) {
     if (error.name === "AbortError") throw error;
     throw new Problem(503, "The server does not answer. Check that it runs, and try again.");
   }
-  if (response.ok) return body;
+  if (response.status === 304) return { isUnchanged: true, etag };
+  if (response.ok) return { body, etag: response.headers.get("ETag") };
   if (response.status === 401 && secret === token.get()) announce("unauthenticated");
   const isProblem = body.type.startsWith("application/problem+json");
   throw new Problem(response.status, isProblem ? JSON.parse(await body.text()).detail : `HTTP ${response.status}`);
@@ -68,30 +79,36 @@ export async function insist(attempt, signal) {
   }
 }
 
-export function getText(path, signal) {
-  const limited = () => AbortSignal.any([signal, AbortSignal.timeout(30_000)]);
-  return insist(async () => (await call(path, { signal: limited() })).text(), signal);
+function read(path, signal, etag) {
+  return insist(async () => {
+    const answer = await call(path, { etag, signal: AbortSignal.any([signal, AbortSignal.timeout(30_000)]) });
+    return { ...answer, text: await answer.body?.text() };
+  }, signal);
 }
+
+export const getText = async (path, signal) => (await read(path, signal)).text;
 
 export const get = async (path, signal) => JSON.parse(await getText(path, signal));
 
 /** Never repeated, since the first may have arrived. */
-export const post = async (path, body) => JSON.parse(await (await call(path, { method: "POST", body })).text());
+export const post = async (path, body) => JSON.parse(await (await call(path, { method: "POST", body })).body.text());
 
 export const tryToken = (secret) => call("jobs?limit=1", { secret });
 
 /** A plain link could not carry the token. */
 export async function download(path, name) {
-  const href = URL.createObjectURL(await call(path));
+  const href = URL.createObjectURL((await call(path)).body);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }
 
 /** The answer now, and again whenever it has changed. A hidden tab asks nothing. */
 export async function* poll(path, signal, everyMs = 2000) {
-  for (let last; ; ) {
-    const text = await getText(path, signal);
-    if (text !== last) yield JSON.parse((last = text));
+  for (let last, etag; ; ) {
+    // The browser may not store answers, so it cannot send the ETag by itself.
+    const answer = await read(path, signal, etag);
+    etag = answer.etag;
+    if (!answer.isUnchanged && answer.text !== last) yield JSON.parse((last = answer.text));
     do await pause(everyMs, signal);
     while (document.hidden);
   }

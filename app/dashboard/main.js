@@ -68,6 +68,14 @@ function askForToken() {
   open((context) => signIn(context, wasRefused, open));
 }
 
+/** Empties the page first, since the reload waits for the server. */
+function startOver() {
+  current.abort();
+  fill(main, waiting());
+  document.title = "benchd";
+  location.reload();
+}
+
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 prefersDark.addEventListener("change", () => applyTheme(localStorage.getItem(THEME)));
 applyTheme(localStorage.getItem(THEME));
@@ -77,8 +85,11 @@ byId("theme").addEventListener("click", ({ target }) => {
 });
 byId("sign-out").addEventListener("click", () => {
   token.forget();
-  location.reload();
+  navigator.sendBeacon("dashboard/sign-out");
+  startOver();
 });
+// Another tab has signed out or in: just now, or while this page was in the back/forward cache.
+for (const type of ["storage", "pageshow"]) addEventListener(type, () => token.wasChangedElsewhere() && startOver());
 connection.addEventListener("lost", () => (byId("offline").hidden = false));
 connection.addEventListener("back", () => (byId("offline").hidden = true));
 connection.addEventListener("unauthenticated", askForToken);
