@@ -14,6 +14,7 @@ import uvicorn
 import uvloop
 
 from app.api.access import Gatekeeper, is_loopback
+from app.api.connections import guarded_protocol
 from app.errors import SetupError
 from app.main import create_app
 from app.service import Service, open_service
@@ -101,6 +102,8 @@ def serve(
             gatekeeper = Gatekeeper(settings, service.store.tokens, exposed=exposed, own_token=own_token)
             config = uvicorn.Config(
                 create_app(service, gatekeeper),
+                http=guarded_protocol(settings.stall_timeout_s),
+                proxy_headers=False,  # It would let a header replace the caller's address.
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -110,6 +113,8 @@ def serve(
             server = _Server(config, service)
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             on_start(Started(url, own_token, await _first_token(service) if exposed else None, server.stop))
+            if not private:
+                await gatekeeper.warn_if_open()
             await server.serve([listener])
 
     with listener:

@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     inspection_timeout_s: float = Field(60, gt=0)
     max_queued_jobs: int = Field(10_000, gt=0)
     max_writes_per_minute: int = Field(6000, gt=0)
+    stall_timeout_s: float = Field(30, gt=0, le=86_400)
     max_attempts: int = Field(3, gt=0)
     drain_s: float = Field(20, ge=0)
 
