@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from app.analysis.conformity import CANARY_DIFFERS
+from app.api import descriptors
 from app.api.access import Authorised
 from app.api.bodies import Limit, received_file, received_model
 from app.api.parameters import TheService
@@ -126,6 +127,7 @@ async def fetch_file(sha256: str, service: TheService, attempt: Attempt) -> File
         raise superseded()
     if not (path := service.store.files.path(sha256)).is_file():
         raise NotFoundError("file_missing", f"sha256:{sha256} has gone from the file store; upload it again")
+    descriptors.require_spare()
     return FileResponse(path, media_type="application/octet-stream")
 
 

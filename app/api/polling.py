@@ -28,10 +28,6 @@ def matches(if_none_match: str, etag: str) -> bool:
     return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in if_none_match.split(","))
 
 
-def validators(etag: str) -> dict[str, str]:
-    return {"ETag": etag, "Cache-Control": "no-cache"}
-
-
 class Answers:
     def __init__(self) -> None:
         self._kept = LRUCache[tuple[str, bytes], _Answer](
@@ -64,7 +60,7 @@ class RepeatedPolls:
             return await self._app(scope, receive, send)
         scope["route"], etag = answer.route, answer.response.headers["etag"]
         is_known = matches(request.headers.get("if-none-match", ""), etag)
-        response = Response(status_code=304, headers=validators(etag)) if is_known else _copy(answer.response)
+        response = Response(status_code=304, headers={"ETag": etag}) if is_known else _copy(answer.response)
         await response(scope, receive, send)
 
     async def _holds(self, answer: _Answer, request: Request) -> bool:

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from app.analysis.series import series_of
 from app.api.download import Download
 from app.api.parameters import TheService, Wait, WithSamples
-from app.api.polling import matches, validators
+from app.api.polling import matches
 from app.api.problems import documented
 from app.api.samples import converted
 from app.errors import ConflictError
@@ -113,7 +113,7 @@ async def get_report(
             response = await as_json(service, snapshot.report, iterations)
         except ConflictError:  # It has been pruned since it was read, so read it again.
             return await get_report(id, request, service, 0, iterations, format, if_none_match)
-    response.headers.update(validators(etag))
+    response.headers["ETag"] = etag
     is_whole = response.status_code == 200 and not isinstance(response, Download)
     if is_whole and (snapshot.report.status.finished or not wait):
         request.app.state.answers.keep(request, id, snapshot.version, response)
