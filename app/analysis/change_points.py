@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import ruptures
 from numpy.typing import NDArray
 
 MIN_STRETCH = 3
@@ -16,7 +15,7 @@ _OUTLIER = 3
 
 
 def change_points(values: Sequence[float]) -> list[int]:
-    """The position of the first value of each new level, by PELT on the logarithms."""
+    """The position of the first value of each new level, found in the logarithms."""
     if len(values) < 2 * MIN_STRETCH:
         return []
     logs = np.log(np.maximum(values, 1e-9))
@@ -28,10 +27,31 @@ def change_points(values: Sequence[float]) -> list[int]:
     )
     usual = np.median(windows, axis=1)
     calm = np.where(np.abs(logs - usual) > _OUTLIER * noise, usual, logs)
-    search = ruptures.KernelCPD("linear", min_size=MIN_STRETCH).fit((calm - calm.mean()) / noise)
-    bounds = [0, *map(int, search.predict(pen=_PENALTY * math.log(len(logs))))]
+    bounds = _best_bounds((calm - calm.mean()) / noise, _PENALTY * math.log(len(logs)))
     stretches = itertools.pairwise(logs[start:stop] for start, stop in itertools.pairwise(bounds))
     return [at for at, sides in zip(bounds[1:], stretches, strict=False) if _is_a_step(*sides)]
+
+
+def _best_bounds(values: NDArray[np.float64], penalty: float) -> list[int]:
+    """Cuts the values into the stretches with the least squared error, counting `penalty` for each stretch.
+
+    This is optimal partitioning (Jackson and others, 2005). The bounds run from 0 to the length.
+    """
+    positions, sums = np.arange(len(values) + 1), np.concatenate([[0], np.cumsum(values)])
+    # For each prefix of the values: its least cost, and where its last stretch then starts.
+    cost, last_start = np.full(len(sums), np.inf), np.zeros_like(positions)
+    cost[0] = 0
+    for stop in range(MIN_STRETCH, len(sums)):
+        starts = slice(stop - MIN_STRETCH + 1)
+        # A stretch's error is its sum of squares less this. The squares add up to the same however it is cut.
+        explained = (sums[stop] - sums[starts]) ** 2 / (stop - positions[starts])
+        costs = cost[starts] - explained
+        last_start[stop] = costs.argmin()
+        cost[stop] = costs[last_start[stop]] + penalty
+    bounds = [len(values)]
+    while bounds[-1]:
+        bounds.append(int(last_start[bounds[-1]]))
+    return bounds[::-1]
 
 
 def _is_a_step(before: NDArray[np.float64], after: NDArray[np.float64]) -> bool:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from app.analysis.change_points import change_points
 from app.analysis.series import Series, headline_series, named_combinations
 from benchd import CompareJob, Fill, ImportResult, LatencyJob, Report, ScenarioJob, SweepJob, SweepResult
 from benchd.history import ChangePoint, History, HistorySeries, Point
@@ -106,8 +107,6 @@ def history(reports: Sequence[Report]) -> History:
 
 
 def _series(key: dict[str, Any], entries: Sequence[_Entry]) -> HistorySeries:
-    from app.analysis.change_points import change_points  # Its library takes a second to import.
-
     metric = "p50_ms" if all(entry.series.figure("p50_ms") is not None for entry in entries) else "mean_ms"
     points = [
         Point(

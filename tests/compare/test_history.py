@@ -1,5 +1,10 @@
-import numpy as np
+import functools
+import itertools
 
+import numpy as np
+import pytest
+
+from app.analysis.change_points import MIN_STRETCH, _best_bounds
 from tests.support import outputs
 from tests.support.server import problem
 
@@ -27,6 +32,25 @@ def test_a_step_names_the_tags_on_each_side_and_a_new_machine(server):
     assert [at for at, point in enumerate(series["points"]) if point["marks"]] == [16]
     assert len(server.http.get("/history?name=stepping&tag=commit=3").json()["series"][0]["points"]) == 1
     assert server.http.get("/history?name=stepping&pool=local").json() == {"series": []}
+
+
+def cuts(start, stop):
+    """Every list of bounds from `start` to `stop` with no stretch too short."""
+    if stop - start >= MIN_STRETCH:
+        yield [start, stop]
+    for middle in range(start + MIN_STRETCH, stop):
+        yield from ([start, *rest] for rest in cuts(middle, stop))
+
+
+@pytest.mark.parametrize("length", [6, 7, 11, 16])
+def test_the_search_for_steps_finds_the_best_of_all_cuts(length):
+    def cost(values, bounds):
+        return sum(
+            values[start:stop].var() * (stop - start) + 4 for start, stop in itertools.pairwise(bounds)
+        )
+
+    for values in np.random.default_rng(length).normal(0, 2, (10, length)).cumsum(axis=1):
+        assert _best_bounds(values, 4) == min(cuts(0, length), key=functools.partial(cost, values))
 
 
 def test_a_new_runtime_version_is_marked(bench):
