@@ -16,7 +16,7 @@ _KEPT_RATE = 0.95
 _THROTTLED = {
     "heat": "the machine slowed down for heat; cool it, or pace the runs with `delay_ms`",
     "power": "the machine slowed down for low voltage; use a stronger power supply",
-    "quota": "the container used up its CPU quota and was paused; raise its CPU limit, or lower `threads`",
+    "quota": "the container or service used up its CPU quota and was paused; raise the quota, or lower `threads`",
 }
 
 

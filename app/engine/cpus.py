@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import os
 import platform
+import re
 import struct
 import sys
 from collections.abc import Mapping, Set
 from pathlib import Path
 
 from app.errors import InvalidError
+from app.host.reading import PROC, find, read_text
 from benchd.jobs import Cluster
 
 SYSFS = Path("/sys/devices/system/cpu")
@@ -24,27 +26,26 @@ def allowed_cpus() -> frozenset[int]:
     return frozenset(range(os.cpu_count() or 1))
 
 
-def confine(cpus: Set[int], pid: int | str = "self") -> None:
-    """Moves every thread of a process. Only Linux can."""
+def confine(cpus: Set[int], pid: int | None = None) -> None:
+    """Moves every thread of a process, by default this one. Only Linux can."""
     if sys.platform == "linux":
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            for thread in Path(f"/proc/{pid}/task").iterdir():
-                with contextlib.suppress(ProcessLookupError):
-                    os.sched_setaffinity(int(thread.name), cpus)
+        threads = [int(thread.name) for thread in find(PROC / str(pid or "self") / "task", "[0-9]*")]
+        # Without the list, the main thread still moves, and so do the threads that it starts later.
+        for thread in threads or [pid or os.getpid()]:
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, cpus)
 
 
-def cpufreq(cpu: int, entry: str, sysfs: Path = SYSFS) -> str | None:
-    try:
-        return (sysfs / f"cpu{cpu}" / "cpufreq" / entry).read_text().strip()
-    except OSError:
-        return None
+def cpufreq(cpu: int, entry: str, sysfs: Path = SYSFS) -> str:
+    return read_text(sysfs / f"cpu{cpu}" / "cpufreq" / entry)
 
 
 def top_frequency_khz(cpu: int, sysfs: Path = SYSFS) -> int:
     """0 where the kernel does not say."""
-    states = (cpufreq(cpu, "stats/time_in_state", sysfs) or "").split()[::2]
-    written = states or [cpufreq(cpu, "cpuinfo_max_freq", sysfs) or ""]
-    return max((int(frequency) for frequency in written if frequency.isdigit()), default=0)
+    for entry in ("stats/time_in_state", "cpuinfo_max_freq"):
+        if frequencies := re.findall(r"^[1-9][0-9]{0,9}\b", cpufreq(cpu, entry, sysfs), re.MULTILINE):
+            return max(map(int, frequencies))
+    return 0
 
 
 def measured_cpus(cpus: frozenset[int], threads: int, sysfs: Path = SYSFS) -> frozenset[int]:
@@ -76,7 +77,7 @@ def masked(
 
 
 def clusters(sysfs: Path = SYSFS) -> dict[Cluster, frozenset[int]]:
-    cpus = (int(folder.name[3:]) for folder in sysfs.glob("cpu[0-9]*"))
+    cpus = (int(folder.name[3:]) for folder in find(sysfs, "cpu[0-9]*"))
     return clusters_of({cpu: top_frequency_khz(cpu, sysfs) for cpu in cpus})
 
 

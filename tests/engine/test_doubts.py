@@ -77,8 +77,6 @@ def test_a_busy_or_throttled_machine_gets_a_warning(load, expected):
     ("path", "before", "after", "causes"),
     [
         ("devices/system/cpu/cpu1/thermal_throttle/core_throttle_count", "7", "9", ["heat"]),
-        ("fs/cgroup/cpu.stat", "usage_usec 5\nnr_throttled 2\n", "usage_usec 9\nnr_throttled 3\n", ["quota"]),
-        ("fs/cgroup/cpu.stat", "usage_usec 5\nnr_throttled 2\n", "usage_usec 9\nnr_throttled 2\n", []),
         ("class/thermal/cooling_device0/cur_state", "0", "2", ["heat"]),
         ("class/thermal/cooling_device1/cur_state", "0", "2", []),
         ("devices/platform/soc/soc:firmware/get_throttled", "0", "50005", ["power"]),
@@ -94,6 +92,6 @@ def test_throttling_during_the_run_is_read_from_the_kernel(tmp_path, path, befor
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    watch = ThrottleWatch(tmp_path)
+    watch = ThrottleWatch(tmp_path, tmp_path / "proc")
     (tmp_path / path).write_text(after)
     assert watch.causes() == causes

@@ -5,11 +5,13 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from app.engine.phone.adb import Adb
+from app.host.sensors import is_plausible
 from benchd import Machine, __version__
 from benchd.machines import Vitals
 from benchd.reports import BackgroundLoad, Phone, PhoneCluster
 
 _CPUS = "/sys/devices/system/cpu"
+_NUMBER = r"\d+(?:\.\d+)?"
 _IN_DEGREES = {"0", "1", "2", "3", "9", "10", "13"}
 """Android's sensor types for the CPU, GPU, battery, skin, NPU, TPU and chip. Some others give volts."""
 
@@ -27,7 +29,7 @@ def describe(adb: Adb, name: str, pool: str) -> Machine:
     ).output
     known = defaultdict(str, re.findall(r"^\[ro\.([\w.]+)\]: \[(.+)\]", said, re.MULTILINE))
     by_khz = defaultdict(list)
-    for cpu, khz in re.findall(r"^cpu(\d+) ?(\d*)$", said, re.MULTILINE):
+    for cpu, khz in re.findall(r"^cpu(\d+)(?: (\d+)| .*)?$", said, re.MULTILINE):
         by_khz[int(khz or 0)].append(int(cpu))
     memory_kib = _first(r"^MemTotal: +(\d+)", said)
     phone = Phone(
@@ -70,14 +72,14 @@ def condition(adb: Adb) -> Condition:
     said = adb.ask("dumpsys battery; dumpsys thermalservice; echo load $(cat /proc/loadavg)").output
     # Those that it lists earlier are cached, and may be hours old.
     current = said.partition("Current temperatures")[2]
-    sensors = re.findall(r"Temperature\{mValue=([\d.]+), mType=(\d+)", current)
+    sensors = re.findall(rf"Temperature\{{mValue=({_NUMBER}), mType=(\d+)", current)
     degrees = [float(value) for value, kind in sensors if kind in _IN_DEGREES]
     if tenths := _first(r"^ +temperature: (\d+)", said):
         degrees.append(int(tenths) / 10)
     level, scale = (_first(rf"^ +{key}: (\d+)", said) for key in ("level", "scale"))
     vitals = Vitals(
-        temperature_c=max(degrees, default=None),
-        load_average_1m=_first(r"^load ([\d.]+)", said),
+        temperature_c=max(filter(is_plausible, degrees), default=None),
+        load_average_1m=_first(rf"^load ({_NUMBER})(?!\S)", said),
         battery_pct=100 * int(level) / int(scale) if level and scale and int(scale) else None,
     )
     return Condition(vitals, bool(_first(r"^Thermal Status: ([1-9])", said)))
