@@ -1,7 +1,7 @@
 """The fork server: a small process with the imports loaded, which starts, watches and kills children.
 
-Run as `python -P -m app.engine.forkserver RECEIVE_FD SEND_FD`. It kills its children and exits when its
-standard input closes, which the kernel sees to even if the service is killed.
+`benchd_launcher.fork_server` starts it, with the arguments RECEIVE_FD and SEND_FD. It kills its children and
+exits when its standard input closes, which the kernel sees to even if the service is killed.
 """
 
 import contextlib
@@ -19,11 +19,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-import psutil
-
 from app.engine.channel import Channel
 from app.engine.processes import Parent, perform
 from app.engine.spawning import EXITED, MAX_DESCRIPTORS, REQUEST, STARTED
+from app.host.memory import MemoryLimit
 
 PRELOADED = (
     "app.engine.runner",
@@ -39,11 +38,10 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass
 class _Child:
-    process: psutil.Process
     leader: int
     """The runner that it works for, or itself. A leader and its workers share a memory limit and a fate."""
     lifeline: socket.socket
-    memory_limit_bytes: int
+    memory_limit: MemoryLimit | None
     exceeded_bytes: int = 0
 
 
@@ -97,7 +95,8 @@ class ForkServer:
             self._become_child(server_pid, descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
-        self._children[pid] = _Child(psutil.Process(pid), runner or pid, lifeline, memory_limit_bytes)
+        memory_limit = MemoryLimit(memory_limit_bytes) if memory_limit_bytes else None
+        self._children[pid] = _Child(runner or pid, lifeline, memory_limit)
         self._selector.register(lifeline, selectors.EVENT_READ)
         with contextlib.suppress(OSError):
             lifeline.sendall(STARTED.pack(pid))
@@ -143,20 +142,13 @@ class ForkServer:
 
     def _enforce_memory_limits(self) -> None:
         for pid, leader in self._children.items():
-            if leader.memory_limit_bytes:
-                group = [child.process for child in self._children.values() if child.leader == pid]
-                if sum(map(_resident_bytes, group)) > leader.memory_limit_bytes:
-                    leader.exceeded_bytes = leader.memory_limit_bytes
+            if leader.memory_limit:
+                group = [member for member, child in self._children.items() if child.leader == pid]
+                if leader.memory_limit.is_exceeded_by(group):
+                    leader.exceeded_bytes = leader.memory_limit.limit_bytes
                     # The leader comes first, so it cannot report a worker's death as a crash.
-                    for process in group:
-                        os.kill(process.pid, signal.SIGKILL)
-
-
-def _resident_bytes(process: psutil.Process) -> int:
-    try:
-        return process.memory_info().rss
-    except psutil.Error:
-        return 0
+                    for member in group:
+                        os.kill(member, signal.SIGKILL)
 
 
 def _die_first() -> None:

@@ -54,6 +54,18 @@ def test_a_job_past_the_memory_limit_is_killed(new_server):
     assert server.result(**QUICK)
 
 
+def test_pages_that_workers_share_count_once_against_the_memory_limit(new_server):
+    server = new_server(memory_limit_bytes=300 * 2**20)
+    job_id = server.submit(
+        models=[{"graph": "add.tflite", "period_ms": 50}],
+        workers=[{"device": "CPU"}] * 6,
+        schedulers=["round_robin"],
+        execution_mode="periodic",
+        running_time_ms=500,
+    )
+    assert server.finished(job_id)["error"] is None
+
+
 def test_kill_9_leaves_no_child_and_a_restart_finishes_every_job(new_server, database_url):
     server = new_server(database_url=database_url)
     server.put("conv_chain_10.tflite", models.standard()["conv_chain_10.tflite"])
