@@ -1,6 +1,6 @@
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
-COPY pyproject.toml README.md ./
+COPY pyproject.toml README.md benchd_launcher.py ./
 COPY constraints constraints
 COPY app app
 COPY sdk sdk

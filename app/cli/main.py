@@ -4,7 +4,9 @@ Modules of the service are imported inside the commands that need them, so that 
 start quickly and work on systems where the service does not.
 """
 
+import contextlib
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -25,8 +27,10 @@ from app.cli import (
     serve,
     tokens,
 )
-from app.cli.outcome import ExitCode, complain, exit_code_for
+from app.cli.outcome import ExitCode, complain, exit_code_for, ignoring_broken_pipe
 from app.errors import ServiceError
+
+_INTERRUPTED = 130
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -67,13 +71,29 @@ def options(
     """
 
 
-def main() -> None:
+def _run() -> int:
     try:
         cli()
     except (benchd.BenchdError, ServiceError, OSError) as error:
         complain(str(error))
-        sys.exit(exit_code_for(error))
-    except Exception:
-        # Python's own status for a crash is 1, which CI would read as a missed budget.
-        sys.excepthook(*sys.exc_info())
-        sys.exit(ExitCode.FAILED)
+        return exit_code_for(error)
+    except SystemExit as ending:
+        # Libraries exit with a plain 1, or with a message, when they give up. A verdict is an ExitCode.
+        if isinstance(ending.code, ExitCode) or ending.code in (None, 0, ExitCode.BAD_INPUT, _INTERRUPTED):
+            return int(ending.code or 0)
+        raise
+    return ExitCode.PASSED
+
+
+def main() -> None:
+    """Only a verdict exits with 1. That is also Python's status for a crash, so none may get past here."""
+    try:
+        sys.stdout, sys.stderr = ignoring_broken_pipe(sys.stdout), ignoring_broken_pipe(sys.stderr)
+        status = _run()
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    except BaseException:
+        status = ExitCode.FAILED
+        with contextlib.suppress(OSError):
+            traceback.print_exc()
+    sys.exit(status)

@@ -1,9 +1,10 @@
 """How the command ends."""
 
-import os
+import io
 import sys
 from collections.abc import Iterable
 from enum import IntEnum
+from typing import Any, TextIO
 
 from benchd import ApiError, Report, Status, UnreachableError
 
@@ -16,16 +17,28 @@ class ExitCode(IntEnum):
     INCONCLUSIVE = 4
 
 
+class _Pipe(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def ignoring_broken_pipe(stream: TextIO) -> TextIO:
+    """A reader that stops early, as `head` does, must neither stop a job nor change the exit code."""
+    if not isinstance(stream, io.TextIOWrapper) or stream.isatty():
+        return stream
+    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
+
+
 def complain(message: str) -> None:
     print(f"benchd: {printable(message)}", file=sys.stderr)
 
 
 def emit(text: str) -> None:
-    """A reader that stops early, as `head` does, must not change the exit code."""
-    try:
-        print(text, end="", flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    print(text, end="", flush=True)
 
 
 def printable(text: str) -> str:

@@ -167,7 +167,3 @@ def main() -> None:
     gc.enable()
     receive, send = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:])
     ForkServer(receive, send).serve()
-
-
-if __name__ == "__main__":
-    main()

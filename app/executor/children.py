@@ -15,6 +15,7 @@ from app.engine.messages import Entry, Returned
 from app.engine.spawning import EXITED, ORPHANED, STARTED, Exit, request_child
 from app.errors import ServiceError
 
+_START_FORK_SERVER = "import benchd_launcher; benchd_launcher.fork_server()"
 _LAST_WORDS_S = 2
 """How long a dead child's output may take to arrive. A process stuck in a driver can hold it open."""
 
@@ -41,8 +42,8 @@ class Children:
         with far_end:
             descriptors = far_end.fileno(), self._requests.fileno()
             self._server = subprocess.Popen(
-                # -P: an app.py in the working directory must not shadow this package.
-                [sys.executable, "-P", "-m", "app.engine.forkserver", *map(str, descriptors)],
+                # -P: no file in the working directory may hide a module.
+                [sys.executable, "-P", "-c", _START_FORK_SERVER, *map(str, descriptors)],
                 stdin=subprocess.PIPE,
                 pass_fds=descriptors,
                 env=_child_environment(),

@@ -9,24 +9,37 @@ from tests.support import models
 from tests.support.programs import ROOT, free_port
 
 
-def test_the_wheel_runs_a_job_beside_a_users_own_app_py(new_server, tmp_path):
+def test_the_wheel_runs_a_job_beside_a_users_own_app(new_server, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
     )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         assert {"app/store/migrations/env.py", "app/dashboard/views/jobs.js"} <= set(wheel.namelist())
+        assert {"benchd/client.py", "benchd_launcher.py"} <= set(wheel.namelist())
     place = new_server(start=False)
     (place.folder / "app.py").write_text("raise SystemExit('the user\\'s app.py ran')")
     (place.folder / "m.tflite").write_bytes(models.add())
-    done = place.command(
-        "run", "m.tflite", "--iterations", 3, PYTHONPATH=str(tmp_path / "site"), PYTHONDONTWRITEBYTECODE=""
-    )
+    path = os.pathsep.join([str(place.folder), str(tmp_path / "site")])
+    done = place.command("run", "m.tflite", "--iterations", 3, PYTHONPATH=path, PYTHONDONTWRITEBYTECODE="")
     assert done.returncode == 0, done.stderr
     assert "Dashboard: http://127.0.0.1:8000/#/reports/" in done.stderr
     assert any((tmp_path / "site" / "app" / "engine" / "__pycache__").glob("forkserver.*")), (
         "it used the wheel"
     )
+
+
+def test_a_users_app_package_gives_way_and_the_rest_of_pythonpath_still_counts(new_server):
+    place = new_server(start=False)
+    (place.folder / "app").mkdir()
+    (place.folder / "app" / "__init__.py").write_text("")
+    (place.folder / "sitecustomize.py").write_text(
+        "import app; print('customized', file=open('starts', 'a'))"
+    )
+    (place.folder / "m.tflite").write_bytes(models.add())
+    done = place.command("run", "m.tflite", "--iterations", 3, PYTHONPATH=str(place.folder))
+    assert done.returncode == 0, done.stderr
+    assert (place.folder / "starts").read_text().count("customized") == 2, "the command and the fork server"
 
 
 def test_db_upgrade_builds_the_schema_and_may_be_repeated(new_server, database_url):
