@@ -1,4 +1,5 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.14
 VENV ?= .venv
 PORT ?= 8000
 BIN := $(VENV)/bin
@@ -6,8 +7,11 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints/numpy2.txt
 SPECS := pyproject.toml $(wildcard constraints/*.txt)
 # What their schedulers and verdicts do depends on real timings, so no other test runs beside them.
 ALONE := tests/scenario tests/compare/test_compare.py
+# What a new Python is most likely to break: processes, signals, asyncio, packaging and native libraries.
+QUICK := tests/cli tests/engine tests/executor/test_faults.py tests/host tests/sdk tests/compat \
+	tests/models/test_onnx.py tests/profiles/test_recorder.py tests/lab/test_agents.py
 
-.PHONY: demo lab test fuzz install numpy1 format
+.PHONY: demo lab test test-newest test-quick fuzz install numpy1 format
 
 # At a terminal it goes on serving until Ctrl-C.
 demo: $(VENV)/.installed
@@ -25,6 +29,15 @@ test: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(ALONE:%=--ignore %)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest $(ALONE)
+
+# `make test` is for the oldest Python that the README names. This is for the newest.
+test-newest:
+	$(MAKE) test-quick PYTHON=$(NEWEST_PYTHON) VENV=.venv-newest
+
+test-quick: $(VENV)/.installed-dev
+	data=$$(mktemp -d) && trap 'rm -rf "$$data"' EXIT && \
+		PYTHONDONTWRITEBYTECODE= BENCHD_DATA_DIR=$$data $(BIN)/benchd demo --exit
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK)
 
 # Ten minutes for each of five readers.
 fuzz: $(VENV)/.installed-dev
