@@ -4,6 +4,7 @@ It imports only the standard library, so that it can also report a broken instal
 """
 
 import contextlib
+import ctypes
 import sys
 import traceback
 from importlib.machinery import ModuleSpec, PathFinder
@@ -28,23 +29,37 @@ def _use_own_app() -> None:
         del sys.modules[name]
 
 
-def main() -> None:
-    """The `benchd` command."""
+def _fix_exit_status(status: int) -> None:
+    """Makes this the process's status, whatever is passed to C's `exit`. The latest call wins."""
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc._exit, ctypes.c_void_p(status), None)
+
+
+def _run_command() -> int:
     try:
         _use_own_app()
-        from app.cli.main import main as run_command
+        from app.cli.main import exit_status
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        return _INTERRUPTED
     except BaseException:
-        # Python's own status for a crash is 1, which CI would read as a missed budget.
         with contextlib.suppress(OSError):
             traceback.print_exc()
             print(
                 "benchd: cannot start; reinstall it, or take off PYTHONPATH what hides a package that it needs",
                 file=sys.stderr,
             )
-        sys.exit(_FAILED)
-    run_command()
+        return _FAILED
+    return exit_status()
+
+
+def main() -> None:
+    """The `benchd` command. No crash may end it with 1, which CI would read as a missed budget."""
+    # A native library may call `exit(1)`, which Python cannot catch. numpy's OpenBLAS does when memory is short.
+    _fix_exit_status(_FAILED)
+    status = _run_command()
+    _fix_exit_status(status)
+    sys.exit(status)
 
 
 def fork_server() -> None:

@@ -85,15 +85,18 @@ def _run() -> int:
     return ExitCode.PASSED
 
 
-def main() -> None:
-    """Only a verdict exits with 1. That is also Python's status for a crash, so none may get past here."""
+def exit_status() -> int:
+    """Runs the command. Only a verdict gives 1. That is also Python's status for a crash, so none may get past."""
     try:
         sys.stdout, sys.stderr = ignoring_broken_pipe(sys.stdout), ignoring_broken_pipe(sys.stderr)
-        status = _run()
+        return _run()
     except KeyboardInterrupt:
-        status = _INTERRUPTED
+        return _INTERRUPTED
     except BaseException:
-        status = ExitCode.FAILED
         with contextlib.suppress(OSError):
             traceback.print_exc()
-    sys.exit(status)
+        return ExitCode.FAILED
+
+
+def main() -> None:
+    sys.exit(exit_status())

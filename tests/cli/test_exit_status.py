@@ -47,13 +47,14 @@ def test_only_a_verdict_exits_with_1(ending, status, monkeypatch):
     assert ended.value.code == status
 
 
-@pytest.mark.parametrize("code", ["raise ImportError('broken')", "raise SystemExit(1)"])
+@pytest.mark.parametrize(
+    "code", ["raise ImportError('broken')", "raise SystemExit(1)", "import ctypes; ctypes.CDLL(None).exit(1)"]
+)
 def test_a_package_that_cannot_be_imported_is_a_failure(tmp_path, code):
-    (tmp_path / "typer.py").write_text(code)
+    (tmp_path / "typer.py").write_text(f"print('imported', flush=True); {code}")
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     done = subprocess.run([BENCHD, "--version"], env=environment, capture_output=True, text=True)
-    assert done.returncode == 3
-    assert str(tmp_path / "typer.py") in done.stderr
+    assert (done.returncode, done.stdout) == (3, "imported\n")
 
 
 @pytest.mark.parametrize(("budget", "status"), [("p50_ms=1000", 0), ("p50_ms=0.000001", 1)])
@@ -69,4 +70,4 @@ def test_a_reader_that_has_gone_does_not_change_the_verdict(bench, tmp_path, bud
 def test_an_error_that_cannot_be_printed_is_no_verdict(tmp_path):
     with open("/dev/full", "w") as full:  # noqa: PTH123
         done = subprocess.run([BENCHD, "samples", f"{os.devnull}/folder"], stderr=full)
-    assert done.returncode not in (0, 1)
+    assert done.returncode == 3
