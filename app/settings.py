@@ -5,11 +5,11 @@ import socket
 from pathlib import Path
 from typing import Annotated
 
-import psutil
 from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import SetupError
+from app.host import memory
 
 
 def _default_data_dir() -> Path:
@@ -17,7 +17,7 @@ def _default_data_dir() -> Path:
 
 
 def _default_memory_limit() -> int:
-    return int(psutil.virtual_memory().total * 0.8)
+    return int(memory.usable_bytes() * 0.8)
 
 
 class Settings(BaseSettings):

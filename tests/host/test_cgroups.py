@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from app.engine.throttling import ThrottleWatch
@@ -59,6 +63,14 @@ def test_the_lowest_memory_limit_counts(kernel, name, content):
     kernel.join_cgroup(f"0::{SERVICE}\n", V2)
     kernel.write({f"cg{SERVICE}/memory.max": "5000\n", "cg/memory.max": "max\n", f"cg/{name}": content})
     assert memory_limit_bytes(kernel.proc) == 3000
+
+
+def test_the_default_memory_limit_leaves_room_under_the_services_own(kernel):
+    kernel.join_cgroup(f"0::{SERVICE}\n", V2)
+    kernel.write({f"cg{SERVICE}/memory.max": "500000000\n"})
+    code = "from app.settings import Settings; print(Settings().memory_limit_bytes)"
+    environment = os.environ | kernel.environment() | {"BENCHD_MEMORY_LIMIT_BYTES": ""}
+    assert int(subprocess.check_output([sys.executable, "-c", code], env=environment)) == 400_000_000
 
 
 @pytest.mark.parametrize("fault", FAULTS)
