@@ -1,13 +1,13 @@
 """The latency job: the runner's part, and the worker's."""
 
 import contextlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from app import runtimes
@@ -29,6 +29,7 @@ from app.engine.profiling.bench import Bench
 from app.engine.subject import Subject
 from app.engine.timing import DEFAULT_EXTENT, Extent, time_runs
 from app.formats.records import ITERATIONS
+from app.host.memory import resident_bytes
 from app.runtimes.protocol import Load, Session
 from benchd import Device, LatencyJob, LatencyResult, Notice
 from benchd.catalog import State
@@ -126,7 +127,7 @@ def _work(
     confine(cpus)
     adapter, phases = runtimes.adapter(job.runtime), loading.Phases()
     parent.send(Progress(0, "loading the model" + f" on the {job.device}" * (job.device != Device.CPU)))
-    meter, baseline_rss_bytes = LoadMeter(), psutil.Process().memory_info().rss
+    meter, baseline_rss_bytes = LoadMeter(), resident_bytes(os.getpid())
     if piped:
         plan, findings = piped
         session, refusal = tips.load(job.runtime, request, plan, findings.tips, phases)

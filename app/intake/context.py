@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from app.engine.messages import LocalFile, Outcome
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
+from app.host import memory
 from app.settings import Settings
 from app.store import Store
 from benchd import Device, Job, MachineInfo, Notice
@@ -22,6 +23,14 @@ class Context:
     prober: Prober
     cpus: frozenset[int]
     """Those of the server's own machine."""
+    pool: str
+
+    @property
+    def memory_limit_bytes(self) -> int:
+        """The default follows the server's cgroup, which says nothing about an agent's machine."""
+        if self.pool == LOCAL_POOL or "memory_limit_bytes" in self.settings.model_fields_set:
+            return self.settings.memory_limit_bytes
+        return max(self.settings.memory_limit_bytes, memory.total_bytes())
 
     async def hardware(self, pool: str) -> tuple[set[Device], frozenset[int]]:
         """The devices and CPUs that a job may meet in a pool."""

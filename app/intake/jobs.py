@@ -104,7 +104,9 @@ class Intake:
             ref: LocalFile(source.blob.name, source.blob.sha256, source.path, source.blob.facts)
             for ref, source in sources.items()
         }
-        context = Context(local, self._settings, self._store, self._inspector, self._prober, self._cpus)
+        context = Context(
+            local, self._settings, self._store, self._inspector, self._prober, self._cpus, job.pool
+        )
         if handsets := await context.phones(job.pool):
             await asyncio.to_thread(phones.check, job, handsets, context)
         job, doubts, outcome = await PREPARATIONS[job.kind](job, context)

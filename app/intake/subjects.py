@@ -18,7 +18,7 @@ async def completed(subjects: Sequence[Subject], context: Context) -> Sequence[S
 
 
 def _check_sizes(subjects: Sequence[Subject], context: Context) -> None:
-    total, limit = max(sum(subject.sizes_bytes) for subject in subjects), context.settings.memory_limit_bytes
+    total, limit = max(sum(subject.sizes_bytes) for subject in subjects), context.memory_limit_bytes
     if total > limit:
         raise InvalidError(
             "invalid_shape",

@@ -28,7 +28,7 @@ def before(cursor: str | None) -> int:
 
 def stored_bytes(*documents: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
     lengths = (sa.func.coalesce(sa.func.length(sa.cast(each, sa.Text)), 0) for each in documents)
-    return sum(lengths, sa.literal(0))
+    return sum(lengths, sa.literal(0)).label("size_bytes")
 
 
 def fitting(sizes: Sequence[sa.Row[Any]], limit: int, most_bytes: int) -> tuple[list[int], str | None]:
@@ -36,6 +36,6 @@ def fitting(sizes: Sequence[sa.Row[Any]], limit: int, most_bytes: int) -> tuple[
 
     `sizes` has the key and the bytes of one row more than the limit, newest first.
     """
-    totals = list(itertools.accumulate(row[1] for row in sizes[:limit]))
+    totals = list(itertools.accumulate(row.size_bytes for row in sizes[:limit]))
     keys = [row[0] for row in sizes[: max(bisect.bisect_right(totals, most_bytes), 1)]]
     return keys, str(keys[-1]) if len(keys) < len(sizes) else None

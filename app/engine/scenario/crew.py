@@ -127,6 +127,6 @@ class Crew:
     def cpu_s(self) -> float:
         total = 0.0
         for process in self._workers.values():
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(Exception):  # psutil raises errors of any type for a bad file in /proc.
                 total += sum(psutil.Process(process.pid).cpu_times()[:2])
         return total

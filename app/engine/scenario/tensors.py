@@ -3,14 +3,14 @@
 import math
 import mmap
 import os
-import sys
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from app.host.memory import unnamed_file
 
 _CACHE_LINE = 64
 
@@ -36,11 +36,7 @@ def lay_out(values: Mapping[int, NDArray[Any]]) -> dict[int, Port]:
 
 def new_memory(size_bytes: int) -> int:
     """A descriptor with no name, so nothing is left behind. Only the pages that are used take memory."""
-    if sys.platform == "linux":
-        descriptor = os.memfd_create("benchd-tensors")
-    else:
-        with tempfile.TemporaryFile() as file:
-            descriptor = os.dup(file.fileno())
+    descriptor = unnamed_file("benchd-tensors")
     os.ftruncate(descriptor, size_bytes)
     return descriptor
 
