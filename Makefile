@@ -8,7 +8,7 @@ SPECS := pyproject.toml $(wildcard constraints/*.txt)
 # What their schedulers and verdicts do depends on real timings, so no other test runs beside them.
 ALONE := tests/scenario tests/compare/test_compare.py
 # What a new Python is most likely to break: processes, signals, asyncio, packaging and native libraries.
-QUICK := tests/cli tests/engine tests/executor/test_faults.py tests/host tests/sdk \
+QUICK := tests/cli tests/measure tests/executor/test_faults.py tests/host tests/sdk \
 	tests/compat/test_stores.py tests/models/test_onnx.py tests/profiles/test_recorder.py tests/lab/test_agents.py
 
 .PHONY: demo lab test test-newest test-quick fuzz install numpy1 format

@@ -64,6 +64,6 @@ def main() -> None:
 
 def fork_server() -> None:
     _use_own_app()
-    from app.engine.forkserver import main as serve
+    from app.host.forkserver import main as serve
 
     serve()

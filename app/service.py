@@ -11,9 +11,9 @@ from app.errors import SetupError
 from app.executor.children import Children
 from app.executor.dispatcher import Dispatcher
 from app.executor.inspector import Inspector
-from app.executor.lock import MachineLock
 from app.executor.phone import PhoneProber
 from app.executor.prober import Prober
+from app.host.lock import MachineLock
 from app.intake.jobs import Intake
 from app.intake.predictions import Predictor
 from app.intake.uploads import Uploads
@@ -23,7 +23,7 @@ from app.store import Store, open_store
 from benchd.jobs import LOCAL_POOL, phone_pool
 
 if TYPE_CHECKING:
-    from app.lab.courier import Courier
+    from app.lab.reconciler import Courier
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ async def _lab(settings: Settings, store: Store, private: bool) -> AsyncIterator
         yield None
         return
     require_temporal()
-    from app.lab.courier import Courier
+    from app.lab.reconciler import Courier
 
     async with contextlib.aclosing(Courier(settings, store, settings.temporal_address)) as courier:
         yield courier

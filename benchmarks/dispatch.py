@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from app.graph.networks import conv_chain
+from app.models.tflite.networks import conv_chain
 from benchd import Client
 from benchmarks.harness import model, print_ratio, scenario, server
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from app.analysis.change_points import change_points
-from app.graph.networks import conv_chain
+from app.models.tflite.networks import conv_chain
 from benchd import Client, CompareResult, LatencyResult
 from benchmarks.harness import model, server
 

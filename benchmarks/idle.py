@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from app.graph.networks import conv_chain
+from app.models.tflite.networks import conv_chain
 from benchmarks.harness import Server, databases
 
 WAITERS, SECONDS = 2000, 10

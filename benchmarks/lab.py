@@ -14,9 +14,9 @@ import psutil
 
 from app.agent.agent import Agent
 from app.agent.link import Link, RemoteAttempt
-from app.engine.messages import Order, Outcome
-from app.executor.lock import MachineLock
 from app.formats.records import ITERATIONS
+from app.host.lock import MachineLock
+from app.messages import Order, Outcome
 from app.settings import Settings
 from benchd import Client, LatencyResult, MachineInfo, Status
 from benchd.machines import Vitals

@@ -3,7 +3,7 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from app.graph.builder import ModelBuilder
+from app.models.tflite.builder import ModelBuilder
 from benchd.catalog import Quantization
 
 _FIELDS, _OBJECTNESS = 85, 4

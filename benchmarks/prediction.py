@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from app.analysis.costs.calibration import Calibration
 from app.analysis.costs.table import Points, lookup
-from app.engine.costs.calibrate import table_updates
+from app.kinds.calibrate.run import table_updates
 from benchd import CalibrateResult, Client, LatencyResult, Prediction
 from benchmarks.harness import model, server
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from app.graph.networks import conv_chain
+from app.models.tflite.networks import conv_chain
 from benchd import Client, ScenarioResult
 from benchmarks.harness import model, print_ratio, scenario, server
 

@@ -12,10 +12,10 @@ from temporalio.worker import Worker
 
 from app.agent.link import RETRY_S, Link, RemoteAttempt, persist
 from app.agent.station import Station
-from app.engine.messages import Outcome
 from app.errors import ConflictError, MachineLostError, RunError, ServiceError, SetupError, UnavailableError
 from app.lab.temporal import ATTEMPT, Turn, connect, queue_of, stop_worker
 from app.lab.wire import Standing
+from app.messages import Outcome
 from app.settings import Settings
 from benchd import InvalidJobError, MachineInfo
 from benchd.machines import Vitals

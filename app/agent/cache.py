@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from app.agent.link import persist
-from app.engine.integrity import kept_if_whole
-from app.engine.messages import Progress
 from app.errors import MachineLostError, RunError, SetupError
+from app.host.messages import Progress
+from app.integrity import kept_if_whole
 from benchd import FileInfo
 
 logger = logging.getLogger(__name__)

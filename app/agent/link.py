@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 import httpx
 
-from app.engine.messages import Outcome, Progress
 from app.errors import ConflictError, RunError, SetupError, UnavailableError
+from app.host.messages import Progress
 from app.lab import wire
+from app.messages import Outcome
 from benchd import MachineInfo
 from benchd.client import http_client, problem_in
 from benchd.machines import Vitals

@@ -7,12 +7,13 @@ from typing import Protocol
 
 from app.agent.cache import Cache
 from app.agent.link import RemoteAttempt
-from app.engine.messages import Order, Progress
 from app.errors import RunError
 from app.executor.children import ChildDiedError, Children
-from app.executor.lock import MachineLock
 from app.executor.prober import Prober
 from app.executor.supervisor import Supervisor
+from app.host.lock import MachineLock
+from app.host.messages import Progress
+from app.messages import Order
 from benchd import MachineInfo, Notice
 from benchd.machines import Vitals
 

@@ -4,7 +4,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from app.graph.operators import OperatorFacts
+from app.models.operators import OperatorFacts
 from app.wording import listing
 from benchd.profile import Finding, OperatorTime, PartitionTime, Unit
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from app.analysis.findings import findings, overhead
-from app.graph.operators import OperatorFacts
+from app.models.operators import OperatorFacts
 from benchd.profile import Level, OperatorTime, Profile, Timed, TypeTotal, Unit
 
 _Row = TypeVar("_Row", bound=Timed)

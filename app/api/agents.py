@@ -14,10 +14,10 @@ from app.api.access import Authorised
 from app.api.bodies import Limit, received_file, received_model
 from app.api.parameters import TheService
 from app.api.problems import documented
-from app.engine.integrity import kept_if_whole
-from app.engine.messages import Progress
 from app.errors import ConflictError, ForbiddenError, NotFoundError
 from app.executor.joblog import HEAD_BYTES
+from app.host.messages import Progress
+from app.integrity import kept_if_whole
 from app.lab import wire
 from app.service import Service
 from app.store.attempts import StoredAttempt, superseded

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from app.api.parameters import TheService
 from app.api.problems import documented
-from app.executor.vitals import read_vitals
+from app.host.vitals import read_vitals
 from app.service import Service
 from benchd import MachineInfo
 from benchd.jobs import LOCAL_POOL

@@ -71,7 +71,7 @@ def demo(
 ) -> None:
     """Serve, run each kind of job on the built-in networks, and print the reports."""
     check_platform()
-    from app.graph.networks import conv_chain, write_samples
+    from app.models.tflite.networks import conv_chain, write_samples
     from app.server import listen, serve_in_background
     from app.settings import load_settings
 
@@ -104,7 +104,7 @@ def demo(
 
 def samples(folder: Annotated[Path, typer.Argument(file_okay=False)] = Path()) -> None:
     """Write the built-in networks to a folder."""
-    from app.graph.networks import write_samples
+    from app.models.tflite.networks import write_samples
 
     for path in write_samples(folder):
         print(path)

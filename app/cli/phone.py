@@ -25,14 +25,14 @@ def phone(
     check_platform()
     import asyncio
 
-    from app.engine.messages import Handset
-    from app.engine.phone import facts, survey
-    from app.engine.phone.adb import Adb
-    from app.engine.phone.driver import Driver
-    from app.executor.lock import MachineLock
     from app.executor.phone import lock_of
+    from app.host.lock import MachineLock
+    from app.messages import Handset
     from app.runtimes.devices import read_android
     from app.settings import load_settings
+    from app.targets.remote import facts, survey
+    from app.targets.remote.adb import Adb
+    from app.targets.remote.driver import Driver
 
     settings, failed = load_settings(), []
 

@@ -9,11 +9,11 @@ import sys
 from collections.abc import AsyncIterator, Callable, Sequence, Set
 from typing import Any
 
-from app.engine import channel
-from app.engine.cpus import allowed_cpus, confine
-from app.engine.messages import Entry, Returned
-from app.engine.spawning import EXITED, ORPHANED, STARTED, Exit, request_child
 from app.errors import ServiceError
+from app.host import channel
+from app.host.cpus import allowed_cpus, confine
+from app.host.messages import Entry, Returned
+from app.host.spawning import EXITED, ORPHANED, STARTED, Exit, request_child
 
 _START_FORK_SERVER = "import benchd_launcher; benchd_launcher.fork_server()"
 _LAST_WORDS_S = 2

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 
 from app.errors import UnavailableError
 from app.executor.children import Children
-from app.executor.lock import MachineLock
 from app.executor.prober import Prober
 from app.executor.supervisor import Supervisor
+from app.host.lock import MachineLock
 from app.settings import Settings
 from app.store import Store
 from app.store.attempts import StoredAttempt

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from app.engine.messages import Entry, LocalFile, Outcome
-from app.engine.subject import Subject
 from app.errors import InvalidError, RunError
 from app.executor.children import ChildDiedError, Children
-from app.graph.features import Features
-from app.graph.operators import OperatorFacts
+from app.host.messages import Entry
+from app.measure.inputs import Subject
+from app.messages import LocalFile, Outcome
+from app.models.features import Features
+from app.models.operators import OperatorFacts
 from app.runtimes.protocol import Load
 from benchd import ImportJob
 from benchd.catalog import ModelFacts
@@ -26,40 +27,41 @@ class Inspector:
 
     async def facts(self, path: Path) -> ModelFacts:
         try:
-            return cast(ModelFacts, await self._ask("inspection:inspect_model", path))
+            return cast(ModelFacts, await self._ask("measure.inspection:inspect_model", path))
         except RunError as error:
             raise InvalidError("invalid_model", f"the file cannot be read as a model: {error}") from None
 
     async def read_input_files(self, subjects: Sequence[Subject]) -> list[Subject]:
         try:
-            return cast(list[Subject], await self._ask("inspection:read_input_files", subjects))
+            return cast(list[Subject], await self._ask("measure.inspection:read_input_files", subjects))
         except RunError as error:
             raise InvalidError("invalid_input", f"inputs: a file cannot be read: {error}") from None
 
     async def read_import(self, job: ImportJob, files: Mapping[str, LocalFile]) -> tuple[str | None, Outcome]:
         try:
-            return cast(tuple[str | None, Outcome], await self._ask("importing:read", job, files))
+            return cast(tuple[str | None, Outcome], await self._ask("kinds.imports:read", job, files))
         except RunError as error:
             raise InvalidError("invalid_import", f"the file cannot be read: {error}") from None
 
     async def features(self, request: Load) -> list[tuple[OperatorFacts, Features]]:
         try:
             return cast(
-                list[tuple[OperatorFacts, Features]], await self._ask("inspection:read_features", request)
+                list[tuple[OperatorFacts, Features]],
+                await self._ask("measure.inspection:read_features", request),
             )
         except RunError as error:
             raise InvalidError("invalid_model", f"model: its operators cannot be read: {error}") from None
 
     async def objection_to_shapes(self, format: str, request: Load) -> str | None:
         try:
-            return cast(str | None, await self._ask("inspection:object_to_shapes", format, request))
+            return cast(str | None, await self._ask("measure.inspection:object_to_shapes", format, request))
         except RunError:
             return None  # The shapes may be innocent. The job will fail with its cause and a log.
 
     async def _ask(self, function: str, *arguments: object) -> Any:
         try:
             async with self._turns, asyncio.timeout(self._timeout_s):
-                return await self._children.call(Entry(f"app.engine.{function}", *arguments))
+                return await self._children.call(Entry(f"app.{function}", *arguments))
         except ChildDiedError as died:
             raise died.exit.error("inspector", "reading it") from None
         except TimeoutError:

@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import cast
 from urllib.parse import quote
 
-from app.engine.messages import Assignment, Entry, Handset, Order, Progress
-from app.engine.phone import facts
-from app.engine.phone.adb import Adb
 from app.executor.children import Children
 from app.executor.prober import Prober
 from app.executor.settling import settle
+from app.host.messages import Entry, Progress
+from app.messages import Assignment, Handset, Order
 from app.runtimes.devices import read_android
 from app.settings import Settings
+from app.targets.remote import facts
+from app.targets.remote.adb import Adb
 from benchd import Machine, MachineInfo, Notice
 from benchd.machines import Vitals
 
@@ -50,7 +51,7 @@ class PhoneProber(Prober):
 
     async def _probe(self) -> MachineInfo:
         machine = await asyncio.to_thread(facts.describe, self._adb, self._settings.machine_name, self.pool)
-        entry = Entry("app.engine.phone.survey:survey", self._handset(machine), self._eager)
+        entry = Entry("app.targets.remote.survey:survey", self._handset(machine), self._eager)
         return cast(MachineInfo, await self._children.call(entry))
 
     async def describe(self) -> Machine:
@@ -75,4 +76,4 @@ class PhoneProber(Prober):
         return await settle(self._settings, self._reading, tell, pause_s=2)
 
     async def canary_entry(self) -> Entry:
-        return Entry("app.engine.phone.survey:canary", self._handset(await self.describe()))
+        return Entry("app.targets.remote.survey:canary", self._handset(await self.describe()))

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
-from app.engine.machine import describe_machine
-from app.engine.messages import Assignment, Entry, Order, Progress
 from app.executor.children import ChildDiedError, Children
 from app.executor.settling import settle
-from app.executor.vitals import others_cpu_pct, read_vitals
+from app.host.machine import describe_machine
+from app.host.messages import Entry, Progress
+from app.host.vitals import others_cpu_pct, read_vitals
+from app.messages import Assignment, Order
 from app.runtimes.devices import read_devices
 from app.settings import Settings
 from benchd import Device, Kind, Machine, MachineInfo, Notice, Runtime
@@ -77,7 +78,7 @@ class Prober:
         return [] if self.pool == LOCAL_POOL else await settle(self._settings, read, tell)
 
     async def canary_entry(self) -> Entry:
-        return Entry("app.engine.canary:measure", self._children.cpus)
+        return Entry("app.kinds.calibrate.canary:measure", self._children.cpus)
 
     async def _probe(self) -> MachineInfo:
         answers = await asyncio.gather(*map(self._ask, Runtime))
@@ -94,7 +95,9 @@ class Prober:
 
     async def _ask(self, runtime: Runtime) -> tuple[RuntimeStatus, list[DeviceStatus]]:
         try:
-            answer = await self._children.call(Entry("app.engine.probing:probe", runtime, self.devices))
+            answer = await self._children.call(
+                Entry("app.targets.local.probing:probe", runtime, self.devices)
+            )
         except ChildDiedError as died:
             problem = died.exit.error("process", f"importing {runtime}").message
             return RuntimeStatus(name=runtime, version=None, problem=problem), []

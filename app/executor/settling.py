@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from app.engine.messages import Progress
+from app.host.messages import Progress
 from app.settings import Settings
 from benchd import Notice
 

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Protocol
 
-from app.engine.messages import Assignment, Entry, KeepTo, Outcome, Progress
 from app.errors import MachineLostError, RunError, ServiceError, UnavailableError
 from app.executor.children import ChildDiedError, Children
 from app.executor.joblog import JobLog
+from app.host.messages import Entry, KeepTo, Progress
+from app.messages import Assignment, Outcome
 from benchd import Notice
 
 REPORT_INTERVAL_S = 0.5
@@ -82,7 +83,7 @@ class Supervisor:
 
     async def _measure(self) -> Outcome | MachineLostError:
         limit_s = self._assignment.job.timeout_s
-        entry = Entry("app.engine.runner:run", self._assignment)
+        entry = Entry("app.kinds.runner:run", self._assignment)
         failure: ServiceError
         try:
             warnings = await self._prepare(self._hear)

@@ -1,11 +1,11 @@
 """Holds a calibrate job against its models."""
 
 from app import runtimes
-from app.engine.messages import LocalFile
-from app.engine.subject import Subject
 from app.errors import InvalidError
 from app.intake import subjects
 from app.intake.context import Context, Prepared
+from app.measure.inputs import Subject
+from app.messages import LocalFile
 from benchd import CalibrateJob, Runtime
 from benchd.inputs import ModelSetup
 

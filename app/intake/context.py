@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from app.engine.messages import LocalFile, Outcome
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
 from app.host import memory
+from app.messages import LocalFile, Outcome
 from app.settings import Settings
 from app.store import Store
 from benchd import Device, Job, MachineInfo, Notice

@@ -6,7 +6,6 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from app.engine.messages import LocalFile
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
@@ -14,6 +13,7 @@ from app.intake import calibrate, compare, imports, latency, phones, scenario
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part, account_for, match_part, sole_model
 from app.intake.uploads import Source, Uploads
+from app.messages import LocalFile
 from app.settings import Settings
 from app.store import Store
 from app.store.queue import Idempotency
@@ -23,7 +23,7 @@ from benchd.jobs import LOCAL_POOL, Ref
 from benchd.parsing import lacks_a_model, overridden
 
 if TYPE_CHECKING:
-    from app.lab.courier import Courier
+    from app.lab.reconciler import Courier
 
 PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[Prepared]]] = {
     Kind.LATENCY: latency.prepare,

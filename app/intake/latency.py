@@ -5,14 +5,14 @@ import math
 from collections.abc import Iterator, Sequence
 
 from app import runtimes
-from app.engine.combinations import job_for
-from app.engine.cpus import clusters, masked
-from app.engine.pipeline.planning import planned
-from app.engine.subject import Subject
-from app.engine.timing import DEFAULT_EXTENT
 from app.errors import InvalidError
+from app.host.cpus import clusters, masked
 from app.intake import subjects
 from app.intake.context import Context, Prepared
+from app.kinds.sweep.combinations import job_for
+from app.measure.inputs import Subject
+from app.measure.pipeline.planning import planned
+from app.measure.timing import DEFAULT_EXTENT
 from benchd import LatencyJob, Notice, Runtime, SweepJob
 from benchd.catalog import State
 from benchd.jobs import LOCAL_POOL

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from app.engine.combinations import job_for
-from app.engine.phone import flags
-from app.engine.subject import Subject
 from app.errors import InvalidError
 from app.intake.context import Context
+from app.kinds.sweep.combinations import job_for
+from app.measure.inputs import Subject
+from app.targets.remote import flags
 from benchd import CompareJob, ImportJob, Job, LatencyJob, Level, MachineInfo, SweepJob
 
 _NEVER_PRINTED = {"p99_ms", "peak_rss_bytes"}

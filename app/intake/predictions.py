@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.engine.messages import LocalFile
-from app.engine.subject import Subject
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
 from app.intake.calibrate import require_tflite
 from app.intake.uploads import Uploads
+from app.measure.inputs import Subject
+from app.messages import LocalFile
 from app.store import Store
 from benchd import Device, Fill, Prediction, PredictionRequest
 from benchd.costs import backend_id

@@ -2,14 +2,14 @@
 
 import asyncio
 
-from app.engine.messages import LocalFile
-from app.engine.scenario import demand
-from app.engine.scenario.seats import seat_workers
-from app.engine.subject import Subject
 from app.errors import InvalidError, TooLargeError, about
 from app.formats.band_profile import BandProfile
 from app.intake import subjects
 from app.intake.context import Context, Prepared
+from app.kinds.scenario import demand
+from app.kinds.scenario.seats import seat_workers
+from app.measure.inputs import Subject
+from app.messages import LocalFile
 from app.store.profiles import read_profiles
 from benchd import Notice, ScenarioJob
 from benchd.fields import Spec, nearest, quote, suggest

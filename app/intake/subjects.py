@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from app.engine.subject import Subject
 from app.errors import InvalidError
-from app.graph.dimensions import declared
 from app.intake.context import Context
+from app.measure.inputs import Subject
+from app.models.dimensions import declared
 
 
 async def completed(subjects: Sequence[Subject], context: Context) -> Sequence[Subject]:

@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field, field_validator
 
 from app.analysis.costs.calibration import Calibration
 from app.analysis.costs.table import Points, SeriesKey
-from app.engine.messages import Order, Outcome, ProfileKey, StoredProfile
 from app.errors import InvalidError
+from app.messages import Order, Outcome, ProfileKey, StoredProfile
 from app.scheduling.conduct import Conduct
 from benchd import CostMeasurement, FileInfo, Notice, Profile, parse_job
 from benchd.catalog import ModelFacts

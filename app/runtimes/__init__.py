@@ -16,7 +16,7 @@ class Listing(NamedTuple):
 
 
 ADAPTERS = {
-    Runtime.LITERT: Listing("app.runtimes.litert", "tflite"),
+    Runtime.LITERT: Listing("app.runtimes.litert.adapter", "tflite"),
     Runtime.TFLITE_RUNTIME: Listing("app.runtimes.tflite_runtime", "tflite", "tflite-runtime"),
     Runtime.ONNXRUNTIME: Listing("app.runtimes.onnx_runtime", "onnx", "onnx"),
 }

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import RunError
-from app.graph import networks, tflite, tflite_facts
+from app.models.tflite import facts as tflite_facts
+from app.models.tflite import flatbuffer, networks
 from app.runtimes.devices import no_route
 from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, Sample, one_line
 from benchd import Device, Runtime
@@ -76,7 +77,7 @@ class Interpreters:
         except ValueError as error:
             # A model may need operators that only some machine has, so other complaints wait for its job.
             if "not a valid Flatbuffer" in str(error):
-                raise tflite.damaged("LiteRT's verifier rejects it") from None
+                raise flatbuffer.damaged("LiteRT's verifier rejects it") from None
         return facts
 
     def objection(self, request: Load) -> str | None:
@@ -104,7 +105,7 @@ class Session:
         with phase("create"):
             self._interpreter = interpreters.open(request)
         self._native = native = self._interpreter._interpreter
-        self._inputs, self._outputs = tflite.graph_ends(request.model, subgraph)
+        self._inputs, self._outputs = flatbuffer.graph_ends(request.model, subgraph)
         with phase("allocate"):
             for position, shape in request.shapes.items():
                 native.ResizeInputTensor(self._inputs[position], np.array(shape, np.int32), False, subgraph)
@@ -171,7 +172,7 @@ class Session:
 
     def shapes(self) -> dict[int, list[int]]:
         """Of every tensor in the graph."""
-        tensors = range(tflite.root(self._request.model).Subgraphs(self._subgraph).TensorsLength())
+        tensors = range(flatbuffer.root(self._request.model).Subgraphs(self._subgraph).TensorsLength())
         return {tensor: self._native.TensorSize(tensor, self._subgraph).tolist() for tensor in tensors}
 
     def unallocated(self) -> list[int]:
@@ -185,7 +186,7 @@ class Session:
 
     def coverage(self) -> Coverage:
         if self._subgraph != 0:  # The wrapper lists the nodes of the first subgraph only.
-            model = tflite.with_graph_first(self._request.model, self._subgraph)
+            model = flatbuffer.with_graph_first(self._request.model, self._subgraph)
             return self._interpreters.load(replace(self._request, model=model, subgraph=0)).coverage()
         native = self._native
         operators = [node for node in range(native.NumNodes()) if native.NodeName(node) != "DELEGATE"]
@@ -216,7 +217,7 @@ class Session:
         try:
             name = self._native.TensorName(tensor, self._subgraph)
         except UnicodeDecodeError as error:
-            name = tflite.text(error.object)
+            name = flatbuffer.text(error.object)
         return TensorShape(
             name=name,
             shape=self._native.TensorSize(tensor, self._subgraph).tolist(),

@@ -60,12 +60,12 @@ def _source(request: Load, options: Any) -> str | bytes:
         return request.model
     if not request.external_data:
         return str(request.model)
-    from app.graph import onnx_file
+    from app.models.onnx import protobuf
 
     folder = Path(os.path.commonpath([path.parent for path in request.external_data.values()]))
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     moved = {name: str(path.relative_to(folder)) for name, path in request.external_data.items()}
-    return onnx_file.relocated(request.model, moved)
+    return protobuf.relocated(request.model, moved)
 
 
 def _words(error: Exception, request: Load) -> str:
@@ -131,7 +131,7 @@ def objection(request: Load) -> str | None:
 
 
 def inspect(path: Path) -> ModelFacts:
-    from app.graph import onnx_facts
+    from app.models.onnx import facts as onnx_facts
 
     return onnx_facts.facts(path)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from app.errors import RunError
-from app.graph.dataflow import Dataflow
+from app.models.dataflow import Dataflow
 from benchd.scenario import Preparation
 
 MAX_UNITS = 64

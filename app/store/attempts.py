@@ -7,8 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.engine.messages import Order, Outcome, Progress
 from app.errors import ConflictError
+from app.host.messages import Progress
+from app.messages import Order, Outcome
 from app.store import transitions
 from app.store.catalog import Catalog
 from app.store.changes import QUEUE, Changes

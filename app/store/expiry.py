@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from app.engine.messages import Outcome
+from app.messages import Outcome
 from app.store import clock
 from app.store.changes import Changes
 from app.store.database import Database

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.engine.messages import ProfileKey, StoredProfile
+from app.messages import ProfileKey, StoredProfile
 from app.scheduling.conduct import Conduct
 from app.store.database import Database, upsert
 from app.store.tables import now, profiles

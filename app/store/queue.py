@@ -7,8 +7,8 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from app.engine.messages import Outcome
 from app.errors import BusyError, ConflictError, InvalidError
+from app.messages import Outcome
 from app.store import clock
 from app.store.attempts import StoredAttempt
 from app.store.changes import QUEUE, Changes

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.analysis.budgets import check_budgets, has_passed
-from app.engine.messages import Outcome
+from app.messages import Outcome
 from app.store import clock
 from app.store.changes import Changes
 from app.store.costs import write_calibrations, write_measurements

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from app.graph import networks
+from app.models.tflite import networks
 from tests.support import models
 from tests.support.server import codes, problem
 

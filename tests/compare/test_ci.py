@@ -9,7 +9,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from app.graph import networks
+from app.models.tflite import networks
 from tests.support.programs import BENCHD, ROOT, missing
 from tests.support.server import problem
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from app.graph import networks
+from app.models.tflite import networks
 from tests.support import awkward, models
 from tests.support.server import codes, problem, until
 

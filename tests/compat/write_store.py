@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import benchd
-from app.graph.networks import conv_chain
+from app.models.tflite.networks import conv_chain
 from tests.support import models, outputs
 from tests.support.readers import recorder_seeds
 from tests.support.server import Server

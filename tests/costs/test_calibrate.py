@@ -1,10 +1,10 @@
 import pytest
 
-from app.engine.costs import operators
-from app.engine.cpus import allowed_cpus
-from app.graph import networks
-from app.graph.grid import GRID
-from app.runtimes import litert
+from app.host.cpus import allowed_cpus
+from app.kinds.calibrate import operators
+from app.models.tflite import networks
+from app.models.tflite.grid import GRID
+from app.runtimes.litert import adapter as litert
 from app.runtimes.protocol import Load
 from benchd import CalibrateJob
 from tests.support import awkward, models

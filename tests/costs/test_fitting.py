@@ -7,8 +7,8 @@ from app.analysis.costs.calibration import Calibration, TimedOperator, WholeRun
 from app.analysis.costs.prediction import predict
 from app.analysis.costs.table import SeriesKey
 from app.errors import InvalidError
-from app.graph.features import Features
-from app.graph.operators import OperatorFacts
+from app.models.features import Features
+from app.models.operators import OperatorFacts
 from benchd import Device, PredictionRequest
 
 

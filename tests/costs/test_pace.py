@@ -1,4 +1,4 @@
-from app.engine.costs.pace import Pace
+from app.kinds.calibrate.pace import Pace
 
 
 class Network:

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from app.graph import networks
+from app.models.tflite import networks
 from benchmarks.networks import accumulators
 from tests.support import awkward
 from tests.support.programs import ROOT

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from app.engine.throttling import ThrottleWatch
 from app.host.cgroups import memory_limit_bytes
+from app.host.throttling import ThrottleWatch
 from tests.support.kernel import FAULTS
 
 V2 = "/", "cg", "cgroup2", "rw,nsdelegate"

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from app.engine import cpus, machine
-from app.engine.phone import facts
-from app.engine.throttling import ThrottleWatch
+from app.host import cpus, machine
 from app.host.sensors import hottest_c
+from app.host.throttling import ThrottleWatch
+from app.targets.remote import facts
 from tests.support import models
 from tests.support.kernel import EAGAIN, EIO, FAULTS, RUBBISH
 

@@ -6,9 +6,9 @@ import uuid
 import numpy as np
 import pytest
 
-from app.engine.machine import describe_machine
-from app.engine.messages import Outcome
+from app.host.machine import describe_machine
 from app.lab import wire
+from app.messages import Outcome
 from benchd import Notice
 from tests.support.lab import QUICK, Lab, bearer
 from tests.support.server import codes, problem, until

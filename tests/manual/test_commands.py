@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from PIL import Image
 
-from app.graph.networks import conv_chain
+from app.models.tflite.networks import conv_chain
 from tests.support import awkward, outputs
 from tests.support.lab import ADMIN, Agent, Lab
 from tests.support.phones import Desk

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from app.engine.messages import LocalFile
-from app.engine.subject import Subject
 from app.errors import InvalidError
+from app.measure.inputs import Subject
+from app.messages import LocalFile
 from benchd import parse_job
 from benchd.catalog import ModelFacts, Quantization, TensorInfo
 from tests.support import models

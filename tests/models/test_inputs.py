@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from app.graph import networks, tflite_facts
-from app.runtimes import litert
+from app.models.tflite import facts as tflite_facts
+from app.models.tflite import networks
+from app.runtimes.litert import adapter as litert
 from app.runtimes.protocol import Load
 from tests.support import awkward, models
 from tests.support.scenarios import CPU, NPU, config

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from app.graph.dimensions import sized
+from app.models.dimensions import sized
 from benchd.catalog import TensorInfo
 from tests.support import awkward
 from tests.support.scenarios import CPU, config

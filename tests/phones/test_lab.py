@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from app.graph import networks
+from app.models.tflite import networks
 from tests.support import models
 from tests.support.lab import Agent, Lab
 from tests.support.phones import Desk

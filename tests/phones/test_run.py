@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from app.graph import networks
-from app.graph.builder import ModelBuilder
+from app.models.tflite import networks
+from app.models.tflite.builder import ModelBuilder
 from app.runtimes.devices import read_android, read_devices
 from tests.support import models
 from tests.support.phones import Desk

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.engine.pipeline.planning import planned
+from app.measure.pipeline.planning import planned
 from benchd.pipeline import Tip
 from benchmarks import references
 from benchmarks.networks import accumulators, scaled

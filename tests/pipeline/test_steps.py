@@ -8,8 +8,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
 from app.analysis.statistics import median_interval
-from app.engine.pipeline.after import top_k
-from app.engine.pipeline.detection import suppress
+from app.measure.pipeline.after import top_k
+from app.measure.pipeline.detection import suppress
 from benchd.catalog import Quantization
 from benchd.pipeline import Tip
 from benchmarks.networks import detector, scaled

@@ -7,9 +7,9 @@ import pytest
 
 from app.analysis.attribution import attribute
 from app.analysis.profiles import completed
-from app.graph import networks
-from app.graph.operators import macs
-from app.runtimes.compiled import Compiled
+from app.models.operators import macs
+from app.models.tflite import networks
+from app.runtimes.litert.compiled import Compiled
 from app.runtimes.protocol import Load
 from benchd.catalog import Quantization, TensorShape
 from benchd.profile import OperatorTime, Profile

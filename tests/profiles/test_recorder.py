@@ -15,7 +15,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import benchd
 from app.formats import imports
-from app.graph import networks
+from app.models.tflite import networks
 from app.runtimes.onnx_runtime import onnxruntime
 from benchd import recorder as recording
 from tests.support import awkward, models

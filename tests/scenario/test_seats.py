@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from app.engine.scenario.seats import seat_workers
-from app.engine.scenario.verification import compare
+from app.kinds.scenario.seats import seat_workers
+from app.kinds.scenario.verification import compare
 from benchd import Device, parse_job
 
 BASE = {"models": [{"graph": "m"}], "schedulers": ["round_robin"], "execution_mode": "stream"}

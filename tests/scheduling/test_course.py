@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.graph.dataflow import Dataflow, Operator
+from app.models.dataflow import Dataflow, Operator
 from app.scheduling.course import Demand, EarlyEnd, Limits
 from app.scheduling.ledger import Fate
 from app.scheduling.traffic import Frames, Periodic, Step

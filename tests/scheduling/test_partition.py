@@ -1,7 +1,7 @@
 import pytest
 
 from app.errors import RunError
-from app.graph.dataflow import Dataflow, Operator
+from app.models.dataflow import Dataflow, Operator
 from app.scheduling.estimator import Estimator, scaled_us
 from app.scheduling.partition import members
 from app.scheduling.routes import Routes

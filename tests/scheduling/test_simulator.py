@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from app.analysis.costs.table import SeriesKey
-from app.engine.scenario.arrangement import transfers_from
-from app.engine.scenario.seats import Seat
+from app.kinds.scenario.arrangement import transfers_from
+from app.kinds.scenario.seats import Seat
 from app.scheduling.conduct import Conduct, conduct_of, overlaps_us
 from app.scheduling.simulator import Footprint, Simulator
 from app.scheduling.traffic import Frames, Step

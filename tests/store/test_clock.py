@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.engine.machine import describe_machine
-from app.engine.messages import Outcome
+from app.host.machine import describe_machine
+from app.messages import Outcome
 from app.settings import Settings
 from app.store import clock, expiry, open_store
 from benchd import LatencyJob, Notice, Status

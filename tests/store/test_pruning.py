@@ -7,7 +7,7 @@ import httpx
 import numpy as np
 import pytest
 
-from app.graph import grid
+from app.models.tflite import grid
 from tests.support import models
 from tests.support.server import problem
 

@@ -6,9 +6,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
-from app.engine.machine import describe_machine
-from app.engine.messages import Outcome, Progress
 from app.errors import SetupError
+from app.host.machine import describe_machine
+from app.host.messages import Progress
+from app.messages import Outcome
 from app.settings import Settings
 from app.store import open_store, tables, transitions
 from app.store.attempts import StoredAttempt

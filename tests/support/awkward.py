@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 from ai_edge_litert import schema_py_generated as schema
 
-from app.graph import tflite
-from app.graph.builder import ModelBuilder, filled
+from app.models.tflite import flatbuffer
+from app.models.tflite.builder import ModelBuilder, filled
 
 
 def single(build):
@@ -141,7 +141,7 @@ def weights_behind(content):
             data = buffer.data.tobytes()
             filled(buffer, data=None, offset=start + len(tail), size=len(data))
             tail += data + bytes(-len(data) % 64)
-    return tflite.serialise(model).ljust(start, b"\0") + tail
+    return flatbuffer.serialise(model).ljust(start, b"\0") + tail
 
 
 def onnx_model(text, **weights):

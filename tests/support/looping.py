@@ -3,11 +3,11 @@
 import numpy as np
 
 from app import runtimes
-from app.engine.messages import LocalFile
-from app.engine.pipeline import tips
-from app.engine.pipeline.planning import planned
-from app.engine.subject import Subject
-from app.graph.builder import ModelBuilder
+from app.measure.inputs import Subject
+from app.measure.pipeline import tips
+from app.measure.pipeline.planning import planned
+from app.messages import LocalFile
+from app.models.tflite.builder import ModelBuilder
 from benchd import LatencyJob
 from benchd.pipeline import Tip
 from tests.support import awkward

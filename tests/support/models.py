@@ -5,8 +5,8 @@ import io
 
 import numpy as np
 
-from app.graph import networks
-from app.graph.builder import ModelBuilder
+from app.models.tflite import networks
+from app.models.tflite.builder import ModelBuilder
 
 
 def npy(values, **options):

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.messages import LocalFile
-from app.engine.scenario import demand
-from app.engine.scenario.seats import seat_workers
 from app.formats import band_profile, imports
-from app.graph import networks, onnx_facts, tflite_facts
-from app.graph.slicing import Slicer
+from app.kinds.scenario import demand
+from app.kinds.scenario.seats import seat_workers
+from app.messages import LocalFile
+from app.models.onnx import facts as onnx_facts
+from app.models.tflite import facts as tflite_facts
+from app.models.tflite import networks
+from app.models.tflite.slicing import Slicer
 from app.scheduling.partition import partition
 from benchd import Device, Recorder, ScenarioJob, parse_job
 from benchd.parsing import read_document

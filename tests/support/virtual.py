@@ -3,7 +3,7 @@
 import itertools
 import math
 
-from app.graph.dataflow import Dataflow, Operator
+from app.models.dataflow import Dataflow, Operator
 from app.scheduling.course import Course, Demand, Limits
 from app.scheduling.estimator import Estimator
 from app.scheduling.ledger import Timing

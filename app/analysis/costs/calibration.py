@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from app.graph.features import Features
+from app.models.features import Features
 
 
 class TimedOperator(BaseModel):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from app.analysis.costs.calibration import Calibration
-from app.graph.features import PECULIAR, Features
+from app.models.features import PECULIAR, Features
 from benchd.costs import Basis
 
 _ENOUGH_TO_FIT = 8

@@ -9,8 +9,8 @@ from app.analysis.costs.fitting import CostModel
 from app.analysis.costs.table import SeriesKey, Table, lookup
 from app.analysis.costs.validation import CONFIDENCE, Validation, factor
 from app.errors import InvalidError
-from app.graph.features import Features
-from app.graph.operators import OperatorFacts
+from app.models.features import Features
+from app.models.operators import OperatorFacts
 from benchd import Device, Notice, Prediction, PredictionRequest
 from benchd.costs import UNKNOWN, UNSUPPORTED, Basis, PredictedOperator, backend_id
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from app.analysis.profiles import spread
 from app.formats.imports.reading import Reading, Run, Time, left_out, refusal
-from app.graph.operators import macs
+from app.models.operators import macs
 from app.wording import counted
 from benchd import Notice
 from benchd.catalog import TensorShape

@@ -78,7 +78,7 @@ def report_delegation(interpreter, name):
 
 
 def print_operators():
-    from app.graph.slicing import Slicer
+    from app.models.tflite.slicing import Slicer
 
     slicer, rows, so_far = Slicer(Path(FLAGS["graph"])), [], 0
     for op in slicer.dataflow.operators:

@@ -1,1 +1,0 @@
-"""What runs in child processes: the fork server, runners and workers."""

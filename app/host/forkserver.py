@@ -1,0 +1,169 @@
+"""The fork server: a small process with the imports loaded, which starts, watches and kills children.
+
+`benchd_launcher.fork_server` starts it, with the arguments RECEIVE_FD and SEND_FD. It kills its children and
+exits when its standard input closes, which the kernel sees to even if the service is killed.
+"""
+
+import contextlib
+import ctypes
+import faulthandler
+import gc
+import importlib
+import os
+import selectors
+import signal
+import socket
+import sys
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from app.host.channel import Channel
+from app.host.memory import MemoryLimit
+from app.host.processes import Parent, perform
+from app.host.spawning import EXITED, MAX_DESCRIPTORS, REQUEST, STARTED
+
+PRELOADED = (
+    "app.kinds.runner",
+    "app.measure.inspection",
+    "app.targets.local.probing",
+    "app.runtimes.litert.adapter",
+    "numpy.ma",  # The first percentile imports it, in the worker and again in the runner.
+    "numpy.random",
+)
+MEMORY_CHECK_INTERVAL_S = 0.1
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass
+class _Child:
+    leader: int
+    """The runner that it works for, or itself. A leader and its workers share a memory limit and a fate."""
+    lifeline: socket.socket
+    memory_limit: MemoryLimit | None
+    exceeded_bytes: int = 0
+
+
+class ForkServer:
+    def __init__(self, requests: socket.socket, requests_for_children: socket.socket) -> None:
+        self._requests = requests
+        self._requests_for_children = requests_for_children
+        self._children: dict[int, _Child] = {}
+        self._signals, self._signal_writer = socket.socketpair()
+        self._selector = selectors.PollSelector()
+
+    def serve(self) -> None:
+        self._signal_writer.setblocking(False)
+        signal.set_wakeup_fd(self._signal_writer.fileno())
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # A service manager signals every process at once; the service decides when a job ends.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        for source in (sys.stdin, self._requests, self._signals):
+            self._selector.register(source, selectors.EVENT_READ)
+        try:
+            while self._step():
+                self._enforce_memory_limits()
+        finally:
+            for pid in self._children:
+                os.kill(pid, signal.SIGKILL)
+            for pid in self._children:
+                os.waitpid(pid, 0)
+
+    def _step(self) -> bool:
+        events = self._selector.select(MEMORY_CHECK_INTERVAL_S if self._children else None)
+        ready = {key.fileobj for key, _ in events}
+        for pid, child in self._children.items():
+            if child.lifeline in ready:
+                self._selector.unregister(child.lifeline)
+                os.kill(pid, signal.SIGKILL)
+        if self._signals in ready:
+            self._signals.recv(4096)
+            self._reap()
+        if self._requests in ready:
+            self._spawn()
+        return sys.stdin not in ready
+
+    def _spawn(self) -> None:
+        request, descriptors, _, _ = socket.recv_fds(self._requests, REQUEST.size, MAX_DESCRIPTORS)
+        runner, memory_limit_bytes = REQUEST.unpack(request)
+        lifeline = socket.socket(fileno=descriptors.pop(0))
+        server_pid = os.getpid()
+        pid = os.fork()
+        if pid == 0:
+            lifeline.close()
+            self._become_child(server_pid, descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        memory_limit = MemoryLimit(memory_limit_bytes) if memory_limit_bytes else None
+        self._children[pid] = _Child(runner or pid, lifeline, memory_limit)
+        self._selector.register(lifeline, selectors.EVENT_READ)
+        with contextlib.suppress(OSError):
+            lifeline.sendall(STARTED.pack(pid))
+
+    def _become_child(self, server_pid: int, descriptors: list[int]) -> NoReturn:
+        status = 1
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for unneeded in (self._requests, self._signals, self._signal_writer):
+                unneeded.close()
+            for sibling in self._children.values():
+                sibling.lifeline.close()
+            channel, log, *inherited = descriptors
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, False)
+            os.dup2(log, sys.stdout.fileno())
+            os.dup2(log, sys.stderr.fileno())
+            faulthandler.enable()
+            _die_first()
+            if os.getppid() == server_pid:  # Else the fork server died before the death signal was set.
+                perform(
+                    Parent(Channel(socket.socket(fileno=channel)), self._requests_for_children, inherited)
+                )
+                status = 0
+        except (EOFError, ConnectionError):
+            pass  # The requester has gone, and this process is about to be killed.
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+
+    def _reap(self) -> None:
+        while self._children:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            child = self._children.pop(pid)
+            with contextlib.suppress(KeyError):
+                self._selector.unregister(child.lifeline)
+            with child.lifeline, contextlib.suppress(OSError):
+                child.lifeline.sendall(EXITED.pack(os.waitstatus_to_exitcode(status), child.exceeded_bytes))
+
+    def _enforce_memory_limits(self) -> None:
+        for pid, leader in self._children.items():
+            if leader.memory_limit:
+                group = [member for member, child in self._children.items() if child.leader == pid]
+                if leader.memory_limit.is_exceeded_by(group):
+                    leader.exceeded_bytes = leader.memory_limit.limit_bytes
+                    # The leader comes first, so it cannot report a worker's death as a crash.
+                    for member in group:
+                        os.kill(member, signal.SIGKILL)
+
+
+def _die_first() -> None:
+    """Makes this process die with the fork server, and before the service if memory runs out."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def main() -> None:
+    gc.disable()  # Imports make little garbage.
+    for module in PRELOADED:
+        importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+    receive, send = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:])
+    ForkServer(receive, send).serve()

@@ -1,0 +1,99 @@
+"""Facts about this machine and this process, as reports give them."""
+
+import contextlib
+import os
+import platform
+import re
+import resource
+import sys
+import time
+from collections.abc import Set
+
+import psutil
+
+import benchd
+from app.host import memory
+from app.host.cpus import cpufreq
+from app.host.reading import PROC, or_none, read_field, read_text
+from app.host.throttling import ThrottleWatch
+from benchd.reports import BackgroundLoad, Machine
+
+# The kernel counts CPU time in ticks of 10 ms, so shorter spans would be mostly rounding.
+MIN_LOAD_WINDOW_S = 0.25
+
+
+def _cpu_name() -> str:
+    text = read_text(PROC / "cpuinfo")
+    for key in ("model name", "Model", "Hardware", "uarch"):  # x86, Raspberry Pi, other Arm, RISC-V
+        found = re.search(rf"^{key}[ \t]*:[ \t]*(\S.*)", text, re.MULTILINE)
+        if found and found[1].isprintable():
+            return found[1].strip()
+    return platform.processor() or platform.machine()
+
+
+def describe_machine(name: str, pool: str, cpus: Set[int]) -> Machine:
+    governors = sorted(filter(str.isidentifier, {cpufreq(cpu, "scaling_governor") for cpu in cpus}))
+    return Machine(
+        name=name,
+        pool=pool,
+        cpu=_cpu_name(),
+        architecture=platform.machine(),
+        cores=len(cpus),
+        governor=",".join(governors) or None,
+        memory_bytes=memory.total_bytes(),
+        os=f"{platform.system()} {platform.release()}",
+        benchd_version=benchd.__version__,
+    )
+
+
+def peak_rss_bytes() -> int:
+    # On Linux `ru_maxrss` can be inherited from the parent; `VmHWM` belongs to this process.
+    if peak_kib := read_field(PROC / "self/status", "VmHWM"):
+        return peak_kib * 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
+
+
+def forget_peak_rss() -> None:
+    """Starts the peak again from what is resident now. Only Linux can."""
+    with contextlib.suppress(OSError):
+        (PROC / "self/clear_refs").write_text("5")
+
+
+def load_average_1m() -> float | None:
+    return or_none(lambda: os.getloadavg()[0])
+
+
+class LoadMeter:
+    """Measures what other processes take from the machine, from its creation until `read`."""
+
+    def __init__(self) -> None:
+        self._throttling = ThrottleWatch()
+        self._load_average = load_average_1m()
+        self._start = or_none(psutil.cpu_times)
+        self._start_s = time.monotonic()
+        self._own_start_s = time.process_time()
+
+    def read(self, workers_cpu_s: float = 0) -> BackgroundLoad:
+        """`workers_cpu_s` is the CPU time of the job's other processes in the same span."""
+        elapsed_s = time.monotonic() - self._start_s
+        now, own_s = or_none(psutil.cpu_times), time.process_time() - self._own_start_s + workers_cpu_s
+        throttled = self._throttling.causes()
+        # Counters that stand still, as in some sandboxes, would read as a machine that is never idle.
+        is_counted = self._start is not None and now is not None and now != self._start
+        if elapsed_s < MIN_LOAD_WINDOW_S or not is_counted:
+            return BackgroundLoad(
+                load_average_1m=self._load_average, cpu_pct=None, steal_pct=None, throttled=throttled
+            )
+        idle_s, waiting_s, stolen_s = (
+            getattr(now, state, 0) - getattr(self._start, state, 0) for state in ("idle", "iowait", "steal")
+        )
+        capacity_s = elapsed_s * (psutil.cpu_count() or 1)
+        # Idle time is measured exactly where busy time is only sampled, so count down from the whole.
+        others_s = capacity_s - idle_s - waiting_s - stolen_s - own_s
+        return BackgroundLoad(
+            load_average_1m=self._load_average,
+            cpu_pct=round(100 * max(others_s, 0) / capacity_s, 1),
+            steal_pct=round(100 * stolen_s / capacity_s, 1),
+            throttled=throttled,
+        )

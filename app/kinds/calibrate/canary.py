@@ -1,0 +1,24 @@
+"""A small fixed benchmark, by which the machines of a pool are compared."""
+
+from app import runtimes
+from app.host.cpus import confine, fastest
+from app.host.processes import Parent
+from app.kinds.calibrate.operators import blank_inputs
+from app.kinds.calibrate.pace import reference_networks
+from app.measure.timing import Extent, time_runs
+from app.runtimes.protocol import Load
+from benchd import Runtime
+
+_EXTENT = Extent(min_runs=10, max_runs=10_000, min_ns=2e8, max_ns=5e9)
+
+
+def measure(parent: Parent, cpus: frozenset[int]) -> float:
+    """In milliseconds. The fastest runs count, since noise only adds."""
+    confine(fastest(cpus, 1))
+    total_ms = 0.0
+    for network in reference_networks():
+        session = runtimes.adapter(Runtime.LITERT).load(Load(network))
+        for position, values in enumerate(blank_inputs(session)):
+            session.write(position, values)
+        total_ms += float(time_runs(session.invoke, _EXTENT).min())
+    return total_ms

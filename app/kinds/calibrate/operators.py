@@ -1,0 +1,185 @@
+"""A calibration's worker: it times one model's operators, each cut out alone, and then the whole."""
+
+import contextlib
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app import runtimes
+from app.analysis.costs.calibration import Calibration, TimedOperator, WholeRun
+from app.errors import RunError
+from app.host.cpus import confine
+from app.host.processes import Parent
+from app.kinds.calibrate.pace import Pace
+from app.measure.inputs import Subject
+from app.measure.timing import Extent, time_runs
+from app.models.dataflow import Operator
+from app.models.features import Features
+from app.models.tflite import flatbuffer, grid
+from app.models.tflite.features import features_of
+from app.models.tflite.slicing import Slicer
+from app.runtimes.protocol import Load, Session
+from benchd import CalibrateJob, Device
+
+_WARM = Extent(min_runs=2, max_runs=2, max_ns=1e9)
+_OPERATOR = Extent(min_runs=5, max_runs=100, min_ns=4e6, max_ns=1e9)
+_WHOLE = Extent(min_runs=5, max_runs=1000, min_ns=5e7, max_ns=2e9)
+_WHOLE_EVERY = 16
+"""Operators between two timings of the whole model."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    subject: Subject | None
+    """None for a part of the grid."""
+
+
+@dataclass
+class Findings:
+    calibration: Calibration
+    skipped: list[str] = field(default_factory=list)
+
+
+def _median_us(session: Session, extent: Extent) -> float:
+    time_runs(session.invoke, _WARM)
+    return 1000 * float(np.median(time_runs(session.invoke, extent)))
+
+
+def blank_inputs(session: Session) -> list[NDArray[Any]]:
+    return [np.ones(each.shape, each.dtype) for each in session.inputs()]
+
+
+class _Bench:
+    def __init__(self, job: CalibrateJob, request: Load, references: Sequence[bytes]) -> None:
+        self._adapter, self._request = runtimes.adapter(job.runtime), request
+        self.on_cpu = request.device == Device.CPU
+        # The CPU's speed says nothing about another device's.
+        self._references = [self.open(Load(each)) for each in references if self.on_cpu]
+        self._pace = Pace([each.invoke for each in self._references])
+        self.software = False
+
+    def open(self, request: Load, inputs: Iterable[NDArray[Any]] | None = None) -> Session:
+        session = self._adapter.load(request)
+        for position, values in enumerate(blank_inputs(session) if inputs is None else inputs):
+            session.write(position, values)
+        session.invoke()
+        return session
+
+    def on(self, device: Device, model: Load, inputs: Sequence[NDArray[Any]] | None) -> Session | None:
+        """None if it does not run there."""
+        request = replace(self._request, model=model.model, subgraph=model.subgraph, shapes=model.shapes)
+        for xnnpack in (True, False):
+            try:
+                return self.open(replace(request, device=device, xnnpack=xnnpack), inputs)
+            except RunError as error:
+                if error.code != "load_failed":
+                    raise
+            except (RuntimeError, ValueError):
+                pass
+        return None
+
+    def timed(self, session: Session, extent: Extent) -> tuple[float, float]:
+        """Its time, and the machine's pace around it."""
+        before_us, time_us = self._pace.now_us(), _median_us(session, extent)
+        return time_us, statistics.fmean([before_us, self._pace.now_us()])
+
+    def is_on_device(self, session: Session) -> bool:
+        """Ask after the session's last run."""
+        self.software |= session.hardware.software
+        return self.on_cpu or bool((coverage := session.coverage()) and coverage.taken)
+
+    def call_us(self) -> float:
+        session = self.on(self._request.device, Load(grid.doubling("float32", 4)), None)
+        time_us = _median_us(session, _OPERATOR) if session else 0
+        return time_us if session and self.is_on_device(session) else 0
+
+
+class _Walk:
+    """Runs the operators in order, each on the values that those before it made."""
+
+    def __init__(self, bench: _Bench, device: Device, slicer: Slicer, inputs: Sequence[NDArray[Any]]) -> None:
+        self._bench, self._device, self._slicer = bench, device, slicer
+        self._values = dict(zip(slicer.dataflow.inputs, inputs, strict=True))
+        self._last_reader = {tensor: op.index for op in slicer.dataflow.operators for tensor in op.inputs}
+        self.shapes = {tensor: list(values.shape) for tensor, values in self._values.items()}
+        self.timed: dict[int, tuple[float, float]] = {}
+        self.refused: list[int] = []
+
+    def step(self, op: Operator) -> None:
+        inputs = list(dict.fromkeys(op.inputs))
+        if not self._values.keys() >= set(inputs):
+            return
+        part = Load(self._slicer.cut({op.index}, inputs, op.outputs, self.shapes))
+        values, bench = [self._values[tensor] for tensor in inputs], self._bench
+        if session := bench.on(self._device, part, values):
+            timing = bench.timed(session, _OPERATOR)
+            self._keep(session, op)
+            if bench.is_on_device(session):
+                self.timed[op.index] = timing
+            else:
+                self.refused.append(op.index)
+        elif not bench.on_cpu and (session := bench.on(Device.CPU, part, values)):
+            self._keep(session, op)
+            self.refused.append(op.index)
+        if session:
+            session.close()
+        for tensor in inputs:
+            if self._last_reader[tensor] == op.index:
+                del self._values[tensor]
+
+    def _keep(self, session: Session, op: Operator) -> None:
+        for position, tensor in enumerate(op.outputs):
+            with contextlib.suppress(ValueError):  # A handle has no values, and its readers are skipped.
+                self._values[tensor] = session.read(position)
+                self.shapes[tensor] = list(self._values[tensor].shape)
+
+
+def measure(
+    parent: Parent, job: CalibrateJob, request: Load, cpus: frozenset[int], references: Sequence[bytes],
+    source: Source,
+) -> Findings:  # fmt: skip
+    confine(cpus)
+    bench = _Bench(job, request, references)
+    if subject := source.subject:
+        model = subject.request()
+        inputs = subject.arrays()
+    else:
+        model = Load(grid.GRID[source.name]())
+        random, blanks = np.random.default_rng(job.seed), blank_inputs(bench.open(model))
+        inputs = [
+            random.uniform(0, 3 if each.dtype.kind == "f" else 127, each.shape).astype(each.dtype)
+            for each in blanks
+        ]
+    content = flatbuffer.with_graph_first(model.model, model.subgraph)
+    slicer, whole, wholes = Slicer(content), bench.on(job.device, model, inputs), []
+    walk = _Walk(bench, job.device, slicer, inputs)
+    for at, op in enumerate(slicer.dataflow.operators):
+        walk.step(op)
+        if whole and at % _WHOLE_EVERY == 0:
+            time_us, pace_us = bench.timed(whole, _WHOLE)
+            wholes.append(WholeRun(time_us=time_us, pace_us=pace_us))
+
+    features: dict[int, Features] = {
+        index: each for index, (_, each) in features_of(flatbuffer.read(content), walk.shapes).items()
+    }
+    calibration = Calibration(
+        backend=job.backend,
+        source=subject.model.sha256 if subject else source.name,
+        runtime_version=runtimes.adapter(job.runtime).INFO.version,
+        call_us=bench.call_us(),
+        software=bench.software,
+        operators=[
+            TimedOperator(features=features[index], time_us=time_us, pace_us=pace_us)
+            for index, (time_us, pace_us) in walk.timed.items()
+            if index in features
+        ],
+        refused=[features[index] for index in walk.refused if index in features],
+        wholes=wholes if walk.timed.keys() >= features.keys() else [],
+    )
+    left = features.keys() - walk.timed.keys() - set(walk.refused)
+    return Findings(calibration, sorted({features[index].type for index in left}))

@@ -1,0 +1,37 @@
+"""The machine's speed of the moment, as the time of two small networks."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from app.measure.timing import Extent, time_runs
+from app.models.tflite import networks
+
+_SETTLING, _COUNTED = 10, 3
+"""After a large model the float network is up to half slower, and needs ten runs to win the caches back."""
+_REST = 4
+"""A reading stands for this many times as long as it took, which keeps readings to a fifth of a calibration."""
+
+
+def reference_networks() -> list[bytes]:
+    """Stored calibrations rest on them, so they must stay."""
+    return [networks.mobilenet(int8=int8, size=64) for int8 in (False, True)]
+
+
+class Pace:
+    def __init__(
+        self, references: Sequence[Callable[[], object]], clock: Callable[[], int] = time.perf_counter_ns
+    ) -> None:
+        self._references, self._clock = references, clock
+        self._reading_us, self._stale_ns = 1.0, -math.inf
+
+    def now_us(self) -> float:
+        """Always 1 without references."""
+        if self._references and (began := self._clock()) >= self._stale_ns:
+            extent = Extent.exactly(_SETTLING + _COUNTED)
+            runs_ms = (time_runs(each, extent, clock=self._clock)[_SETTLING:] for each in self._references)
+            self._reading_us = 1000 * sum(float(np.median(each)) for each in runs_ms)
+            self._stale_ns = (ended := self._clock()) + _REST * (ended - began)
+        return self._reading_us

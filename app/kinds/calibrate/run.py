@@ -1,0 +1,147 @@
+"""The runner's part of a calibrate job."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from app import runtimes
+from app.analysis.costs.calibration import Calibration
+from app.errors import RunError
+from app.host.cpus import confine
+from app.host.messages import Progress
+from app.host.processes import Parent, ask
+from app.kinds.calibrate import operators, transfers
+from app.kinds.calibrate.operators import Findings, Source
+from app.kinds.calibrate.pace import reference_networks
+from app.measure.inputs import Subject
+from app.messages import Assignment, Outcome
+from app.models.tflite.grid import GRID
+from app.runtimes.protocol import Load
+from app.targets.local.placing import take_cpus
+from benchd import CalibrateJob, CalibrateResult, CostMeasurement, Device, Notice
+from benchd.costs import UNSUPPORTED, CalibratedModel
+from benchd.inputs import ModelSetup
+
+_OPERATORS = 0.95
+"""The progress that they stand for. The rest is transfers."""
+_FATAL = "device_missing", "runtime_missing"
+
+
+def run(parent: Parent, assignment: Assignment) -> Outcome:
+    job = assignment.job
+    assert isinstance(job, CalibrateJob)
+    files = [assignment.files[ref] for ref in dict.fromkeys(job.models)]
+    sources = [Source(file.name, Subject(file, ModelSetup(), {}, job.fill, job.seed)) for file in files]
+    sources = sources or [Source(name, None) for name in GRID]
+    request = assignment.on(job.device, Load(b"", threads=job.threads))
+    measure = partial(
+        operators.measure,
+        job=job,
+        request=request,
+        cpus=take_cpus(parent, assignment, job.threads),
+        references=reference_networks(),
+    )
+    calibrations, calibrated = [], []
+    for at, source in enumerate(sources):
+        advice = (
+            "calibrate fewer models at a time, or raise `timeout_s`; if one has a loop, try another `fill`"
+        )
+        parent.send(
+            Progress(_OPERATORS * at / len(sources), f"timing the operators of {source.name}", advice)
+        )
+        try:
+            findings = ask(parent, partial(measure, source=source), "timing operators")
+        except RunError as error:
+            if error.code in _FATAL:
+                raise
+            calibrated.append(CalibratedModel(name=source.name, error=error.notice()))
+            continue
+        calibrated.append(_summary(source.name, findings))
+        if findings.calibration.operators or findings.calibration.refused:
+            calibrations.append(findings.calibration)
+    if not calibrations:
+        first = calibrated[0]
+        cause = first.error or Notice(
+            code="load_failed", message=f"none can run alone ({', '.join(first.skipped)})"
+        )
+        raise RunError(cause.code, f"no operator was timed; of {first.name}, {cause.message}")
+
+    parent.send(Progress(_OPERATORS, "timing transfers"))
+    confine(assignment.cpus)
+    cpu = Load(b"")
+    routes = [(request, request)] + [(cpu, request), (request, cpu)] * (
+        (job.device, job.threads) != (Device.CPU, 1)
+    )
+    moved = [
+        each for ends in routes for each in transfers.measure(parent, job.runtime, *ends, assignment.cpus)
+    ]
+    result = CalibrateResult(
+        backend=job.backend,
+        runtime=runtimes.adapter(job.runtime).INFO,
+        software=any(each.software for each in calibrations),
+        calibrated=calibrated,
+        transfers=moved,
+    )
+    return Outcome(
+        result,
+        warnings=_doubts(result, calibrations),
+        costs=[*table_updates(job.backend, calibrations), *moved],
+        calibrations=calibrations,
+    )
+
+
+def _summary(name: str, findings: Findings) -> CalibratedModel:
+    found = findings.calibration
+    return CalibratedModel(
+        name=name,
+        measured=len(found.operators),
+        unsupported=sorted({each.type for each in found.refused}),
+        skipped=findings.skipped,
+        operators_ms=sum(each.time_us for each in found.operators) / 1000,
+        whole_ms=statistics.median(each.time_us for each in found.wholes) / 1000 if found.wholes else None,
+    )
+
+
+def table_updates(backend: str, calibrations: Sequence[Calibration]) -> list[CostMeasurement]:
+    """One for each entry of the table, since of several the last would weigh as much as all the others."""
+    times_us = defaultdict(list)
+    for found in calibrations:
+        for features, time_us in [
+            *((each.features, each.time_us) for each in found.operators),
+            *((each, UNSUPPORTED) for each in found.refused),
+        ]:
+            times_us[features.type[:255], features.quant, min(features.size_bytes, 2**32 - 1)].append(time_us)
+    return [
+        CostMeasurement(
+            backend=backend,
+            operation=operation,
+            quant=quant,
+            size=size,
+            time_us=UNSUPPORTED if UNSUPPORTED in times else max(round(statistics.median(times)), 1),
+        )
+        for (operation, quant, size), times in times_us.items()
+    ]
+
+
+def _doubts(result: CalibrateResult, calibrations: Sequence[Calibration]) -> list[Notice]:
+    notices = []
+    for each in result.calibrated:
+        if each.error:
+            notices.append(Notice(code="model_failed", message=f"{each.name}: {each.error.message}"))
+        elif each.skipped:
+            message = (
+                f"{each.name}: some operators cannot run alone, and were not timed: {', '.join(each.skipped)}"
+            )
+            notices.append(Notice(code="operators_skipped", message=message))
+    if result.software:
+        message = f"{result.backend} is a software device: its times are not a real one's"
+        notices.append(Notice(code="software_device", message=message))
+    paces_us = sorted(each.pace_us for found in calibrations for each in found.operators)
+    if paces_us and (ratio := paces_us[9 * len(paces_us) // 10] / paces_us[len(paces_us) // 10]) > 1.5:
+        message = (
+            f"the machine's speed varied by a factor of {ratio:.1f}; predictions allow for that, but the table"
+            " holds the times as measured, so calibrate again when it is quiet"
+        )
+        notices.append(Notice(code="drift", message=message))
+    return notices

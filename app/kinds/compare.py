@@ -1,0 +1,162 @@
+"""The runner's part of a comparison."""
+
+import math
+import random
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from app.analysis import trust
+from app.analysis.causes import Measured, causes
+from app.analysis.sequential import CONFIDENCE, Evidence, to_pct
+from app.formats.records import ITERATIONS
+from app.host.messages import Progress
+from app.host.processes import Parent
+from app.messages import Assignment, Outcome
+from app.targets.local.pair_runner import Arena, LocalArena, Turn
+from app.targets.local.pairs import blaming
+from benchd import CompareJob, CompareResult, LatencyResult, Notice, Profile
+from benchd.compare import SIDES, Verdict
+
+MAX_PAIRS = 2000
+_TRIAL_RUNS = 3
+_MEASURED = 0.95
+_SPARE_S = 2
+_OF_THE_TRIAL_ALONE = {"few_samples", "drift", "background_load", "throttled", "rate_not_kept"}
+
+
+def run(parent: Parent, assignment: Assignment) -> Outcome:
+    assert isinstance(assignment.job, CompareJob)
+    return judge(assignment.job, LocalArena(parent, assignment))
+
+
+def judge(job: CompareJob, arena: Arena) -> Outcome:
+    if "baseline" not in job.sides:
+        return _alone(job, arena)
+    began, warnings = time.monotonic(), _try_each(job, arena)
+    pairs, log_ratios, chance, started = (
+        list[dict[str, Turn]](),
+        list[float](),
+        random.Random(),
+        time.monotonic(),
+    )
+    while True:
+        pairs.append(pair := arena.play(chance))
+        log_ratios.append(math.log(pair["candidate"].typical_ms / pair["baseline"].typical_ms))
+        evidence, now = Evidence.of(log_ratios), time.monotonic()
+        pair_s, measured_s = (now - started) / len(pairs), now - began
+        if (
+            evidence.is_clear(job.threshold_pct)
+            or measured_s + pair_s > job.max_time_s
+            or len(pairs) == MAX_PAIRS
+        ):
+            break
+        arena.tell(
+            Progress(
+                _MEASURED * measured_s / job.max_time_s,
+                "comparing",
+                "lower `max_time_s`, or raise `timeout_s`",
+            )
+        )
+    load, verdict = arena.load(), evidence.verdict(job.threshold_pct)
+    needed = evidence.pairs_needed(job.threshold_pct) if verdict == Verdict.INCONCLUSIVE else None
+    has_changed = verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
+    profiles = _profiles(arena, warnings, began + job.timeout_s) if has_changed else {}
+    old, new = (
+        Measured(
+            arena.result(side),
+            (model := arena.model(job.sides[side].model)).model_facts,
+            model.path.stat().st_size,
+            profiles.get(at) if arena.ties_operators else None,
+        )
+        for at, side in enumerate(SIDES)
+    )
+    loading = Evidence.of(
+        [math.log(pair["candidate"].load_ms / pair["baseline"].load_ms) for pair in pairs]
+    ).interval_pct
+    result = CompareResult(
+        verdict=verdict,
+        change_pct=to_pct(evidence.mean),
+        interval_pct=evidence.interval_pct,
+        confidence=CONFIDENCE,
+        threshold_pct=job.threshold_pct,
+        pairs=len(pairs),
+        pair_changes_pct=list(map(to_pct, log_ratios)),
+        pair_runs=[pair["candidate"].runs for pair in pairs],
+        measured_s=measured_s,
+        needed_time_s=math.ceil(started - began + (needed + 1) * pair_s)
+        if needed and needed <= MAX_PAIRS
+        else None,
+        baseline=old.result,
+        candidate=new.result,
+        causes=causes(old, new, load_time_differs=bool(loading and loading[0] * loading[1] > 0)),
+    )
+    if [each.shape for each in old.result.shapes] != [each.shape for each in new.result.shapes]:
+        message = "the two sides have different input shapes, so the change is not the model's alone"
+        warnings.append(Notice(code="different_shapes", message=message))
+    samples = [time_ms for side in SIDES for time_ms in arena.times_ms(side)]
+    # Noise widens the interval and does not bend it, but it does bend the figures that budgets judge.
+    doubts = (
+        list(trust.about_machine(load)) if verdict == Verdict.INCONCLUSIVE or job.budgets.limits() else []
+    )
+    if job.budgets.p95_ms or job.budgets.p99_ms:
+        doubts += trust.about_count(new.result.iterations)
+    return Outcome(result, {ITERATIONS: np.array(samples)}, warnings + doubts, load, run_profiles=profiles)
+
+
+def _try_each(job: CompareJob, arena: Arena) -> list[Notice]:
+    """A short latency job for each side, which shows all about it but its time."""
+    trials, warnings = {}, []
+    for side in SIDES:
+        single = job.sides[side].job().model_copy(update={"iterations": _TRIAL_RUNS, "warmup": 1})
+
+        def report(progress: Progress, side: str = side) -> None:
+            arena.tell(replace(progress, fraction=0, stage=f"{progress.stage} (the {side})"))
+
+        with blaming(side):
+            outcome = arena.trial(side, single, report)
+        assert isinstance(outcome.result, LatencyResult)
+        trials[side] = outcome.result
+        warnings += [
+            Notice(code=each.code, message=f"the {side}: {each.message}")
+            for each in outcome.warnings
+            if each.code not in _OF_THE_TRIAL_ALONE
+        ]
+    arena.begin(job, trials)
+    return warnings
+
+
+def _profiles(arena: Arena, warnings: list[Notice], deadline: float) -> dict[int, Profile]:
+    arena.tell(Progress(_MEASURED, "looking for the cause"))
+    profiles = {}
+    for at, side in enumerate(SIDES):
+        # Four steps share what is left, so that looking for the cause cannot cost the verdict.
+        limit_s = max(deadline - time.monotonic() - _SPARE_S, 0.01) / 4
+        profile, failure = arena.profile(side, limit_s)
+        warnings += failure
+        if profile:
+            profiles[at] = profile
+    return profiles
+
+
+def _alone(job: CompareJob, arena: Arena) -> Outcome:
+    with blaming("candidate"):
+        outcome = arena.trial("candidate", job.candidate.job(), arena.tell)
+    assert isinstance(outcome.result, LatencyResult)
+    result = CompareResult(
+        verdict=Verdict.NO_BASELINE,
+        change_pct=None,
+        interval_pct=None,
+        confidence=CONFIDENCE,
+        threshold_pct=job.threshold_pct,
+        pairs=0,
+        pair_changes_pct=[],
+        pair_runs=[],
+        measured_s=0,
+        needed_time_s=None,
+        baseline=None,
+        candidate=outcome.result,
+        causes=[],
+    )
+    return replace(outcome, result=result, run_profiles={})

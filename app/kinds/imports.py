@@ -1,0 +1,144 @@
+"""Imports in a child process: reading the file, and replaying a recorder log's inputs through its models."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from app import runtimes
+from app.errors import InvalidError
+from app.formats import imports
+from app.formats.imports.reading import Reading, Run
+from app.formats.records import ITERATIONS
+from app.host.messages import Progress
+from app.host.processes import Parent
+from app.measure.inputs import Subject
+from app.measure.profiling import run as profiling
+from app.measure.profiling.load_spec import Bench
+from app.messages import Assignment, LocalFile, Outcome
+from app.models.dataflow import PLAIN_TYPES
+from app.models.tflite import flatbuffer
+from app.targets.local.placing import take_cpus
+from benchd import Fill, Notice
+from benchd.imports import ImportJob
+from benchd.profile import Level
+from benchd.recorder_log import marks
+
+
+def read(parent: Parent, job: ImportJob, files: Mapping[str, LocalFile]) -> tuple[str | None, Outcome]:
+    """The model's name if the file gives it, and the outcome without any replay."""
+    reading = imports.read(files[job.file].path.read_bytes())
+    _replays(reading, job, files)
+    return reading.name, _outcome(reading, job)
+
+
+def _outcome(reading: Reading, job: ImportJob) -> Outcome:
+    return Outcome(
+        reading.result(),
+        samples={ITERATIONS: reading.samples()},
+        warnings=reading.warnings,
+        run_profiles=reading.profiles(),
+        machine=reading.machine_in(job.pool, job.machine),
+    )
+
+
+def _subjects(run: Run, model: LocalFile, job: ImportJob, files: Mapping[str, LocalFile]) -> list[Subject]:
+    """The latest inputs first, and then the others of their shapes."""
+    subjects = [
+        Subject(model, job.setup, files, Fill.ZEROS, 0, run.figures.get("signature")).fed(inputs)
+        for inputs in reversed(run.kept_inputs)
+    ]
+    return [each for each in subjects if each.shapes == subjects[0].shapes]
+
+
+def _replays(reading: Reading, job: ImportJob, files: Mapping[str, LocalFile]) -> dict[int, list[Subject]]:
+    """For each name in the log that kept inputs, its latest run, with the model that takes them."""
+    latest = {run.figures["label"]: at for at, run in enumerate(reading.runs) if run.kept_inputs}
+    if job.models and not latest:
+        raise InvalidError(
+            "invalid_import", 'models: the file keeps no inputs to replay; record with level="detailed"'
+        )
+    replays: dict[int, list[Subject]] = {}
+    for model in (files[ref] for ref in job.models):
+        named = {
+            label: at
+            for label, at in latest.items()
+            if label.partition("/")[0] in (model.name, Path(model.name).stem)
+        }
+        fitting, objection = {}, None
+        for label, at in (named or latest).items():
+            try:
+                fitting[label] = at, _subjects(reading.runs[at], model, job, files)
+            except InvalidError as error:
+                objection = error
+        if not fitting:
+            raise InvalidError(
+                "invalid_import",
+                f"{model.name} does not take the recorded inputs ({objection}); send the model that ran",
+            )
+        if (
+            len({label.partition("/")[0] for label in fitting}) > 1
+            or replays.keys() & dict(fitting.values()).keys()
+        ):
+            raise InvalidError(
+                "invalid_import",
+                f"it is unclear which of {', '.join(latest)} ran {model.name}; give each file the name that `wrap` got",
+            )
+        replays |= fitting.values()
+    return replays
+
+
+def _marks(model: LocalFile) -> set[int]:
+    """Those that every interpreter of this file shows. It has more: its other tensors, which change with the inputs."""
+    content = flatbuffer.read(model.path)
+    graph = content.subgraphs[0]
+    weights = (
+        flatbuffer.tensor_info(each)
+        for each in graph.tensors
+        if content.buffers[each.buffer].data is not None
+    )
+    return marks(
+        ((each.name, each.dtype, each.shape) for each in weights if each.dtype in PLAIN_TYPES),
+        (flatbuffer.text(graph.tensors[at].name) for at in flatbuffer.integers(graph.outputs)),
+    )
+
+
+def _doubts(run: Run, model: LocalFile) -> list[Notice]:
+    if not run.marks or (model.model_facts.format == "tflite" and _marks(model) <= run.marks):
+        return []
+    message = (
+        f"{model.name} has other layers than the model that ran as {run.figures['label']},"
+        " so its operators do not explain the recorded times; send the model that ran"
+    )
+    return [Notice(code="other_model", message=message)]
+
+
+def run(parent: Parent, assignment: Assignment) -> Outcome:
+    job = assignment.job
+    assert isinstance(job, ImportJob)
+    reading = imports.read(assignment.files[job.file].path.read_bytes())
+    outcome, replays = _outcome(reading, job), _replays(reading, job, assignment.files)
+    profiles = dict(outcome.run_profiles)
+    for done, (at, subjects) in enumerate(replays.items()):
+        parent.send(Progress(done / len(replays), "replaying the recorded inputs"))
+        threads, runtime = (
+            min(reading.runs[at].figures.get("threads") or 1, 256),
+            runtimes.runtime_for(subjects[0].facts.format),
+        )
+        bench = Bench(
+            runtime,
+            replace(subjects[0].request(), threads=threads),
+            subjects,
+            take_cpus(parent, assignment, threads),
+        )
+        found, fallback = profiling.operators_with_fallback(parent, bench)
+        doubts = _doubts(reading.runs[at], subjects[0].model)
+        outcome = replace(outcome, warnings=outcome.warnings + doubts + fallback)
+        method = (
+            f"{profiles[at].method}. Operators replayed on {platform.node()} with {runtime} on the CPU,"
+            f" threads: {threads}, over {len(subjects)} recorded inputs: {found.method}"
+        )
+        profiles[at] = found.profile(Level.DETAILED, method, profiles[at].phases).model_copy(
+            update={"imported": True, "replayed": True}
+        )
+    return replace(outcome, run_profiles=profiles)

@@ -1,0 +1,132 @@
+"""The runner's hold on its workers and their shared memory."""
+
+import contextlib
+import math
+import mmap
+import os
+import statistics
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import psutil
+
+from app.errors import RunError
+from app.host.processes import Parent, Worker
+from app.kinds.scenario.blueprint import Blueprint
+from app.kinds.scenario.seats import Seat
+from app.kinds.scenario.tensors import Arena, new_memory
+from app.kinds.scenario.tickets import TicketOffice
+from app.kinds.scenario.worker import COMMAND, PING, REPLY, Brief, serve
+from app.scheduling.routes import Transfer
+from app.scheduling.terms import Subgraph
+
+
+class Crew:
+    """Slot n of the arena holds every tensor of one run of model n, so that any subgraph can be tried there
+    on real values. The slots in `free_slots` are for requests."""
+
+    def __init__(
+        self,
+        parent: Parent,
+        seats: Sequence[Seat],
+        models: Sequence[Blueprint],
+        in_flight: int,
+        stays_awake: bool,
+    ) -> None:
+        self._parent = parent
+        extents = [port.offset + port.size_bytes for model in models for port in model.ports.values()]
+        slot_bytes = math.ceil(max([1, *extents]) / mmap.PAGESIZE) * mmap.PAGESIZE
+        self._memory = new_memory(slot_bytes * (len(models) + in_flight))
+        self.arena = Arena(self._memory, slot_bytes)
+        # Taken from the end and returned there, so that few slots are ever touched.
+        self.free_slots = list(reversed(range(len(models), len(models) + in_flight)))
+        for slot, model in enumerate(models):
+            for tensor, values in model.boundaries.items():
+                self.arena.view(slot, model.ports[tensor])[...] = values
+        self._briefs = {
+            seat.id: Brief(
+                seat,
+                [model.source for model in models],
+                [
+                    model.trials[seat.runs_on].request if seat.runs_on in model.trials else None
+                    for model in models
+                ],
+                [model.ports for model in models],
+                [piece for model in models for piece in model.pieces if piece.subgraph.worker == seat.id],
+                slot_bytes,
+                stays_awake,
+            )
+            for seat in seats
+        }
+        self.tickets = TicketOffice([seat.id for seat in seats])
+        self._workers: dict[int, Worker[None]] = {}
+        self.channels: dict[int, int] = {}
+        """The worker behind each descriptor to wait on."""
+
+    def start(self, worker: int) -> None:
+        """Its first reply says that it is ready."""
+        self._workers[worker] = process = Worker(
+            self._parent,
+            partial(serve, brief=self._briefs[worker]),
+            [*self.tickets.descriptors, self._memory],
+        )
+        process.stage = "loading or running a subgraph"
+        self.channels[process.channel.fileno()] = worker
+
+    def stop(self, worker: int) -> None:
+        self.channels = {channel: each for channel, each in self.channels.items() if each != worker}
+        self._workers.pop(worker).stop()
+        self.tickets.forget(worker)
+
+    def close(self) -> None:
+        for worker in list(self._workers):
+            self.stop(worker)
+
+    def send(self, worker: int, subgraph: int, slot: int) -> None:
+        try:  # noqa: SIM105 (this is the hot path, and `suppress` is slower)
+            os.write(self._workers[worker].channel.fileno(), COMMAND.pack(subgraph, slot))
+        except ConnectionError:
+            pass  # It has died, which its next reply shows.
+
+    def reply(self, worker: int) -> tuple[int, int, int]:
+        """Raises RunError if the worker failed or died."""
+        process = self._workers[worker]
+        try:
+            reply = os.read(process.channel.fileno(), REPLY.size)
+        except ConnectionError:
+            reply = b""
+        if reply and (times := REPLY.unpack(reply))[0] >= 0:
+            return times
+        process.receive()
+        raise RunError("worker_crashed", "the worker stopped without a cause")
+
+    def run(self, subgraph: Subgraph, slot: int) -> float:
+        """Runs one subgraph to its end, and returns the microseconds of inference."""
+        self.send(subgraph.worker, subgraph.id, slot)
+        return self.reply(subgraph.worker)[2] / 1000
+
+    def measure_transfer(self) -> Transfer:
+        """A hand-over costs a round trip to a worker, a copy into shared memory and a copy out of it."""
+        worker, source = next(iter(self._workers)), np.ones(2**18, np.uint8)
+        target, trips_ns, copies_ns = source.copy(), [], []
+        for _ in range(21):
+            start = time.monotonic_ns()
+            self.send(worker, PING, 0)
+            self.reply(worker)
+            trips_ns.append((middle := time.monotonic_ns()) - start)
+            np.copyto(target, source)
+            copies_ns.append(time.monotonic_ns() - middle)
+        trip_us, byte_us = (
+            statistics.median(trips_ns) / 1000,
+            2 * statistics.median(copies_ns) / 1000 / source.size,
+        )
+        return lambda source, destination, size_bytes: trip_us + byte_us * size_bytes
+
+    def cpu_s(self) -> float:
+        total = 0.0
+        for process in self._workers.values():
+            with contextlib.suppress(Exception):  # psutil raises errors of any type for a bad file in /proc.
+                total += sum(psutil.Process(process.pid).cpu_times()[:2])
+        return total

@@ -1,0 +1,74 @@
+"""Runs a model once on each device before the scenario, to learn what it takes, and its tensors' real values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from app import runtimes
+from app.host.processes import Parent
+from app.measure import loading
+from app.measure.inputs import Subject
+from app.models.tflite.slicing import Slicer
+from app.runtimes.protocol import Load, Session
+from benchd import Device, Runtime
+from benchd.latency import RuntimeInfo
+
+Values = dict[int, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    label: str
+    subject: Subject
+    inputs: tuple[int, ...]
+    """Their tensors, in the model's order."""
+
+    @property
+    def runtime(self) -> Runtime:
+        return runtimes.runtime_for(self.subject.facts.format)
+
+    @property
+    def shapes(self) -> dict[int, list[int]]:
+        return dict(zip(self.inputs, self.subject.shapes, strict=True))
+
+    def feed(self) -> Values:
+        """The same for every request."""
+        return dict(zip(self.inputs, self.subject.arrays(), strict=True))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The whole model's run on one device."""
+
+    request: Load
+    runtime: RuntimeInfo
+    outputs: Values
+    supported: frozenset[int]
+    """Empty on the CPU, which runs them all."""
+
+
+def try_whole(parent: Parent, model: ModelSource, request: Load, outputs: Sequence[int]) -> Trial:
+    session, values = _run(model, request, outputs)
+    coverage = loading.used(session, request.device) if request.device != Device.CPU else None
+    return Trial(
+        request, runtimes.adapter(model.runtime).INFO, values, coverage.taken if coverage else frozenset()
+    )
+
+
+def boundaries(parent: Parent, model: ModelSource, request: Load, tensors: Sequence[int]) -> Values:
+    """The values of tensors between its units."""
+    slicer = Slicer(model.subject.model.path)
+    opened_up = slicer.cut(
+        {op.index for op in slicer.dataflow.operators}, model.inputs, tensors, model.shapes
+    )
+    return _run(model, replace(request, model=opened_up, shapes={}), tensors)[1]
+
+
+def _run(model: ModelSource, request: Load, outputs: Sequence[int]) -> tuple[Session, Values]:
+    session = runtimes.adapter(model.runtime).load(request)
+    loading.feed(session, model.subject)
+    with loading.running():
+        session.invoke()
+    return session, {tensor: session.read(position) for position, tensor in enumerate(outputs)}

@@ -1,0 +1,1 @@
+"""Feeds a model, times it and profiles it, in a worker process."""

@@ -1,0 +1,205 @@
+"""One signature of a model as a job sets it up: the shape and the values of each input."""
+
+import math
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import InvalidError, about
+from app.measure import feeds, input_files
+from app.messages import LocalFile
+from app.models.binding import bind_inputs, input_position, select_signature
+from app.models.dimensions import Sized, declared, sized, unsized_inputs
+from app.runtimes.protocol import Load
+from benchd import Fill, InputSpec, LatencyJob, Notice
+from benchd.catalog import ModelFacts, TensorInfo
+from benchd.inputs import Feed, ModelSetup
+
+_NOTHING = InputSpec()
+
+
+@dataclass(frozen=True)
+class _Input:
+    tensor: TensorInfo
+    field: str
+    spec: InputSpec
+    feed: Feed | None = None
+    """Set once its file has been read."""
+    values: NDArray[Any] | None = None
+
+
+class Subject:
+    """Making one opens no file, so the server may. `read_files` then completes it in a child process."""
+
+    def __init__(
+        self,
+        model: LocalFile,
+        setup: ModelSetup,
+        files: Mapping[str, LocalFile],
+        fill: Fill,
+        seed: int,
+        signature: str | None = None,
+    ) -> None:
+        self.model, self._setup, self._files, self._fill, self.seed = model, setup, files, fill, seed
+        self.signature = select_signature(model.model_facts, signature)
+        bound = bind_inputs(self.signature, setup.inputs)
+        self._inputs = []
+        for position, tensor in enumerate(self.signature.inputs):
+            key, spec = bound.get(position, (tensor.name, _NOTHING))
+            feeds.element_type(tensor)
+            with about(field := f"inputs.{key}"):
+                feeds.check_spec(spec, tensor)
+            self._inputs.append(_Input(tensor, field, spec))
+        self._resize()
+
+    @classmethod
+    def of(cls, job: LatencyJob, files: Mapping[str, LocalFile]) -> "Subject":
+        return cls(files[job.model], job, files, job.fill, job.seed, job.signature)
+
+    @property
+    def facts(self) -> ModelFacts:
+        return self.model.model_facts
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._setup.input_file) or any(each.spec.file for each in self._inputs)
+
+    @property
+    def shapes(self) -> list[list[int]]:
+        return [size.shape for size in self._sizes]
+
+    @property
+    def sizes_bytes(self) -> list[int]:
+        pairs = zip(self._inputs, self.shapes, strict=True)
+        return [math.prod(shape) * feeds.element_type(each.tensor).itemsize for each, shape in pairs]
+
+    def spec(self, position: int) -> InputSpec:
+        return self._inputs[position].spec
+
+    def file(self, position: int) -> LocalFile | None:
+        return self._files.get(self.spec(position).file or "")
+
+    def _resize(self) -> None:
+        given = {at: each.spec.shape for at, each in enumerate(self._inputs) if each.spec.shape is not None}
+        for at, shape in given.items():
+            with about(self._inputs[at].field):
+                self._check_shape(shape, self._inputs[at].tensor)
+        self._sizes: list[Sized] = sized(self.signature.inputs, given, self._setup.dimensions)
+
+    def _check_shape(self, shape: list[int], tensor: TensorInfo) -> None:
+        if tensor.shape and len(shape) != len(tensor.shape):
+            raise InvalidError(
+                "invalid_shape",
+                f"the shape {shape} has {len(shape)} dimensions, but the input has {len(tensor.shape)};"
+                f" give one like {tensor.shape}",
+            )
+        # Most TFLite models take other sizes than they declare. No ONNX model does.
+        pairs = zip(tensor.shape_signature, shape, strict=False)
+        if self.facts.format == "onnx" and any(fixed not in (-1, extent) for fixed, extent in pairs):
+            raise InvalidError(
+                "invalid_shape",
+                f"the model rejects the shape {shape}, as it declares {declared(tensor)}; keep the fixed extents",
+            )
+
+    def read_files(self) -> "Subject":
+        if self._setup.input_file:
+            with about("input_file"):
+                self._spread(self._setup.input_file)
+        for at, each in enumerate(self._inputs):
+            if each.spec.file and not each.feed:
+                reading = self._read(at)
+                shape = list(reading.values.shape)
+                origin = (
+                    self._shape_from(at) if shape == self.shapes[at] and reading.source != "array" else "file"
+                )
+                feed = Feed(
+                    name=each.tensor.name, source=reading.source, values=reading.words, shape_from=origin
+                )
+                self._inputs[at] = replace(
+                    each, spec=each.spec.model_copy(update={"shape": shape}), feed=feed
+                )
+                self._resize()
+        return self
+
+    def fed(self, arrays: Mapping[str, NDArray[Any]]) -> "Subject":
+        """With values that a runtime has taken, by the inputs' names."""
+        for name, values in arrays.items():
+            each = self._inputs[at := input_position(self.signature, name)]
+            feeds.check_taken(values, each.tensor)
+            spec = InputSpec(shape=list(values.shape))
+            self._inputs[at] = replace(each, spec=spec, values=feeds.from_array(values, each.tensor))
+        self._resize()
+        return self
+
+    def _spread(self, ref: str) -> None:
+        """An array is named as its input, or by numpy after its position. The job's own values win."""
+        for name in input_files.array_names(self._files[ref].path):
+            numbered = {f"arr_{at}": at for at in range(len(self._inputs))}
+            at = numbered[name] if name in numbered else input_position(self.signature, name)
+            if not (each := self._inputs[at]).spec.sources:
+                spec = each.spec.model_copy(update={"file": ref, "array": name})
+                self._inputs[at] = replace(each, field=f"input_file: {name}", spec=spec)
+
+    def _read(self, at: int) -> input_files.Reading:
+        each = self._inputs[at]
+        with about(each.field):
+            return input_files.read(
+                self._files[each.spec.file or ""], each.tensor, each.spec, *self._sizes[at]
+            )
+
+    def values(self, position: int) -> NDArray[Any]:
+        """The same in every process. Each input has its own stream, so changing one leaves the others."""
+        each = self._inputs[position]
+        if each.values is not None:
+            return each.values
+        if each.spec.file:
+            return self._read(position).values
+        random = np.random.default_rng([self.seed, position])
+        return feeds.synthesise(each.tensor, self.shapes[position], each.spec, self._fill, random)
+
+    def arrays(self) -> list[NDArray[Any]]:
+        """Each input's values, in memory of their own."""
+        return [np.array(self.values(at), order="C") for at in range(len(self._inputs))]
+
+    @property
+    def unset_inputs(self) -> list[int]:
+        """Those with a dynamic dimension that the job leaves open."""
+        return [at for at, size in enumerate(self._sizes) if size.unset]
+
+    def _shape_from(self, at: int) -> str:
+        each, size = self._inputs[at], self._sizes[at]
+        if each.spec.shape is not None:
+            return "job"
+        named = self._setup.dimensions.keys() & set(each.tensor.dimension_names)
+        return "default" if size.unset else "job" if named or size.shape != each.tensor.shape else "model"
+
+    def feeds(self) -> list[Feed]:
+        return [
+            each.feed
+            or Feed(
+                name=each.tensor.name,
+                source=next(iter(each.spec.sources), "fill"),
+                values=feeds.describe(each.tensor, each.spec, self._fill),
+                shape_from=self._shape_from(at),
+            )
+            for at, each in enumerate(self._inputs)
+        ]
+
+    def request(self) -> Load:
+        """For the CPU, on one thread."""
+        pairs = enumerate(zip(self.signature.inputs, self.shapes, strict=True))
+        return Load(
+            self.model.path,
+            self.signature.subgraph,
+            shapes={at: shape for at, (tensor, shape) in pairs if shape != tensor.shape},
+            external_data={
+                name: self._files[self._setup.external_data[name]].path for name in self.facts.external_files
+            },
+        )
+
+    def warnings(self, but: Set[int] = frozenset()) -> list[Notice]:
+        sizes = [Sized(each.shape, []) if at in but else each for at, each in enumerate(self._sizes)]
+        return unsized_inputs(self.signature.inputs, sizes)

@@ -1,0 +1,93 @@
+"""Brings a subject onto a device, for every kind of job."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Self, TypeVar
+
+from app.errors import RunError
+from app.measure.inputs import Subject
+from app.measure.refusals import explained
+from app.runtimes.protocol import Coverage, Load, Session, one_line
+from benchd import Device, Notice
+
+Value = TypeVar("Value")
+
+
+class Phases:
+    """Adds up the time of each phase that an adapter marks."""
+
+    def __init__(self) -> None:
+        self.times_ms: dict[str, float] = defaultdict(float)
+
+    def __call__(self, name: str) -> Self:
+        self._name = name
+        return self
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter_ns()
+
+    def __exit__(self, *exception: object) -> None:
+        elapsed_ns = time.perf_counter_ns() - self._start
+        self.times_ms[self._name] += elapsed_ns / 1e6
+
+
+def feed(session: Session, subject: Subject) -> None:
+    for position, tensor in enumerate(subject.signature.inputs):
+        try:
+            session.write(position, subject.values(position))
+        except ValueError as error:
+            raise RunError(
+                "load_failed", f"the runtime refuses the input {tensor.name!r}: {one_line(error)}"
+            ) from None
+
+
+@contextlib.contextmanager
+def running() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise RunError("invoke_failed", f"the model failed to run: {one_line(error)}") from None
+
+
+def used(session: Session, device: Device) -> Coverage | None:
+    """A device that takes nothing would show the CPU's times under its own name."""
+    with running():
+        coverage = session.coverage()
+    if coverage and device != Device.CPU and not coverage.taken:
+        raise RunError(
+            "device_unused",
+            f"the {device} ({session.hardware.name}) takes none of the model's {coverage.operators} operators;"
+            " convert or compile the model for it, or use the device CPU",
+        )
+    return coverage
+
+
+def with_fallback(
+    subject: Subject, request: Load, attempt: Callable[[Load], Value], *, allowed: bool = True
+) -> tuple[Value, list[Notice]]:
+    """Tries again without XNNPACK where the runtime refuses. Each attempt needs a fresh process."""
+    try:
+        return attempt(request), []
+    except RunError as error:
+        refusal = error
+    if refusal.code == "worker_crashed" and request.device != Device.CPU:
+        raise RunError(
+            refusal.code,
+            f"{refusal}; the {request.device}'s delegate or driver may not fit this runtime or model: read the"
+            " job's log, and try another `runtime`, or the device CPU",
+        )
+    refused = refusal.code in ("load_failed", "invoke_failed")
+    if not (refused and allowed and request.xnnpack and subject.facts.format == "tflite"):
+        raise explained(subject, refusal, request.device)
+    try:
+        value = attempt(replace(request, xnnpack=False))
+    except RunError as error:
+        raise explained(subject, error, request.device) from None
+    message = (
+        f"with XNNPACK {refusal}. So it ran on the plain kernels, which are often slower, as an application"
+        " must too; try other inputs, or export the model with fixed shapes throughout"
+    )
+    return value, [Notice(code="without_xnnpack", message=message)]

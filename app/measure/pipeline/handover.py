@@ -1,0 +1,97 @@
+"""Takes the state from one step's outputs to the next one's inputs."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from app.errors import RunError
+from app.measure.inputs import Subject
+from app.measure.pipeline.plan import Pair, label
+from app.measure.pipeline.tensors import Access, Array, Facts, Fetch
+from app.runtimes.protocol import Borrower, Exchanger
+from benchd.pipeline import StateRoute
+
+_Copy = tuple[Fetch, Callable[[Array], None]]
+
+
+class Handover:
+    """An exchange gives each pair two buffers that change places, so the model never reads what it writes."""
+
+    def __init__(self, access: Access, subject: Subject, pairs: Sequence[Pair], exchanges: bool) -> None:
+        session, signature = access.session, subject.signature
+        self._subject, self._pairs = subject, pairs
+        self._swap: Callable[[], None] | None = None
+        self.exchanged: set[Pair] = set()
+        if exchanges and isinstance(session, Exchanger):
+            self.exchanged = {each for each in pairs if not each.mismatch and session.can_exchange(*each[:2])}
+            self._swap = session.exchange([(each.output, each.input) for each in self.exchanged])
+        self._is_lent = isinstance(session, Borrower) and not session.hardware.name
+        self._copies: list[_Copy] = []
+        self._held_copies: list[_Copy] = []
+        """Of outputs that may be inputs too, and so are all read before anything is written."""
+        inputs = [view() for at in range(len(signature.inputs)) if (view := session.viewer(at, output=False))]
+        for pair in (each for each in pairs if each not in self.exchanged):
+            output, input, read = (
+                signature.outputs[pair.output],
+                signature.inputs[pair.input],
+                access.reader(pair.output),
+            )
+            is_apart = isinstance(session, Borrower)
+            if inputs and (view := session.viewer(pair.output, output=True)):
+                if list(view().shape) != subject.shapes[pair.input]:
+                    raise RunError(
+                        "invalid_pipeline",
+                        f"pipeline.state: the output {label(output)!r} is {list(view().shape)}, but the input"
+                        f" {label(input)!r} takes {subject.shapes[pair.input]}; pair tensors of one shape",
+                    )
+                is_apart = not any(np.may_share_memory(view(), each) for each in inputs)
+            if not is_apart:
+                read = partial(session.read, pair.output)
+            if isinstance(session, Borrower) and pair.grows_along is None:
+                read = partial(_of_shape, read, tuple(subject.shapes[pair.input]), label(input))
+            if pair.mismatch:
+                read = partial(_converted, read, Facts.of(output, output.shape), Facts.of(input, input.shape))
+            copies = self._copies if is_apart else self._held_copies
+            copies.append((read, access.writer(pair.input, input.dtype)))
+
+    def __call__(self) -> None:
+        held = [(read(), write) for read, write in self._held_copies]
+        # One at a time, since holding them all would take fresh pages from the kernel in each step.
+        for read, write in self._copies:
+            write(read())
+        for values, write in held:
+            write(values)
+        if self._swap:
+            self._swap()
+
+    def routes(self, obstacle: str | None) -> list[StateRoute]:
+        """`obstacle` is why no buffers were exchanged."""
+        signature, routes = self._subject.signature, []
+        for pair in self._pairs:
+            copied = bool(pair.mismatch) or not (self._is_lent or pair in self.exchanged)
+            routes.append(
+                StateRoute(
+                    output=label(signature.outputs[pair.output]),
+                    input=label(signature.inputs[pair.input]),
+                    matched_by=pair.matched_by,
+                    copied=copied,
+                    reason=(pair.mismatch or obstacle or "the runtime cannot exchange their buffers")
+                    if copied
+                    else None,
+                )
+            )
+        return routes
+
+
+def _of_shape(read: Fetch, shape: tuple[int, ...], name: str) -> Array:
+    if (values := read()).shape != shape:
+        raise ValueError(
+            f"the state {name!r} went from {list(shape)} to {list(values.shape)}; if it is a cache that grows, give"
+            " it a `shape` under `inputs` with 0 on that axis"
+        )
+    return values
+
+
+def _converted(read: Fetch, output: Facts, input: Facts) -> Array:
+    return input.levels(output.real(read()))

@@ -1,0 +1,158 @@
+"""One way of running a plan on a session, with each step's stages timed."""
+
+import contextlib
+import time
+from array import array
+from collections.abc import Callable, Iterator, Set
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import RunError
+from app.measure.inputs import Subject
+from app.measure.pipeline import after, before, detection
+from app.measure.pipeline.decoding import Decoder
+from app.measure.pipeline.handover import Handover
+from app.measure.pipeline.plan import InputPlan, OutputPlan, Plan
+from app.measure.pipeline.tensors import Access, Array, Facts, Fetch
+from app.runtimes.protocol import Exchanger, Session, one_line
+from benchd.pipeline import After, Tip
+
+_Head = Callable[[], Callable[[], list[Array]]]
+"""Fetches from the runtime, and returns the work, which another thread may do."""
+
+
+@contextlib.contextmanager
+def stepping() -> Iterator[None]:
+    """Shapes that only a run reveals can still defeat a step."""
+    try:
+        yield
+    except (ValueError, IndexError) as error:
+        raise RunError(
+            "invalid_pipeline", f"pipeline: a step or a state pair does not fit its tensor: {one_line(error)}"
+        ) from None
+
+
+class Loop:
+    """Make it on a session that has its inputs. Several may share one."""
+
+    def __init__(self, session: Session, subject: Subject, plan: Plan, tips: Set[Tip]) -> None:
+        self.session, self.plan, self.tips, self._subject = session, plan, frozenset(tips), subject
+        if isinstance(session, Exchanger):
+            session.await_least()
+        self._access = access = Access(session, tips)
+        self.decoder = Decoder(plan.decode) if plan.decode else None
+        self._writes = [
+            (self._maker(each), access.writer(each.position, each.tensor.dtype)) for each in plan.inputs
+        ]
+        self._heads = list(map(self._head, plan.outputs))
+        self._detecting = {
+            at: step for at, each in enumerate(plan.outputs) if (step := each.steps.get(After.DETECT))
+        }
+        self._logits = (
+            [each.position for each in plan.outputs].index(plan.decode.logits) if plan.decode else 0
+        )
+        self._threaded = [at for at, each in enumerate(plan.outputs) if each.steps][1:]
+        self._pool = ThreadPoolExecutor(len(self._threaded)) if Tip.THREADS in tips else None
+        self.handover = Handover(access, subject, plan.pairs, Tip.STATE in tips)
+        self._stamps = array("q")
+
+    def _maker(self, plan: InputPlan) -> Fetch:
+        decode, decoder = self.plan.decode, self.decoder
+        if decode and decoder and (role := decode.roles.get(plan.position)):
+            return partial(getattr(decoder, role), plan.shape, plan.tensor.dtype)
+        facts = (
+            self._access.facts(plan.tensor, plan.shape, plan.position, output=False)
+            if plan.steps
+            else _unneeded
+        )
+        return before.maker(plan, self._subject, facts, Tip.FUSION in self.tips, decoder)
+
+    def _head(self, plan: OutputPlan) -> _Head:
+        read = self._access.reader(plan.position)
+        if not plan.steps:
+            return lambda: partial(list, (read(),))
+        facts = self._access.facts(plan.tensor, plan.tensor.shape, plan.position, output=True)
+        finish, decode, decoder = (
+            after.finisher(plan, Tip.FUSION in self.tips),
+            self.plan.decode,
+            self.decoder,
+        )
+        if not (decode and decoder and plan.position == decode.logits):
+            return lambda: partial(finish, read(), facts())
+
+        def newest() -> Array:
+            rows = (logits := read()).reshape(-1, logits.shape[-1])
+            row: Array = rows[min(decoder.row(), len(rows) - 1)]
+            return row
+
+        return lambda: partial(finish, newest(), facts())
+
+    def restart(self) -> None:
+        self._reset_state()
+        if self.decoder:
+            self.decoder.restart()
+        del self._stamps[:]
+
+    def _reset_state(self) -> None:
+        if self._subject.facts.state:
+            self.session.reset_state()
+        for pair in self.plan.pairs:
+            self.session.write(pair.input, self._subject.values(pair.input))
+
+    def between_steps(self) -> None:
+        """In no sample: a sequence that has ended gives way to a new one."""
+        if self.decoder and self.decoder.is_over:
+            self._reset_state()
+            self.decoder.next_sequence()
+
+    def _prepare(self) -> None:
+        for make, write in self._writes:
+            write(make())
+
+    def _results(self) -> list[list[Array]]:
+        if pool := self._pool:
+            works = [head() for head in self._heads]
+            pending = {at: pool.submit(works[at]) for at in self._threaded}
+            own = {at: work() for at, work in enumerate(works) if at not in pending}
+            results = [own[at] if at in own else pending[at].result() for at in range(len(works))]
+        else:
+            results = [head()() for head in self._heads]
+        if self._detecting:
+            iou = next(iter(self._detecting.values())).iou or 0
+            results.append([detection.suppress([results[at][0] for at in self._detecting], iou)])
+        if self.decoder:
+            self.decoder.advance(int(results[self._logits][0]))
+        return results
+
+    def step(self) -> None:
+        clock = time.perf_counter_ns
+        began = clock()
+        self._prepare()
+        prepared = clock()
+        self.session.invoke()
+        invoked = clock()
+        self._results()
+        self.handover()
+        self._stamps.extend((began, prepared, invoked, clock()))
+
+    def observed_step(self, with_state: bool) -> list[Array]:
+        """Untimed, with a copy of all that it gives."""
+        self.between_steps()
+        self._prepare()
+        self.session.invoke()
+        seen = [np.array(each) for result in self._results() for each in result]
+        seen += [self.session.read(pair.output) for pair in self.plan.pairs if with_state]
+        self.handover()
+        return seen
+
+    def take_ms(self) -> NDArray[np.float64]:
+        """A row of the three stages for each step since the last call."""
+        stamps, self._stamps = np.array(self._stamps).reshape(-1, 4), array("q")
+        return np.diff(stamps) / 1e6
+
+
+def _unneeded() -> Facts:
+    raise AssertionError("an input without steps needs no facts")

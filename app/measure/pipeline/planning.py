@@ -1,0 +1,256 @@
+"""Holds a job's steps against the model, and chooses those that it leaves open. It opens no file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from app.errors import InvalidError
+from app.measure import feeds
+from app.measure.inputs import Subject
+from app.measure.pipeline import decoding
+from app.measure.pipeline.pairing import pairs_of
+from app.measure.pipeline.plan import InputPlan, OutputPlan, Plan, has_one_scale, label, misfit, position_of
+from app.models.dataflow import PLAIN_TYPES
+from benchd.pipeline import After, Before, Pipeline, PostStep, PreStep
+
+Step = TypeVar("Step", PreStep, PostStep)
+_FRAME, _SMALLEST_PICTURE = (480, 640), 16
+_BOX_FIELDS = 5
+_CHAINS: list[list[Before | After]] = [
+    [Before.RESIZE, Before.NORMALIZE, Before.QUANTIZE],
+    [Before.CONSTANT, Before.QUANTIZE],
+    [Before.MASK, Before.QUANTIZE],
+    [After.DEQUANTIZE, After.SOFTMAX, After.ARGMAX],
+    [After.DEQUANTIZE, After.SOFTMAX, After.TOP_K],
+    [After.DEQUANTIZE, After.DETECT],
+]
+"""A tensor's steps are some of one of these, in its order."""
+
+
+def planned(pipeline: Pipeline, subject: Subject) -> Plan:
+    signature = subject.signature
+    pairs = pairs_of(pipeline, signature, subject.shapes)
+    decode, masks = decoding.planned(pipeline, subject, pairs)
+    fed_back, handed_on = {each.input for each in pairs}, {each.output for each in pairs}
+    inputs = {
+        at: InputPlan(at, each, subject.shapes[at])
+        for at, each in enumerate(signature.inputs)
+        if at not in fed_back
+    }
+    outputs = {at: OutputPlan(at, each) for at, each in enumerate(signature.outputs) if at not in handed_on}
+    looped = decode.roles if decode else {}
+
+    free = [each for at, each in inputs.items() if at not in looped]
+    for each in free if pipeline.preprocess is None else ():
+        for step in _usual_before(each, subject) if each.position not in masks else ():
+            inputs[each.position] = _before(inputs[each.position], step, subject, "preprocess")
+    for number, step in enumerate(pipeline.preprocess or ()):
+        field = f"preprocess[{number}]"
+        if step.input is None and not free:
+            raise misfit(field, "every input is state or a token, so none is left for this step")
+        at = position_of(signature.inputs, step.input, field, "input") if step.input else free[0].position
+        if at in fed_back or at in looped:
+            raise misfit(field, f"{step.input!r} is fed by the loop, as state or a token; name another input")
+        inputs[at] = _before(inputs[at], step, subject, field)
+    for at in masks:
+        if not inputs[at].steps:
+            inputs[at] = _before(inputs[at], PreStep(op=Before.MASK), subject, "decode")
+
+    results = list(outputs.values())
+    for result in results if pipeline.postprocess is None and not decode else ():
+        for post in _usual_after(result, results):
+            outputs[result.position] = _after(outputs[result.position], post, "postprocess")
+    for number, post in enumerate(pipeline.postprocess or ()):
+        field = f"postprocess[{number}]"
+        for at in _targets(post, results, subject, field):
+            outputs[at] = _after(outputs.get(at) or OutputPlan(at, signature.outputs[at]), post, field)
+    if decode:
+        logits = outputs[decode.logits]
+        argmax = _after(replace(logits, steps={}), PostStep(op=After.ARGMAX), "decode")
+        if any(each != After.DEQUANTIZE and each != After.ARGMAX for each in logits.steps):
+            raise misfit(
+                "postprocess",
+                f"the decode loop takes the argmax of {label(logits.tensor)!r}, and no other step",
+            )
+        outputs[decode.logits] = argmax
+    return Plan(list(inputs.values()), list(outputs.values()), pairs, decode)
+
+
+def _usual_before(plan: InputPlan, subject: Subject) -> list[PreStep]:
+    """An 8-bit picture is given the pixels as they are, as its scale stands for the normalising."""
+    tensor, source = plan.tensor, subject.feeds()[plan.position].source
+    is_picture = plan.channels_first is not None and min(plan.picture[:2]) >= _SMALLEST_PICTURE
+    if is_picture and source != "image":  # Else a spectrogram or a mask would pass for a grey picture.
+        height, width, channels = plan.picture
+        is_picture = (
+            len(plan.shape) == 4 and (channels > 1 or height == width) and "mask" not in label(tensor).lower()
+        )
+    takes_pixels = tensor.dtype in ("uint8", "int8")
+    if is_picture and source in ("fill", "image") and (takes_pixels or tensor.dtype.startswith("float")):
+        as_they_are = takes_pixels and not subject.spec(plan.position).pixel_range
+        return [PreStep(op=Before.RESIZE), *([] if as_they_are else [PreStep(op=Before.NORMALIZE)])]
+    return [PreStep(op=Before.QUANTIZE)] if tensor.quantization else []
+
+
+def _usual_after(plan: OutputPlan, results: Sequence[OutputPlan]) -> list[PostStep]:
+    tensor, shape = plan.tensor, plan.tensor.shape
+    if not (tensor.quantization or tensor.dtype.startswith("float")) or not shape:
+        return []
+    grids = {tuple(each.tensor.shape[1:3]) for each in results}
+    if (
+        len(results) > 1
+        and len(grids) == len(results)
+        and all(_is_head(each, 3) and len(each.tensor.shape) == 4 for each in results)
+    ):
+        return [PostStep(op=After.DETECT)]
+    if len(results) == 1 and len(shape) == 2 and shape[1] > 1:
+        return [PostStep(op=After.TOP_K, k=min(5, shape[1]))]
+    if (
+        len(results) == 1
+        and len(shape) == 4
+        and min(shape[1:]) not in (1, 3, 4)
+        and max(shape[1:]) >= _SMALLEST_PICTURE
+    ):
+        return [PostStep(op=After.ARGMAX, axis=1 if shape[1] != shape[2] == shape[3] else -1)]
+    return [PostStep(op=After.DEQUANTIZE)] if tensor.quantization else []
+
+
+def _is_head(plan: OutputPlan, anchors: int) -> bool:
+    shape = plan.tensor.shape
+    anchors = anchors if len(shape) == 4 else 1
+    return (
+        len(shape) in (3, 4)
+        and shape[0] == 1
+        and not shape[-1] % anchors
+        and shape[-1] // anchors > _BOX_FIELDS
+    )
+
+
+def _targets(step: PostStep, results: Sequence[OutputPlan], subject: Subject, field: str) -> list[int]:
+    if step.output:
+        return [position_of(subject.signature.outputs, step.output, field, "output")]
+    if not results:
+        raise misfit(field, "every output is state; name one under `output`")
+    fitting = {
+        After.DEQUANTIZE: [each for each in results if each.tensor.quantization],
+        After.DETECT: [each for each in results if _is_head(each, step.anchors or 3)],
+    }
+    return [each.position for each in fitting.get(step.op) or results[:1]]
+
+
+def _check_order(
+    steps: Mapping[Before, PreStep] | Mapping[After, PostStep], op: Before | After, name: str, field: str
+) -> None:
+    ops = [*steps, op]
+    if not any([each for each in chain if each in ops] == ops for chain in _CHAINS):
+        orders = "; ".join(", ".join(chain) for chain in _CHAINS if type(chain[0]) is type(op))
+        raise misfit(field, f"{op} cannot follow {', '.join(steps)} on {name!r}; the orders are {orders}")
+
+
+def _before(plan: InputPlan, step: PreStep, subject: Subject, field: str) -> InputPlan:
+    tensor, name, op = plan.tensor, label(plan.tensor), step.op
+
+    def require(holds: object, expected: str) -> None:
+        if not holds:
+            raise misfit(field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {plan.shape}")
+
+    # Normalising brings its quantising along, so that step may or may not be written.
+    steps = {key: each for key, each in plan.steps.items() if key != Before.QUANTIZE or op != key}
+    _check_order(steps, op, name, field)
+    require(tensor.dtype in PLAIN_TYPES, "numbers")
+    defaults: dict[str, object] = {}
+    if op in (Before.RESIZE, Before.NORMALIZE):
+        require(
+            plan.channels_first is not None and tensor.dtype != "bool", "one picture of 1, 3 or 4 channels"
+        )
+        if (source := subject.feeds()[plan.position].source) not in ("fill", "image"):
+            raise misfit(
+                field,
+                f"{op} starts from a picture, but `inputs` gives {name!r} a {source}; give it an image",
+            )
+        if op == Before.RESIZE:
+            defaults = {"frame": _FRAME} if source == "fill" else {}
+        else:
+            require(tensor.quantization or tensor.dtype.startswith("float"), "a float or quantised tensor")
+            require(
+                {len(step.mean or [0]), len(step.std or [0])} <= {1, plan.picture[2]},
+                "one `mean` and `std`, or one for each channel",
+            )
+            defaults = _usual_normalising(plan, subject)
+    elif op == Before.QUANTIZE:
+        require(tensor.quantization, "a tensor with a scale")
+    elif op == Before.CONSTANT:
+        defaults = {"value": 0}
+    else:
+        require(plan.shape and (step.length or 0) <= plan.shape[-1], "a last axis that holds its `length`")
+        is_added = tensor.quantization or tensor.dtype.startswith("float")
+        defaults = (
+            {"keep": 0, "value": -10_000} if is_added and len(plan.shape) > 2 else {"keep": 1, "value": 0}
+        )
+    step = _filled(step, defaults)
+    try:
+        for value in (each for each in (step.value, step.keep) if each is not None):
+            feeds.check_value(value, tensor)
+    except InvalidError as error:
+        raise misfit(field, error.message) from None
+    steps[op] = step
+    if op == Before.NORMALIZE and tensor.quantization:
+        steps[Before.QUANTIZE] = PreStep(op=Before.QUANTIZE)
+    return replace(plan, steps=steps)
+
+
+def _usual_normalising(plan: InputPlan, subject: Subject) -> dict[str, object]:
+    """Pixels span the job's `pixel_range`, or all that an 8-bit tensor holds, or 0 to 1."""
+    is_byte = has_one_scale(plan.tensor) and plan.tensor.dtype != "int16"
+    low, high = subject.spec(plan.position).pixel_range or (feeds.held(plan.tensor) if is_byte else (0, 1))
+    std = 255 / ((high - low) or 1)
+    return {"mean": [float(f"{-low * std + 0:.6g}")], "std": [float(f"{std:.6g}")]}
+
+
+def _after(plan: OutputPlan, step: PostStep, field: str) -> OutputPlan:
+    tensor, name, op, shape = plan.tensor, label(plan.tensor), step.op, plan.tensor.shape
+
+    def require(holds: object, expected: str) -> None:
+        if not holds:
+            raise misfit(field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {shape}")
+
+    steps = dict(plan.steps)
+    _check_order(steps, op, name, field)
+    require(
+        tensor.dtype in PLAIN_TYPES and tensor.dtype != "bool" and "complex" not in tensor.dtype,
+        "real numbers",
+    )
+    if op == After.DEQUANTIZE:
+        require(tensor.quantization, "a tensor with a scale")
+    elif op == After.DETECT:
+        step = _filled(step, {"threshold": 0.25, "iou": 0.45, "anchors": 3 if len(shape) == 4 else 1})
+        require(
+            _is_head(plan, step.anchors or 1),
+            "[1, height, width, anchors * (5 + classes)] or [1, boxes, 5 + classes]",
+        )
+    else:
+        softmax = steps.get(After.SOFTMAX)
+        step = _filled(
+            step, {"axis": softmax.axis if softmax else -1} | ({"k": 5} if op == After.TOP_K else {})
+        )
+        axis = step.axis or 0
+        if shape:  # A model need not declare its outputs' shapes.
+            require(-len(shape) <= axis < len(shape), f"an axis {axis}")
+            require(
+                not softmax or (softmax.axis or 0) % len(shape) == axis % len(shape),
+                "the axis of its softmax",
+            )
+            is_open = tensor.shape_signature[axis] == -1
+            require(
+                is_open or shape[axis] >= (step.k or 1),
+                f"at least {step.k or 1} values along the axis {axis}",
+            )
+    if tensor.quantization:
+        steps.setdefault(After.DEQUANTIZE, PostStep(op=After.DEQUANTIZE))
+    return replace(plan, steps=steps | {op: step})
+
+
+def _filled(step: Step, defaults: Mapping[str, object]) -> Step:
+    return step.model_copy(
+        update={key: value for key, value in defaults.items() if getattr(step, key) is None}
+    )

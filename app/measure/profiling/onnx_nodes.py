@@ -1,0 +1,53 @@
+"""An ONNX model's nodes, timed by ONNX Runtime's profiler."""
+
+import itertools
+import json
+
+import numpy as np
+
+from app.formats.imports.onnx_profile import read_runs
+from app.measure import loading
+from app.measure.profiling.load_spec import Bench, Breakdown
+from app.models.onnx.operators import OnnxNodes
+from app.models.operators import OperatorFacts
+from app.runtimes import onnx_runtime
+from benchd import Device
+
+_METHOD = "ONNX Runtime's profiler, on a second copy of the model, in turns with unprofiled runs"
+_MOST_EVENTS = 50_000
+"""Each takes over a kilobyte."""
+
+
+def measure(bench: Bench) -> Breakdown:
+    subject, plain = bench.subjects[0], bench.load()
+    twin, read_log = onnx_runtime.load_profiled(bench.request)
+    loading.feed(twin, subject)
+    counter = itertools.count(1)  # After its first run.
+
+    def trace() -> int:
+        twin.invoke()
+        return next(counter)
+
+    nodes = sum(each.count for each in subject.facts.operators)
+    wanted, plain_us = bench.alternate(plain, twin, trace, most=max(_MOST_EVENTS // max(nodes, 1), 1))
+    kernels = read_runs(json.loads(read_log())).kernels(wanted)
+
+    own, facts = OnnxNodes(subject.model.path), dict[int, OperatorFacts]()
+    breakdown = Breakdown(_METHOD, len(wanted), float(plain_us.mean()), facts)
+    for provider, group in itertools.groupby(kernels, lambda kernel: kernel.provider):
+        members, first = list(group), len(breakdown.operators)
+        on_device = bench.request.device != Device.CPU and provider == twin.provider
+        for kernel in members:
+            fields: dict[str, object] = {
+                "device": bench.request.device if on_device else Device.CPU,
+                "partition": len(breakdown.partitions) if on_device else None,
+            }
+            if found := own.facts(kernel.name, kernel.type):
+                facts[found.index] = found
+                fields |= {"index": found.index, "type": found.type, "name": found.name}
+            breakdown.operators.append(kernel.operator().model_copy(update=fields))
+        if on_device:
+            indices = [each.index for each in breakdown.operators[first:] if each.index is not None]
+            totals = np.sum([kernel.times_us for kernel in members], axis=0).tolist()
+            breakdown.add_partition(provider, bench.request.device, indices, totals)
+    return breakdown

@@ -1,0 +1,118 @@
+"""A TFLite model's operators, timed by LiteRT's profiler."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.analysis.attribution import attribute
+from app.analysis.profiles import spread
+from app.measure import loading
+from app.measure.profiling.load_spec import Bench, Breakdown
+from app.models.dataflow import Dataflow, Frontier
+from app.models.operators import OperatorFacts
+from app.runtimes.litert import accelerator
+from app.runtimes.litert.compiled import CAPACITY, KERNEL_EVENT, OPERATOR_EVENT, Compiled, Event
+from app.runtimes.protocol import Coverage, Hardware, Session
+from benchd import Device
+from benchd.profile import OperatorTime
+
+_METHOD = "LiteRT's profiler, on a second copy of the model, in turns with unprofiled runs"
+_FAR_OFF = 1.5
+
+
+class UntraceableError(Exception):
+    """The profiler cannot show this model as it was measured. The message says why."""
+
+
+def measure(
+    bench: Bench, plain: Session, coverage: Coverage, flow: Dataflow, facts: Mapping[int, OperatorFacts]
+) -> Breakdown:
+    request = bench.request
+    try:
+        compiled = Compiled(request, traced=True)
+        twin = accelerator.Session(request, compiled, Hardware())
+        loading.feed(twin, bench.subjects[0])
+        twin.invoke()
+    except (RuntimeError, ValueError, OSError):
+        raise UntraceableError("LiteRT's profiler cannot load or run this model") from None
+
+    def trace() -> list[Event]:
+        if len(events := compiled.trace()) >= CAPACITY:
+            raise UntraceableError("one run has more events than LiteRT's profiler holds")
+        # Those of other graphs lie within the time of the operator that calls them.
+        return [
+            each
+            for each in events
+            if each.type in (OPERATOR_EVENT, KERNEL_EVENT) and each.subgraph == request.subgraph
+        ]
+
+    traces, plain_us = bench.alternate(plain, twin, trace)
+    if len({tuple((each.tag, each.node) for each in events) for events in traces}) > 1:
+        raise UntraceableError("its runs differ in the kernels that they use")
+    everything = {op.index for op in flow.operators}
+    alone = {each.node for each in traces[0] if each.type == OPERATOR_EVENT} & everything
+    if alone != everything - coverage.taken:
+        raise UntraceableError("under LiteRT's profiler XNNPACK takes other operators")
+    breakdown = Breakdown(_METHOD, len(traces), float(plain_us.mean()), facts)
+    times = np.array([[each.elapsed_us for each in events] for events in traces], float).T
+    # It adds tens of microseconds to each turn of a loop, and drops what is left of each microsecond.
+    if not 1 / _FAR_OFF < np.median(times.sum(axis=0)) / np.median(plain_us) < _FAR_OFF:
+        raise UntraceableError("the steps of this model are too short for LiteRT's profiler")
+    _Reader(breakdown, flow, everything - alone).read(traces[0], times)
+    return breakdown
+
+
+class _Reader:
+    """Follows a run as TFLite plans it: a partition is all that its delegate takes and is ready."""
+
+    def __init__(self, breakdown: Breakdown, flow: Dataflow, on_xnnpack: Set[int]) -> None:
+        self._breakdown, self._frontier, self._on_xnnpack = breakdown, Frontier(flow), on_xnnpack
+
+    def read(self, events: Sequence[Event], times: NDArray[np.float64]) -> None:
+        """`times` has a row for each event, and a column for each run."""
+        start = 0
+        while start < len(events):
+            event, stop = events[start], start + 1
+            if event.type == KERNEL_EVENT:  # XNNPACK counts anew in each partition.
+                while (
+                    stop < len(events)
+                    and events[stop].type == KERNEL_EVENT
+                    and events[stop].node > events[stop - 1].node
+                ):
+                    stop += 1
+                self._partition([each.tag for each in events[start:stop]], times[start:stop])
+            elif event.node in self._breakdown.facts:
+                if not self._frontier.is_ready(event.node):
+                    self._partition([], times[:0])
+                self._frontier.take({event.node})
+                self._breakdown.add_operator(event.node, times[start], Device.CPU, [event.tag])
+            start = stop
+        self._partition([], times[:0])
+
+    def _partition(self, kernels: list[str], times: NDArray[np.float64]) -> None:
+        breakdown, operators = self._breakdown, self._frontier.take(self._on_xnnpack)
+        if not (operators or kernels):
+            return
+        at = breakdown.add_partition("XNNPACK", Device.CPU, operators, times.sum(axis=0).tolist())
+        owned = defaultdict(list)
+        for kernel, owner in enumerate(
+            attribute([breakdown.facts[index].type for index in operators], kernels)
+        ):
+            owned[owner].append(kernel)
+        for position, index in enumerate(operators):
+            own = owned[position]
+            breakdown.add_operator(
+                index, times[own].sum(axis=0), Device.CPU, [kernels[each] for each in own], at
+            )
+        breakdown.operators += [
+            OperatorTime(
+                **spread(times[each]),
+                type=kernels[each],
+                device=Device.CPU,
+                partition=at,
+                kernels=[kernels[each]],
+            )
+            for each in owned[None]
+        ]

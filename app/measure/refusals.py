@@ -1,0 +1,62 @@
+"""Turns a runtime's refusal into advice."""
+
+import math
+
+from app.errors import RunError
+from app.measure.inputs import Subject
+from app.models.dimensions import declared
+from app.models.needs import needs
+from app.wording import listing
+from benchd import Device
+
+
+def explained(subject: Subject, error: RunError, device: Device) -> RunError:
+    """A runtime's refusal, with what the model needs or the job could change."""
+    if error.code not in ("load_failed", "invoke_failed"):
+        return error
+    lacking = needs(subject.facts.operators)
+    custom = (each.type.rpartition(".")[2] for each in subject.facts.operators if each.custom)
+    if lacking and any(name in error.message for name in custom):
+        return RunError(
+            lacking[0].code,
+            "the model cannot run here: " + "; and ".join(each.message for each in lacking),
+        )
+    if device != Device.CPU:
+        return RunError(
+            error.code, f"{error}; try the device CPU, to tell the model's faults from the {device}'s"
+        )
+    if "builtin_code out of range" in error.message or "Didn't find op for builtin" in error.message:
+        return RunError(
+            error.code, f"{error}; the model is newer than the runtime, so use litert, or update it"
+        )
+    if odd := next(
+        (each for each in subject.signature.outputs if each.dtype.startswith(("bfloat", "float8"))), None
+    ):
+        return RunError(error.code, f"{error}; export the output {odd.name!r} as float32, not {odd.dtype}")
+    fixes = _suspects(subject, with_values=error.code == "invoke_failed") + [each.message for each in lacking]
+    return RunError(error.code, "; ".join([error.message, *fixes]))
+
+
+def _suspects(subject: Subject, with_values: bool) -> list[str]:
+    fixes, tensors, shapes = [], subject.signature.inputs, subject.shapes
+    if unset := [
+        f"{tensors[at].name!r} {declared(tensors[at])} ran as {shapes[at]}" for at in subject.unset_inputs
+    ]:
+        fixes.append(f"the dynamic input {listing(unset)}, so set its `shape` under `inputs`")
+    elif subject.request().shapes:
+        fixes.append("it may not take the shapes that the job gives")
+    if not with_values:
+        return fixes
+    settings = []
+    for at, tensor in enumerate(tensors):
+        if not subject.spec(at).sources:
+            settings += [repr(tensor.name)] * ("int" in tensor.dtype and math.prod(shapes[at]) <= 4)
+        elif valid := tensor.valid_range:
+            top = "up" if valid.high is None else f"to {valid.high:,}"
+            fixes.append(f"keep {tensor.name!r} from {valid.low:,} {top}, as {valid.reason}")
+    if settings:
+        return [
+            *fixes,
+            f"if {listing(settings)} is a rate, a length or a size, set its `value` under `inputs`",
+        ]
+    return fixes or ['try another `fill`, such as "ones" or "random", or set values under `inputs`']

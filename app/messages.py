@@ -1,0 +1,125 @@
+"""What a job's runner is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from app.analysis.costs.calibration import Calibration
+from app.analysis.costs.table import Table
+from app.runtimes.android import AndroidSetup
+from app.runtimes.devices import Devices
+from app.runtimes.protocol import Load
+from app.scheduling.conduct import Conduct
+from benchd import Device, FileInfo, Job, Notice
+from benchd.catalog import ModelFacts
+from benchd.costs import CostMeasurement
+from benchd.jobs import HASH_PREFIX
+from benchd.machines import DeviceStatus
+from benchd.profile import Profile
+from benchd.reports import BackgroundLoad, Machine, Result
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    name: str
+    sha256: str
+    path: Path
+    facts: ModelFacts | None
+
+    @property
+    def model_facts(self) -> ModelFacts:
+        assert self.facts, "intake inspects every file that a job names as a model"
+        return self.facts
+
+
+class ProfileKey(NamedTuple):
+    """What a stored subgraph time is about."""
+
+    model: str
+    worker: str
+    operators: str
+
+
+class StoredProfile(NamedTuple):
+    time_us: float
+    conduct: Conduct | None
+
+
+@dataclass(frozen=True)
+class Handset:
+    """A phone, and what its computer has for it."""
+
+    machine: Machine
+    setup: AndroidSetup
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that a runner needs."""
+
+    job: Job
+    files: Mapping[str, LocalFile]
+    """By the job's pinned refs."""
+    cpus: frozenset[int]
+    """The CPUs that the job may use."""
+    max_records: int
+    profiles: Mapping[ProfileKey, StoredProfile]
+    """What the pool has measured for parts of the job's models."""
+    transfers: Table
+    devices: Devices
+    probed: Sequence[DeviceStatus]
+    """Filled in for a scenario. Other jobs just try their device."""
+    phone: Handset | None = None
+
+    def on(self, device: Device, request: Load) -> Load:
+        return replace(request, device=device, setup=self.devices.get(device, request.setup))
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the store knows for an attempt at a job, on whichever machine."""
+
+    job: Job
+    files: Sequence[tuple[FileInfo, ModelFacts | None]]
+    max_records: int
+    profiles: Mapping[ProfileKey, StoredProfile]
+    transfers: Table
+
+    def assigned(
+        self,
+        path: Callable[[str], Path],
+        cpus: frozenset[int],
+        devices: Devices,
+        probed: Sequence[DeviceStatus],
+    ) -> Assignment:
+        """`path` finds a file by its hash."""
+        files = {
+            HASH_PREFIX + file.sha256: LocalFile(file.name, file.sha256, path(file.sha256), facts)
+            for file, facts in self.files
+        }
+        return Assignment(
+            self.job, files, cpus, self.max_records, self.profiles, self.transfers, devices, probed
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt ended: with a result, or with an error."""
+
+    result: Result | None = None
+    samples: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    background_load: BackgroundLoad | None = None
+    profiles: Mapping[ProfileKey, float] = field(default_factory=dict)
+    conduct: Mapping[ProfileKey, Conduct] = field(default_factory=dict)
+    costs: Sequence[CostMeasurement] = ()
+    calibrations: Sequence[Calibration] = ()
+    run_profiles: Mapping[int, Profile] = field(default_factory=dict)
+    """By the position of the run, which is 0 in a job of one."""
+    machine: Machine | None = None
+    """Where the figures come from, if not from the machine that ran the job."""
+    error: Notice | None = None

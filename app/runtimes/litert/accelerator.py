@@ -1,0 +1,141 @@
+"""LiteRT's own GPU accelerator. What the GPU leaves, XNNPACK runs."""
+
+import contextlib
+import io
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from app.errors import RunError
+from app.runtimes.litert import c_api
+from app.runtimes.litert.compiled import OPERATOR_EVENT, Buffer, Compiled
+from app.runtimes.protocol import Coverage, Hardware, Load, Phase, one_line
+from benchd.catalog import TensorShape
+
+_ADAPTER = re.compile(r"Selected adapter: (.*?), arch=.*adapterType=(.*)")
+_NO_GPU = re.compile(r"No adapters found|Failed to initialize WebGPU|GPU accelerator could not be loaded")
+
+
+@contextlib.contextmanager
+def _overheard() -> Iterator[io.StringIO]:
+    """The accelerator names its adapter and its reasons only in its log, which still goes to the job's."""
+    heard, original = io.StringIO(), os.dup(2)
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield heard
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+            log.seek(0)
+            heard.write(log.read().decode(errors="replace"))
+            sys.stderr.write(heard.getvalue())
+
+
+def load(request: Load, phase: Phase) -> "Session":
+    request.setup.enter()
+    compiled, failure = None, ""
+    with _overheard() as heard:
+        try:
+            compiled = Compiled(request, phase)
+        except (RuntimeError, ValueError, OSError) as error:
+            failure = one_line(error)
+    log = heard.getvalue()
+    if missing := _NO_GPU.search(log):
+        raise RunError(
+            "device_missing",
+            f"LiteRT finds no GPU on this machine ({missing[0]}); install the GPU's Vulkan driver and libvulkan1,"
+            " name a `delegate` in the device file (BENCHD_DEVICES), or use the device CPU",
+        )
+    if not compiled:
+        reasons = re.findall(r"^(?:ERROR: |E\d{4} .*?\] )([^\[].*)", log, re.MULTILINE)
+        if not reasons:
+            reasons = ["it takes no model with strings, variable tensors, or inner shapes that change"]
+        raise RunError(
+            "load_failed",
+            f"LiteRT cannot compile the model for the GPU: {one_line('; '.join([*reasons[:3], failure]))}",
+        )
+    adapter = _ADAPTER.search(log)
+    return Session(
+        request,
+        compiled,
+        Hardware(
+            name=adapter[1] if adapter else request.setup.name or "LiteRT's GPU accelerator",
+            software=request.setup.software or bool(adapter and "CPU" in adapter[2]),
+            holds_outputs=not any(buffer.on_host for buffer in compiled.outputs),
+        ),
+    )
+
+
+class Session:
+    def __init__(self, request: Load, compiled: Compiled, hardware: Hardware) -> None:
+        self._request, self._compiled = request, compiled
+        self.hardware = hardware
+        self.invoke = compiled.run
+        self.can_exchange, self.exchange = compiled.can_exchange, compiled.exchange
+        self.await_least = compiled.await_least
+        self._inputs, self._outputs = compiled.inputs, compiled.outputs
+        """As they were before any exchange."""
+
+    def write(self, position: int, values: NDArray[Any]) -> None:
+        with self._compiled.inputs[position].locked(c_api.WRITE) as view:
+            view[...] = values
+
+    def read(self, position: int) -> NDArray[Any]:
+        with self._compiled.outputs[position].locked(c_api.READ) as view:
+            return view.copy()
+
+    def read_into(self, position: int, target: NDArray[Any]) -> None:
+        with self._compiled.outputs[position].locked(c_api.READ) as view:
+            target[...] = view
+
+    def _buffer(self, position: int, output: bool) -> Buffer:
+        return (self._compiled.outputs if output else self._compiled.inputs)[position]
+
+    def viewer(self, position: int, *, output: bool) -> Callable[[], NDArray[Any]] | None:
+        buffer = self._buffer(position, output)
+        is_reachable = buffer.on_host and 0 not in buffer.tensor.shape
+        return (lambda: self._buffer(position, output).memory) if is_reachable else None
+
+    def shape_of(self, position: int, *, output: bool) -> Sequence[int]:
+        return self._buffer(position, output).shape()
+
+    def reset_state(self) -> None:
+        """It refuses a model with variable tensors."""
+
+    def inputs(self) -> list[TensorShape]:
+        return [buffer.tensor for buffer in self._inputs]
+
+    def outputs(self) -> list[TensorShape]:
+        return [buffer.tensor for buffer in self._outputs]
+
+    def output_addresses(self) -> list[int | None]:
+        return [buffer.handle.value for buffer in self._outputs]
+
+    def close(self) -> None:
+        self._compiled.close()
+
+    def coverage(self) -> Coverage:
+        """Without XNNPACK, a traced run shows each operator that the GPU left, and a node for each partition."""
+        fed = []
+        for buffer in self._compiled.inputs:
+            with buffer.locked(c_api.READ) as view:
+                fed.append(view.copy())
+        self._compiled.close()
+        self._compiled = twin = Compiled(replace(self._request, xnnpack=False), traced=True)
+        self.invoke = twin.run
+        for position, values in enumerate(fed):
+            self.write(position, values)
+        ran = {
+            event.node
+            for event in twin.trace()
+            if (event.type, event.subgraph) == (OPERATOR_EVENT, self._request.subgraph)
+        }
+        everything = frozenset(range(twin.operators))
+        return Coverage("LiteRT GPU", twin.operators, everything - ran, len(ran - everything))

@@ -1,0 +1,1 @@
+"""This machine, where each model runs in a fresh process."""

@@ -1,0 +1,180 @@
+"""One pair of fresh processes, a baseline and a candidate, which take short turns on the same CPUs."""
+
+import contextlib
+import math
+import os
+import random
+import signal
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Self
+
+from app.errors import MachineLostError, RunError, ServiceError
+from app.host.cpus import confine
+from app.host.processes import Parent, Worker
+from app.measure import loading
+from app.measure.pacing import Pacer
+from app.measure.pipeline import tips
+from app.measure.pipeline.planning import planned
+from app.measure.profiling.load_spec import Bench
+from app.measure.timing import Extent, time_runs
+from app.runtimes.protocol import Session
+from benchd import CompareJob, Device, LatencyJob
+from benchd.pipeline import Tip
+
+_MIN_TURNS, _MAX_TURNS = 12, 48
+_AGREEMENT = 0.004
+_TURN_MS, _MOST_IN_A_TURN = 2, 25
+_SLOW_MS = 200
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One for both sides, since any difference would bend every pair alike."""
+
+    warmup: int
+    runs_a_turn: int
+    min_turns: int
+    max_turns: int
+
+    @classmethod
+    def of(cls, job: CompareJob, run_ms: float) -> Self:
+        """From the slower side's time. A slow model is soon warm, and needs the time for more pairs."""
+        sides = job.sides.values()
+        pause_ms = max(1000 / side.rate_per_s if side.rate_per_s else side.delay_ms or 0 for side in sides)
+        affordable = max(round(_SLOW_MS / (run_ms + pause_ms)), 1)
+        return cls(
+            warmup=max(min(max(side.warmup for side in sides), int(_SLOW_MS / run_ms)), 1),
+            runs_a_turn=min(max(round(_TURN_MS / (run_ms + pause_ms)), 1), _MOST_IN_A_TURN),
+            min_turns=min(affordable, _MIN_TURNS),
+            max_turns=min(affordable, _MAX_TURNS),
+        )
+
+
+@dataclass(frozen=True)
+class Contender:
+    job: LatencyJob
+    bench: Bench
+    tips: frozenset[Tip] = frozenset()
+    """Of a pipeline: those that its trial chose."""
+
+    @property
+    def holds_its_device(self) -> bool:
+        """An Edge TPU, for one, serves a single process."""
+        return self.job.device != Device.CPU and bool(self.bench.request.setup.delegate)
+
+
+@dataclass
+class Sample:
+    """One process's part."""
+
+    load_ms: float
+    first_call_ms: float
+    times_ms: list[float] = field(default_factory=list)
+    cpu_s: float = 0
+
+
+@contextlib.contextmanager
+def blaming(side: str) -> Iterator[None]:
+    try:
+        yield
+    except MachineLostError:
+        raise
+    except ServiceError as error:
+        raise RunError(error.code, f"the {side}: {error}") from None
+
+
+def run_pair(
+    parent: Parent, contenders: Mapping[str, Contender], schedule: Schedule, chance: random.Random
+) -> dict[str, Sample]:
+    if not all(each.holds_its_device for each in contenders.values()):
+        return _take_turns(parent, contenders, schedule, chance)
+    samples: dict[str, Sample] = {}
+    for side in chance.sample(list(contenders), len(contenders)):
+        samples |= _take_turns(parent, {side: contenders[side]}, schedule, chance)
+    return samples
+
+
+def is_settled(one_ms: Sequence[float], other_ms: Sequence[float]) -> bool:
+    """Whether the ratio of the medians agrees with the median of the ratios, run by run.
+
+    Where the machine's speed changes, each side's median can fall on another level, which the second does not
+    mind. The rule sees neither which side is which nor how far apart they are, so it favours no verdict.
+    """
+    by_run = statistics.median(math.log(one / other) for one, other in zip(one_ms, other_ms, strict=True))
+    return abs(math.log(statistics.median(one_ms) / statistics.median(other_ms)) - by_run) <= _AGREEMENT
+
+
+def _take_turns(
+    parent: Parent, contenders: Mapping[str, Contender], schedule: Schedule, chance: random.Random
+) -> dict[str, Sample]:
+    order, workers, samples = chance.sample(list(contenders), len(contenders)), {}, dict[str, Sample]()
+    with contextlib.ExitStack() as stack:
+        for side in order:
+            with blaming(side):
+                call = partial(
+                    _serve,
+                    contender=contenders[side],
+                    warmup=schedule.warmup,
+                    padding=chance.randrange(2**16),
+                )
+                workers[side] = stack.enter_context(Worker(parent, call))
+                workers[side].stage = "loading or running the model"
+                with _awake(workers[side]):
+                    samples[side] = workers[side].receive()
+        for turn in range(1, schedule.max_turns + 1):
+            chance.shuffle(order)
+            for side in order:
+                with blaming(side), _awake(workers[side]):
+                    workers[side].send(schedule.runs_a_turn)
+                    times_ms, samples[side].cpu_s = workers[side].receive()
+                samples[side].times_ms += times_ms
+            if turn >= schedule.min_turns and is_settled(
+                samples[order[0]].times_ms, samples[order[-1]].times_ms
+            ):
+                break
+    return samples
+
+
+@contextlib.contextmanager
+def _awake(worker: Worker[None]) -> Iterator[None]:
+    """Between its turns a side is stopped, or its threads would spin through the other's."""
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(worker.pid, signal.SIGCONT)
+    yield
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(worker.pid, signal.SIGSTOP)
+
+
+def _ready(
+    contender: Contender, phases: loading.Phases
+) -> tuple[Session, Callable[[], object], list[Callable[[], None]]]:
+    """With the call to time, and those to make before each."""
+    bench, pipeline = contender.bench, contender.job.pipeline
+    if not pipeline:
+        return (session := bench.load(phases)), session.invoke, []
+    plan = planned(pipeline, subject := bench.subjects[0])
+    loaded = tips.load(bench.runtime, bench.request, plan, contender.tips, phases)
+    loop, _ = tips.loop_on(*loaded, subject, plan, contender.tips)
+    return loop.session, loop.step, [loop.between_steps]
+
+
+def _serve(parent: Parent, contender: Contender, warmup: int, padding: int) -> None:
+    job, phases = contender.job, loading.Phases()
+    confine(contender.bench.cpus)
+    # Every worker is forked with one heap, so without this a side's tensors would lie alike in each pair.
+    _shift = bytearray(padding)
+    session, step, resets = _ready(contender, phases)
+    resets += [session.reset_state] if job.reset_state else []
+    with loading.running():
+        first_ms = time_runs(step, Extent.exactly(warmup), before_each=resets)[0]
+        parent.send(Sample(sum(phases.times_ms.values()), float(first_ms)))
+        while True:
+            runs = parent.channel.receive()
+            time_runs(step, Extent.exactly(1), before_each=resets)  # The other side has had the caches.
+            pace = [Pacer(job.delay_ms, job.rate_per_s).wait] if job.delay_ms or job.rate_per_s else []
+            times_ms = time_runs(step, Extent.exactly(runs), before_each=resets + pace)
+            parent.send((times_ms.tolist(), time.process_time()))

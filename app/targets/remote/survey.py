@@ -1,0 +1,112 @@
+"""Finds out what works on a phone, with a small model."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from app.errors import InvalidError, RunError
+from app.measure.inputs import Subject
+from app.messages import Handset, LocalFile, Outcome
+from app.models.tflite import facts as tflite_facts
+from app.models.tflite import networks
+from app.targets.remote import device_cache, facts, latency
+from app.targets.remote.driver import Driver, driving
+from benchd import Device, LatencyJob, LatencyResult, MachineInfo, Runtime
+from benchd.machines import DeviceStatus, RuntimeStatus
+
+Step = tuple[str, Callable[[], str]]
+
+
+def _sample(driver: Driver, limit_s: float = 120, **fields: Any) -> tuple[Outcome, latency.Staged]:
+    (path := driver.scratch / "sample.tflite").write_bytes(networks.conv_chain(10))
+    file = LocalFile(path.name, device_cache.Item.of(path).sha256, path, tflite_facts.facts(path))
+    job = LatencyJob(**{"model": path.name, "iterations": 50, **fields})
+    return latency.trial(driver, job, Subject.of(job, {path.name: file}), lambda progress: None, limit_s)
+
+
+def _timed(driver: Driver, **fields: Any) -> LatencyResult:
+    result = _sample(driver, **fields)[0].result
+    assert isinstance(result, LatencyResult)
+    return result
+
+
+def _status(driver: Driver, device: Device) -> DeviceStatus:
+    known = {"device": device, "runtime": Runtime.LITERT}
+    try:
+        result = _timed(driver, device=device, iterations=1, warmup=0)
+    except (RunError, InvalidError) as error:
+        loads = error.code == "device_unused"
+        return DeviceStatus(**known, available=loads, problem=None if loads else error.message)
+    return DeviceStatus(
+        **known, available=True, ran_sample=True, name=result.device_name, software=result.software
+    )
+
+
+def survey(parent: object, handset: Handset, tries_devices: bool) -> MachineInfo:
+    with driving(handset) as driver:
+        return MachineInfo(
+            **dict(handset.machine),
+            runtimes=[RuntimeStatus(name=Runtime.LITERT, version=driver.version, problem=None)],
+            devices=[
+                _status(driver, device)
+                if tries_devices
+                else DeviceStatus(device=device, runtime=Runtime.LITERT, available=True)
+                for device in handset.setup.devices
+            ],
+            probed_at=datetime.now(UTC),
+            cpus=driver.phone.cpus,
+            binary_flags=driver.known_flags,
+        )
+
+
+def canary(parent: object, handset: Handset) -> float | None:
+    with driving(handset) as driver:
+        return _timed(driver, iterations=200).min_ms or None
+
+
+def steps(driver: Driver) -> Iterator[Step]:
+    """All that jobs rely on, once the binary starts. Each says what it saw, or raises."""
+
+    def state() -> str:
+        vitals = facts.condition(driver.adb).vitals
+        if vitals.temperature_c is None:
+            raise RunError("no_sensor", "dumpsys gives no temperature, so jobs will not wait for it to cool")
+        return f"{vitals.temperature_c:.0f} °C, battery {vitals.battery_pct}%"
+
+    def timing(**fields: Any) -> Callable[[], str]:
+        def step() -> str:
+            result = _timed(driver, **fields)
+            median = (
+                "no median, as the binary is old"
+                if result.p50_ms is None
+                else f"median {result.p50_ms:.4g} ms"
+            )
+            return f"mean {result.mean_ms:.4g} ms, {median}"
+
+        return step
+
+    def profiling() -> str:
+        found, failure = latency.profile(driver, _sample(driver)[1], 120)
+        if not (found and found.operators):
+            raise RunError("profile_failed", failure[0].message if failure else "it printed no operators")
+        return f"{len(found.operators)} operators"
+
+    def cancelling() -> str:
+        try:
+            _sample(driver, limit_s=1, iterations=60, warmup=0, delay_ms=1000)
+        except RunError as error:
+            if error.code != "timeout":
+                raise
+        # The brackets keep the pattern from finding this very command.
+        pattern = f"{driver.binary.sha256[:-1]}[{driver.binary.sha256[-1]}]"
+        if driver.adb.ask(f"sleep 1; pgrep -f '{pattern}'").status != 1:
+            raise RunError("not_cancelled", "benchmark_model outlives adb; a job needs Android 8 or later")
+        return "the process on the phone ends"
+
+    yield "sensors", state
+    yield "storage", lambda: f"{device_cache.free_bytes(driver.adb) / 2**30:.1f} GiB free"
+    for device in driver.handset.setup.devices:
+        yield str(device), timing(device=device)
+    yield "CPU mask", timing(cpu_masks=driver.phone.clusters[-1].cpus)
+    yield "profile", profiling
+    yield "cancelling", cancelling
