@@ -49,7 +49,7 @@ class StoredProfile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Handset:
+class PhoneSetup:
     """A phone, and what its computer has for it."""
 
     machine: Machine
@@ -58,7 +58,7 @@ class Handset:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class JobContext:
     """All that a runner needs."""
 
     job: Job
@@ -73,14 +73,14 @@ class Assignment:
     devices: Devices
     probed: Sequence[DeviceStatus]
     """Filled in for a scenario. Other jobs just try their device."""
-    phone: Handset | None = None
+    phone: PhoneSetup | None = None
 
     def on(self, device: Device, request: Load) -> Load:
         return replace(request, device=device, setup=self.devices.get(device, request.setup))
 
 
 @dataclass(frozen=True)
-class Order:
+class JobPayload:
     """What the store knows for an attempt at a job, on whichever machine."""
 
     job: Job
@@ -95,13 +95,13 @@ class Order:
         cpus: frozenset[int],
         devices: Devices,
         probed: Sequence[DeviceStatus],
-    ) -> Assignment:
+    ) -> JobContext:
         """`path` finds a file by its hash."""
         files = {
             HASH_PREFIX + file.sha256: LocalFile(file.name, file.sha256, path(file.sha256), facts)
             for file, facts in self.files
         }
-        return Assignment(
+        return JobContext(
             self.job, files, cpus, self.max_records, self.profiles, self.transfers, devices, probed
         )
 

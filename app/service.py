@@ -23,7 +23,7 @@ from app.store import Store, open_store
 from benchd.jobs import LOCAL_POOL, phone_pool
 
 if TYPE_CHECKING:
-    from app.lab.reconciler import Courier
+    from app.lab.reconciler import WorkflowReconciler
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Service:
     dispatcher: Dispatcher
     prober: Prober
     predictor: Predictor
-    courier: "Courier | None"
+    reconciler: "WorkflowReconciler | None"
     """None without a lab."""
 
 
@@ -68,26 +68,28 @@ async def open_service(
                     settings, children, LOCAL_POOL, eager=not private, record=store.machines.record_local
                 )
             )
-            async with _lab(settings, store, private) as courier:
-                intake = Intake(settings, store, uploads, inspector, prober, children.cpus, courier)
+            async with _lab(settings, store, private) as reconciler:
+                intake = Intake(settings, store, uploads, inspector, prober, children.cpus, reconciler)
                 dispatcher = Dispatcher(settings, store, children, prober)
                 predictor = Predictor(store, uploads, inspector)
                 try:
-                    yield Service(settings, store, uploads, intake, dispatcher, prober, predictor, courier)
+                    yield Service(settings, store, uploads, intake, dispatcher, prober, predictor, reconciler)
                 finally:
                     await dispatcher.stop(drain_s=0)
 
 
 @contextlib.asynccontextmanager
-async def _lab(settings: Settings, store: Store, private: bool) -> AsyncIterator["Courier | None"]:
+async def _lab(settings: Settings, store: Store, private: bool) -> AsyncIterator["WorkflowReconciler | None"]:
     if private or not settings.temporal_address:
         yield None
         return
     require_temporal()
-    from app.lab.reconciler import Courier
+    from app.lab.reconciler import WorkflowReconciler
 
-    async with contextlib.aclosing(Courier(settings, store, settings.temporal_address)) as courier:
-        yield courier
+    async with contextlib.aclosing(
+        WorkflowReconciler(settings, store, settings.temporal_address)
+    ) as reconciler:
+        yield reconciler
 
 
 async def _phone(settings: Settings, store: Store, children: Children, serial: str) -> Prober:

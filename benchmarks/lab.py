@@ -16,7 +16,7 @@ from app.agent.agent import Agent
 from app.agent.link import Link, RemoteAttempt
 from app.formats.records import ITERATIONS
 from app.host.lock import MachineLock
-from app.messages import Order, Outcome
+from app.messages import JobPayload, Outcome
 from app.settings import Settings
 from benchd import Client, LatencyResult, MachineInfo, Status
 from benchd.machines import Vitals
@@ -44,7 +44,7 @@ class StandIn:
         return Vitals()
 
     async def run(
-        self, order: Order, attempt: RemoteAttempt, lock: int, abort: asyncio.Event, wants_canary: bool
+        self, payload: JobPayload, attempt: RemoteAttempt, lock: int, abort: asyncio.Event, wants_canary: bool
     ) -> None:
         await attempt.finish(self._outcome, b"")
 

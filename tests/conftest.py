@@ -69,7 +69,7 @@ def server(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def bench(tmp_path_factory):
+def sqlite_server(tmp_path_factory):
     """One shared server, for tests in which the database plays no part."""
     with contextlib.closing(Server(tmp_path_factory.mktemp("bench"))) as shared:
         yield stocked(shared.start())

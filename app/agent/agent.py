@@ -205,11 +205,11 @@ class Agent:
                     self._standing = self._standing.model_copy(update={"draining": error.code == "draining"})
                     return None
                 try:
-                    order = wired.order()
+                    payload = wired.payload()
                 except InvalidJobError as error:
                     failure = RunError(
                         "agent_too_old", f"the agent cannot read the job ({error}); upgrade it"
                     )
                     return await attempt.finish(Outcome(error=failure.notice()), b"")
-                logger.info("job %s (%s) started", attempt.job_id, order.job.name)
-                return await self._station.run(order, attempt, lock, self._abort, wired.wants_canary)
+                logger.info("job %s (%s) started", attempt.job_id, payload.job.name)
+                return await self._station.run(payload, attempt, lock, self._abort, wired.wants_canary)

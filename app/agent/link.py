@@ -103,8 +103,8 @@ class RemoteAttempt:
         self.job_id, self._link, self._route = job_id, link, f"/attempts/{job_id}/{ticket}"
         self.fault: str | None = None
 
-    async def claim(self) -> wire.WiredOrder:
-        return wire.WiredOrder.model_validate_json(await self._link.call("PUT", self._route))
+    async def claim(self) -> wire.WirePayload:
+        return wire.WirePayload.model_validate_json(await self._link.call("PUT", self._route))
 
     async def pulse(self, vitals: Vitals) -> None:
         with contextlib.suppress(ConflictError, UnavailableError):

@@ -13,7 +13,7 @@ from app.executor.prober import Prober
 from app.executor.supervisor import Supervisor
 from app.host.lock import MachineLock
 from app.host.messages import Progress
-from app.messages import Order
+from app.messages import JobPayload
 from benchd import MachineInfo, Notice
 from benchd.machines import Vitals
 
@@ -30,7 +30,7 @@ class Station(Protocol):
         """Raises MachineLostError while it can take no job."""
 
     async def run(
-        self, order: Order, attempt: RemoteAttempt, lock: int, abort: asyncio.Event, wants_canary: bool
+        self, payload: JobPayload, attempt: RemoteAttempt, lock: int, abort: asyncio.Event, wants_canary: bool
     ) -> None:
         """Ends with the job finished, superseded, or released."""
 
@@ -57,10 +57,10 @@ class Host:
         )
 
     async def run(
-        self, order: Order, attempt: RemoteAttempt, lock: int, abort: asyncio.Event, wants_canary: bool
+        self, payload: JobPayload, attempt: RemoteAttempt, lock: int, abort: asyncio.Event, wants_canary: bool
     ) -> None:
         async def prepare(tell: Callable[[Progress], None]) -> list[Notice]:
-            await self._cache.fill([file for file, _ in order.files], attempt.download, tell)
+            await self._cache.fill([file for file, _ in payload.files], attempt.download, tell)
             warnings = await self._prober.prepare(tell)
             if wants_canary or time.monotonic() - self._canary_at > _CANARY_EVERY_S:
                 tell(Progress(0, "running the canary"))
@@ -68,8 +68,8 @@ class Host:
                 await attempt.pulse(await self.vitals())
             return warnings
 
-        assignment = await self._prober.assign(order, self._cache.path)
-        await Supervisor(self._children, attempt, assignment, lock, prepare).run(abort)
+        context = await self._prober.assign(payload, self._cache.path)
+        await Supervisor(self._children, attempt, context, lock, prepare).run(abort)
 
     async def _run_canary(self) -> None:
         self._canary_at = time.monotonic()

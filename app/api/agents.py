@@ -36,7 +36,7 @@ async def _speaks_our_protocol(service: TheService, benchd_protocol: Annotated[i
         raise ConflictError("agent_too_old", "the agent is too old for this server; upgrade the agent")
     if benchd_protocol > wire.PROTOCOL:
         raise ConflictError("agent_too_new", "the agent is too new for this server; upgrade the server")
-    if not service.courier:
+    if not service.reconciler:
         raise ConflictError("no_lab", "this server runs no lab; start it with BENCHD_TEMPORAL_ADDRESS")
 
 
@@ -108,8 +108,10 @@ async def claim_job(
 ) -> Response:
     await service.store.tickets.claim(session, id, ticket)
     differs = any(each.code == CANARY_DIFFERS for each in (await service.store.machines.one(*seat)).warnings)
-    order = wire.WiredOrder.of(await attempt.order(service.settings.max_iterations), wants_canary=differs)
-    return Response(await asyncio.to_thread(order.model_dump_json), media_type="application/json")
+    payload = wire.WirePayload.of(
+        await attempt.payload(service.settings.max_iterations), wants_canary=differs
+    )
+    return Response(await asyncio.to_thread(payload.model_dump_json), media_type="application/json")
 
 
 @router.get("/attempts/{id}/{ticket}", status_code=204)

@@ -80,8 +80,8 @@ async def _gauges(service: Service) -> prometheus.CollectorRegistry:
             states.labels(machine.pool, machine.name, state.value).set(machine.state == state)
         if machine.temperature_c is not None and machine.state != MachineState.LOST:
             heat.labels(machine.pool, machine.name).set(machine.temperature_c)
-    if service.courier:
-        gauge("temporal_up", "1 while this server reaches Temporal.").set(not service.courier.hold_up)
+    if service.reconciler:
+        gauge("temporal_up", "1 while this server reaches Temporal.").set(not service.reconciler.hold_up)
     return registry
 
 

@@ -27,7 +27,7 @@ def phone(
 
     from app.executor.phone import lock_of
     from app.host.lock import MachineLock
-    from app.messages import Handset
+    from app.messages import PhoneSetup
     from app.runtimes.devices import read_android
     from app.settings import load_settings
     from app.targets.remote import facts, survey
@@ -56,7 +56,7 @@ def phone(
             seen.append(phone_in_words(machine := facts.describe(Adb(serial), serial, "")))
         async with MachineLock(lock_of(settings, serial)).hold(give_up=asyncio.Event()):
             with step("binary") as seen:
-                driver = Driver(Handset(machine, setup, scratch), scratch)
+                driver = Driver(PhoneSetup(machine, setup, scratch), scratch)
                 seen.append(f"it starts, and has {len(driver.known_flags)} flags")
             for name, run in survey.steps(driver):
                 with step(name, is_needed=False) as seen:

@@ -91,7 +91,7 @@ class Dispatcher:
             await watch.wait()
 
     async def _run(self, attempt: StoredAttempt, lock: int) -> None:
-        order = await attempt.order(self._settings.max_iterations)
-        logger.info("job %s (%s) started", attempt.job_id, order.job.name)
-        assignment = await self._prober.assign(order, self._store.files.path)
-        await Supervisor(self._children, attempt, assignment, lock, self._prober.prepare).run(self._abort)
+        payload = await attempt.payload(self._settings.max_iterations)
+        logger.info("job %s (%s) started", attempt.job_id, payload.job.name)
+        context = await self._prober.assign(payload, self._store.files.path)
+        await Supervisor(self._children, attempt, context, lock, self._prober.prepare).run(self._abort)

@@ -8,7 +8,7 @@ from typing import Any, cast
 from app.errors import InvalidError, RunError
 from app.executor.children import ChildDiedError, Children
 from app.host.messages import Entry
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.messages import LocalFile, Outcome
 from app.models.features import Features
 from app.models.operators import OperatorFacts
@@ -31,9 +31,9 @@ class Inspector:
         except RunError as error:
             raise InvalidError("invalid_model", f"the file cannot be read as a model: {error}") from None
 
-    async def read_input_files(self, subjects: Sequence[Subject]) -> list[Subject]:
+    async def read_input_files(self, input_sets: Sequence[ModelInputs]) -> list[ModelInputs]:
         try:
-            return cast(list[Subject], await self._ask("measure.inspection:read_input_files", subjects))
+            return cast(list[ModelInputs], await self._ask("measure.inspection:read_input_files", input_sets))
         except RunError as error:
             raise InvalidError("invalid_input", f"inputs: a file cannot be read: {error}") from None
 
@@ -52,9 +52,9 @@ class Inspector:
         except RunError as error:
             raise InvalidError("invalid_model", f"model: its operators cannot be read: {error}") from None
 
-    async def objection_to_shapes(self, format: str, request: Load) -> str | None:
+    async def shape_error(self, format: str, request: Load) -> str | None:
         try:
-            return cast(str | None, await self._ask("measure.inspection:object_to_shapes", format, request))
+            return cast(str | None, await self._ask("measure.inspection:shape_error", format, request))
         except RunError:
             return None  # The shapes may be innocent. The job will fail with its cause and a log.
 

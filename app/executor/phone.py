@@ -14,7 +14,7 @@ from app.executor.children import Children
 from app.executor.prober import Prober
 from app.executor.settling import settle
 from app.host.messages import Entry, Progress
-from app.messages import Assignment, Handset, Order
+from app.messages import JobContext, JobPayload, PhoneSetup
 from app.runtimes.devices import read_android
 from app.settings import Settings
 from app.targets.remote import facts
@@ -43,23 +43,23 @@ class PhoneProber(Prober):
         if "cool_below_c" not in settings.model_fields_set:
             self._settings = settings.model_copy(update={"cool_below_c": _COOL_BELOW_C})
 
-    def _handset(self, machine: Machine) -> Handset:
+    def _phone_setup(self, machine: Machine) -> PhoneSetup:
         """Only under the phone's lock, as it clears what a cancelled job has left."""
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(parents=True)
-        return Handset(machine, self._setup, self._scratch)
+        return PhoneSetup(machine, self._setup, self._scratch)
 
     async def _probe(self) -> MachineInfo:
         machine = await asyncio.to_thread(facts.describe, self._adb, self._settings.machine_name, self.pool)
-        entry = Entry("app.targets.remote.survey:survey", self._handset(machine), self._eager)
+        entry = Entry("app.targets.remote.survey:survey", self._phone_setup(machine), self._eager)
         return cast(MachineInfo, await self._children.call(entry))
 
     async def describe(self) -> Machine:
         return (await self.machine()).as_reported()
 
-    async def assign(self, order: Order, path: Callable[[str], Path]) -> Assignment:
-        assignment = order.assigned(path, self._children.cpus, {}, [])
-        return replace(assignment, phone=self._handset(await self.describe()))
+    async def assign(self, payload: JobPayload, path: Callable[[str], Path]) -> JobContext:
+        context = payload.assigned(path, self._children.cpus, {}, [])
+        return replace(context, phone=self._phone_setup(await self.describe()))
 
     async def vitals(self, *, is_measuring: bool = False) -> Vitals:
         await asyncio.to_thread(self._adb.require)
@@ -76,4 +76,4 @@ class PhoneProber(Prober):
         return await settle(self._settings, self._reading, tell, pause_s=2)
 
     async def canary_entry(self) -> Entry:
-        return Entry("app.targets.remote.survey:canary", self._handset(await self.describe()))
+        return Entry("app.targets.remote.survey:canary", self._phone_setup(await self.describe()))

@@ -11,7 +11,7 @@ from app.executor.settling import settle
 from app.host.machine import describe_machine
 from app.host.messages import Entry, Progress
 from app.host.vitals import others_cpu_pct, read_vitals
-from app.messages import Assignment, Order
+from app.messages import JobContext, JobPayload
 from app.runtimes.devices import read_devices
 from app.settings import Settings
 from benchd import Device, Kind, Machine, MachineInfo, Notice, Runtime
@@ -58,9 +58,9 @@ class Prober:
         await self.settle()
         return {*self.devices, *(self._working() or (Device.CPU, Device.GPU))}
 
-    async def assign(self, order: Order, path: Callable[[str], Path]) -> Assignment:
-        probed = (await self.machine(retry=True)).devices if order.job.kind == Kind.SCENARIO else []
-        return order.assigned(path, self._children.cpus, self.devices, probed)
+    async def assign(self, payload: JobPayload, path: Callable[[str], Path]) -> JobContext:
+        probed = (await self.machine(retry=True)).devices if payload.job.kind == Kind.SCENARIO else []
+        return payload.assigned(path, self._children.cpus, self.devices, probed)
 
     async def describe(self) -> Machine:
         return describe_machine(self._settings.machine_name, self.pool, self._children.cpus)

@@ -10,7 +10,7 @@ from app.errors import MachineLostError, RunError, ServiceError, UnavailableErro
 from app.executor.children import ChildDiedError, Children
 from app.executor.joblog import JobLog
 from app.host.messages import Entry, KeepTo, Progress
-from app.messages import Assignment, Outcome
+from app.messages import JobContext, Outcome
 from benchd import Notice
 
 REPORT_INTERVAL_S = 0.5
@@ -40,14 +40,14 @@ class Supervisor:
         self,
         children: Children,
         attempt: Attempt,
-        assignment: Assignment,
+        context: JobContext,
         lock: int,
         prepare: Preparation,
     ) -> None:
         self._prepare = prepare
         self._children = children
         self._attempt = attempt
-        self._assignment = assignment
+        self._context = context
         self._lock = lock
         self._log = JobLog()
         self._progress = Progress(0, "starting")
@@ -82,8 +82,8 @@ class Supervisor:
                 await asyncio.sleep(_RETRY_S)
 
     async def _measure(self) -> Outcome | MachineLostError:
-        limit_s = self._assignment.job.timeout_s
-        entry = Entry("app.kinds.runner:run", self._assignment)
+        limit_s = self._context.job.timeout_s
+        entry = Entry("app.kinds.runner:run", self._context)
         failure: ServiceError
         try:
             warnings = await self._prepare(self._hear)

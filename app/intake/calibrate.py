@@ -2,9 +2,9 @@
 
 from app import runtimes
 from app.errors import InvalidError
-from app.intake import subjects
+from app.intake import input_checks
 from app.intake.context import Context, Prepared
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.messages import LocalFile
 from benchd import CalibrateJob, Runtime
 from benchd.inputs import ModelSetup
@@ -23,6 +23,6 @@ def require_tflite(field: str, file: LocalFile, runtime: Runtime) -> None:
 async def prepare(job: CalibrateJob, context: Context) -> Prepared:
     for ref in job.refs():
         require_tflite(ref.field, file := context.files[ref], job.runtime)
-        await subjects.completed([Subject(file, ModelSetup(), {}, job.fill, job.seed)], context)
+        await input_checks.completed([ModelInputs(file, ModelSetup(), {}, job.fill, job.seed)], context)
     runtimes.runtime_for("tflite", job.runtime)
     return Prepared(job.model_copy(update={"name": job.name or f"calibration of {job.backend}"}))

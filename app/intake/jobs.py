@@ -23,7 +23,7 @@ from benchd.jobs import LOCAL_POOL, Ref
 from benchd.parsing import lacks_a_model, overridden
 
 if TYPE_CHECKING:
-    from app.lab.reconciler import Courier
+    from app.lab.reconciler import WorkflowReconciler
 
 PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[Prepared]]] = {
     Kind.LATENCY: latency.prepare,
@@ -48,7 +48,7 @@ class Intake:
         inspector: Inspector,
         prober: Prober,
         cpus: frozenset[int],
-        courier: "Courier | None",
+        reconciler: "WorkflowReconciler | None",
     ) -> None:
         self._settings = settings
         self._store = store
@@ -56,7 +56,7 @@ class Intake:
         self._inspector = inspector
         self._prober = prober
         self._cpus = cpus
-        self._courier = courier
+        self._courier = reconciler
 
     async def submit(
         self,
@@ -107,8 +107,8 @@ class Intake:
         context = Context(
             local, self._settings, self._store, self._inspector, self._prober, self._cpus, job.pool
         )
-        if handsets := await context.phones(job.pool):
-            await asyncio.to_thread(phones.check, job, handsets, context)
+        if found_phones := await context.phones(job.pool):
+            await asyncio.to_thread(phones.check, job, found_phones, context)
         job, doubts, outcome = await PREPARATIONS[job.kind](job, context)
         hold_up = None if outcome else await self._check_pool(job)
         if not outcome:

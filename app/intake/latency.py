@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from app import runtimes
 from app.errors import InvalidError
 from app.host.cpus import clusters, masked
-from app.intake import subjects
+from app.intake import input_checks
 from app.intake.context import Context, Prepared
 from app.kinds.sweep.combinations import job_for
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline.planning import planned
 from app.measure.timing import DEFAULT_EXTENT
 from benchd import LatencyJob, Notice, Runtime, SweepJob
@@ -23,13 +23,13 @@ _STARTING_S = 60
 
 async def prepare(job: LatencyJob, context: Context) -> Prepared:
     _check_runs(job, context, "timeout_s", job.timeout_s)
-    (subject,) = await subjects.completed([Subject.of(job, context.by_text)], context)
-    _check_fit(job, subject)
-    runtime = await _check_loading(job, subject, context)
+    (model_inputs,) = await input_checks.completed([ModelInputs.of(job, context.by_text)], context)
+    _check_fit(job, model_inputs)
+    runtime = await _check_loading(job, model_inputs, context)
     defaults = {
-        "name": job.name or subject.model.name,
+        "name": job.name or model_inputs.model.name,
         "runtime": runtime,
-        "signature": subject.signature.name,
+        "signature": model_inputs.signature.name,
     }
     return Prepared(job.model_copy(update=defaults))
 
@@ -38,18 +38,20 @@ async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
     """A shape or a runtime that only some of the models reject costs just those runs."""
     files = context.by_text
 
-    def expand() -> list[tuple[LatencyJob, Subject]]:
+    def expand() -> list[tuple[LatencyJob, ModelInputs]]:
         singles = (job_for(job, settings, files) for settings in job.sweep.combinations())
-        return [(single, Subject.of(single, files)) for single in singles]
+        return [(single, ModelInputs.of(single, files)) for single in singles]
 
     runs = await asyncio.to_thread(expand)
     for single, _ in runs:
         _check_runs(single, context, "run_timeout_s", job.run_timeout_s)
     _check_samples(len(runs), job, context)
-    distinct = {_inputs_key(each): subject for each, subject in runs}
-    completed = dict(zip(distinct, await subjects.completed(list(distinct.values()), context), strict=True))
-    for subject in completed.values():
-        _check_fit(job, subject)
+    distinct = {_inputs_key(each): model_inputs for each, model_inputs in runs}
+    completed = dict(
+        zip(distinct, await input_checks.completed(list(distinct.values()), context), strict=True)
+    )
+    for model_inputs in completed.values():
+        _check_fit(job, model_inputs)
     loads = {(_inputs_key(each), each.runtime): each for each, _ in runs}
     await _check_one_loads([(each, completed[key]) for (key, _), each in loads.items()], context)
     defaults: dict[str, object] = {
@@ -64,17 +66,17 @@ def _inputs_key(job: LatencyJob) -> str:
     return repr((job.model, job.signature, job.inputs, job.dimensions))
 
 
-async def _check_loading(job: LatencyJob, subject: Subject, context: Context) -> Runtime:
-    runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
-    await subjects.check_shapes(subject, context)
+async def _check_loading(job: LatencyJob, model_inputs: ModelInputs, context: Context) -> Runtime:
+    runtime = runtimes.runtime_for(model_inputs.facts.format, job.runtime)
+    await input_checks.check_shapes(model_inputs, context)
     return runtime
 
 
-async def _check_one_loads(runs: Sequence[tuple[LatencyJob, Subject]], context: Context) -> None:
+async def _check_one_loads(runs: Sequence[tuple[LatencyJob, ModelInputs]], context: Context) -> None:
     refusals = []
-    for job, subject in runs:
+    for job, model_inputs in runs:
         try:
-            await _check_loading(job, subject, context)
+            await _check_loading(job, model_inputs, context)
         except InvalidError as refusal:
             refusals.append(refusal)
         else:
@@ -122,21 +124,21 @@ def _check_runs(job: LatencyJob, context: Context, limit_field: str, limit_s: fl
         )
 
 
-def _check_fit(job: LatencySettings, subject: Subject) -> None:
-    rank = len(subject.shapes[0]) if subject.shapes else 0
+def _check_fit(job: LatencySettings, model_inputs: ModelInputs) -> None:
+    rank = len(model_inputs.shapes[0]) if model_inputs.shapes else 0
     if job.batch_axis >= rank:
         raise InvalidError(
             "invalid_batch_axis",
             f"batch_axis: the first input has {rank} dimensions; use an axis below that, or -1 for none",
         )
-    if subject.facts.format != "tflite" and (
+    if model_inputs.facts.format != "tflite" and (
         job.xnnpack or (isinstance(job, SweepJob) and job.sweep.xnnpack)
     ):
         raise InvalidError("invalid_job", "xnnpack: it is for TFLite models; leave it out")
     if job.pipeline:
-        planned(job.pipeline, subject)
-    state = subject.facts.state
-    if job.reset_state and state and (state == State.RESOURCE_VARIABLES or subject.signature.subgraph):
+        planned(job.pipeline, model_inputs)
+    state = model_inputs.facts.state
+    if job.reset_state and state and (state == State.RESOURCE_VARIABLES or model_inputs.signature.subgraph):
         raise InvalidError(
             "invalid_job",
             "reset_state: the runtime clears only the variable tensors of a main graph, which this state is not;"

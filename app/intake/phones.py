@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from app.errors import InvalidError
 from app.intake.context import Context
 from app.kinds.sweep.combinations import job_for
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.targets.remote import flags
 from benchd import CompareJob, ImportJob, Job, LatencyJob, Level, MachineInfo, SweepJob
 
@@ -39,7 +39,7 @@ def check(job: Job, phones: Sequence[MachineInfo], context: Context) -> None:
             )
         if "first_call_ms" in job.budgets.limits() and not single.warmup and not isinstance(job, CompareJob):
             raise flags.refusal("budgets.first_call_ms", "a phone gives it only with a `warmup` of 1 or more")
-        needed = flags.flags_for(single, Subject.of(single, context.by_text))
+        needed = flags.flags_for(single, ModelInputs.of(single, context.by_text))
         if single.profiling_level == Level.DETAILED:
             needed |= flags.PROFILING
         for machine in phones:

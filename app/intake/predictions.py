@@ -9,7 +9,7 @@ from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
 from app.intake.calibrate import require_tflite
 from app.intake.uploads import Uploads
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.messages import LocalFile
 from app.store import Store
 from benchd import Device, Fill, Prediction, PredictionRequest
@@ -36,12 +36,12 @@ class Predictor:
             raise InvalidError(error.code, error.message) from None
         file = LocalFile(source.blob.name, source.blob.sha256, source.path, source.blob.facts)
         require_tflite("model", file, asked.runtime)
-        subject = Subject(file, ModelSetup(inputs=asked.inputs), {}, Fill.ZEROS, 0, asked.signature)
-        if subject.has_files:
+        model_inputs = ModelInputs(file, ModelSetup(inputs=asked.inputs), {}, Fill.ZEROS, 0, asked.signature)
+        if model_inputs.has_files:
             raise InvalidError(
                 "invalid_request", "inputs: a prediction reads no file; give the input's `shape`"
             )
-        operators = await self._inspector.features(subject.request())
+        operators = await self._inspector.features(model_inputs.request())
 
         costs = self._store.costs
         backends = {
@@ -59,5 +59,5 @@ class Predictor:
             return predict(asked.model_copy(update={"model": file.name}), operators, calibrations, table)
 
         prediction = await asyncio.to_thread(compute)
-        prediction.warnings += subject.warnings()
+        prediction.warnings += model_inputs.warnings()
         return prediction

@@ -4,11 +4,11 @@ import asyncio
 
 from app.errors import InvalidError, TooLargeError, about
 from app.formats.band_profile import BandProfile
-from app.intake import subjects
+from app.intake import input_checks
 from app.intake.context import Context, Prepared
 from app.kinds.scenario import demand
 from app.kinds.scenario.seats import seat_workers
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.messages import LocalFile
 from app.store.profiles import read_profiles
 from benchd import Notice, ScenarioJob
@@ -39,8 +39,12 @@ async def prepare(job: ScenarioJob, context: Context) -> Prepared:
             await _check_measured(job, context)
     for at, model in enumerate(job.models):
         with about(f"models[{at}]"):
-            subject = Subject(context.by_text[model.graph], model, context.by_text, job.fill, job.seed)
-            await subjects.check_shapes((await subjects.completed([subject], context))[0], context)
+            model_inputs = ModelInputs(
+                context.by_text[model.graph], model, context.by_text, job.fill, job.seed
+            )
+            await input_checks.check_shapes(
+                (await input_checks.completed([model_inputs], context))[0], context
+            )
     await asyncio.to_thread(_check_load, job, context)
     return Prepared(job, [*_ignored_keys(job), *_unused_operators(job, context)])
 

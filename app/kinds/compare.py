@@ -13,7 +13,7 @@ from app.analysis.sequential import CONFIDENCE, Evidence, to_pct
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
 from app.host.processes import Parent
-from app.messages import Assignment, Outcome
+from app.messages import JobContext, Outcome
 from app.targets.local.pair_runner import Arena, LocalArena, Turn
 from app.targets.local.pairs import blaming
 from benchd import CompareJob, CompareResult, LatencyResult, Notice, Profile
@@ -26,9 +26,9 @@ _SPARE_S = 2
 _OF_THE_TRIAL_ALONE = {"few_samples", "drift", "background_load", "throttled", "rate_not_kept"}
 
 
-def run(parent: Parent, assignment: Assignment) -> Outcome:
-    assert isinstance(assignment.job, CompareJob)
-    return judge(assignment.job, LocalArena(parent, assignment))
+def run(parent: Parent, context: JobContext) -> Outcome:
+    assert isinstance(context.job, CompareJob)
+    return judge(context.job, LocalArena(parent, context))
 
 
 def judge(job: CompareJob, arena: Arena) -> Outcome:

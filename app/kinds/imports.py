@@ -12,10 +12,10 @@ from app.formats.imports.reading import Reading, Run
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
 from app.host.processes import Parent
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.profiling import run as profiling
-from app.measure.profiling.load_spec import Bench
-from app.messages import Assignment, LocalFile, Outcome
+from app.measure.profiling.load_spec import LoadSpec
+from app.messages import JobContext, LocalFile, Outcome
 from app.models.dataflow import PLAIN_TYPES
 from app.models.tflite import flatbuffer
 from app.targets.local.placing import take_cpus
@@ -42,39 +42,43 @@ def _outcome(reading: Reading, job: ImportJob) -> Outcome:
     )
 
 
-def _subjects(run: Run, model: LocalFile, job: ImportJob, files: Mapping[str, LocalFile]) -> list[Subject]:
+def _input_sets(
+    run: Run, model: LocalFile, job: ImportJob, files: Mapping[str, LocalFile]
+) -> list[ModelInputs]:
     """The latest inputs first, and then the others of their shapes."""
-    subjects = [
-        Subject(model, job.setup, files, Fill.ZEROS, 0, run.figures.get("signature")).fed(inputs)
+    input_sets = [
+        ModelInputs(model, job.setup, files, Fill.ZEROS, 0, run.figures.get("signature")).fed(inputs)
         for inputs in reversed(run.kept_inputs)
     ]
-    return [each for each in subjects if each.shapes == subjects[0].shapes]
+    return [each for each in input_sets if each.shapes == input_sets[0].shapes]
 
 
-def _replays(reading: Reading, job: ImportJob, files: Mapping[str, LocalFile]) -> dict[int, list[Subject]]:
+def _replays(
+    reading: Reading, job: ImportJob, files: Mapping[str, LocalFile]
+) -> dict[int, list[ModelInputs]]:
     """For each name in the log that kept inputs, its latest run, with the model that takes them."""
     latest = {run.figures["label"]: at for at, run in enumerate(reading.runs) if run.kept_inputs}
     if job.models and not latest:
         raise InvalidError(
             "invalid_import", 'models: the file keeps no inputs to replay; record with level="detailed"'
         )
-    replays: dict[int, list[Subject]] = {}
+    replays: dict[int, list[ModelInputs]] = {}
     for model in (files[ref] for ref in job.models):
         named = {
             label: at
             for label, at in latest.items()
             if label.partition("/")[0] in (model.name, Path(model.name).stem)
         }
-        fitting, objection = {}, None
+        fitting, load_error = {}, None
         for label, at in (named or latest).items():
             try:
-                fitting[label] = at, _subjects(reading.runs[at], model, job, files)
+                fitting[label] = at, _input_sets(reading.runs[at], model, job, files)
             except InvalidError as error:
-                objection = error
+                load_error = error
         if not fitting:
             raise InvalidError(
                 "invalid_import",
-                f"{model.name} does not take the recorded inputs ({objection}); send the model that ran",
+                f"{model.name} does not take the recorded inputs ({load_error}); send the model that ran",
             )
         if (
             len({label.partition("/")[0] for label in fitting}) > 1
@@ -113,30 +117,30 @@ def _doubts(run: Run, model: LocalFile) -> list[Notice]:
     return [Notice(code="other_model", message=message)]
 
 
-def run(parent: Parent, assignment: Assignment) -> Outcome:
-    job = assignment.job
+def run(parent: Parent, context: JobContext) -> Outcome:
+    job = context.job
     assert isinstance(job, ImportJob)
-    reading = imports.read(assignment.files[job.file].path.read_bytes())
-    outcome, replays = _outcome(reading, job), _replays(reading, job, assignment.files)
+    reading = imports.read(context.files[job.file].path.read_bytes())
+    outcome, replays = _outcome(reading, job), _replays(reading, job, context.files)
     profiles = dict(outcome.run_profiles)
-    for done, (at, subjects) in enumerate(replays.items()):
+    for done, (at, input_sets) in enumerate(replays.items()):
         parent.send(Progress(done / len(replays), "replaying the recorded inputs"))
         threads, runtime = (
             min(reading.runs[at].figures.get("threads") or 1, 256),
-            runtimes.runtime_for(subjects[0].facts.format),
+            runtimes.runtime_for(input_sets[0].facts.format),
         )
-        bench = Bench(
+        load_spec = LoadSpec(
             runtime,
-            replace(subjects[0].request(), threads=threads),
-            subjects,
-            take_cpus(parent, assignment, threads),
+            replace(input_sets[0].request(), threads=threads),
+            input_sets,
+            take_cpus(parent, context, threads),
         )
-        found, fallback = profiling.operators_with_fallback(parent, bench)
-        doubts = _doubts(reading.runs[at], subjects[0].model)
+        found, fallback = profiling.operators_with_fallback(parent, load_spec)
+        doubts = _doubts(reading.runs[at], input_sets[0].model)
         outcome = replace(outcome, warnings=outcome.warnings + doubts + fallback)
         method = (
             f"{profiles[at].method}. Operators replayed on {platform.node()} with {runtime} on the CPU,"
-            f" threads: {threads}, over {len(subjects)} recorded inputs: {found.method}"
+            f" threads: {threads}, over {len(input_sets)} recorded inputs: {found.method}"
         )
         profiles[at] = found.profile(Level.DETAILED, method, profiles[at].phases).model_copy(
             update={"imported": True, "replayed": True}

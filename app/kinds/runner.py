@@ -10,12 +10,12 @@ from app.kinds import imports as importing
 from app.kinds.calibrate import run as calibrate
 from app.kinds.scenario import run as scenario
 from app.kinds.sweep import run as sweep
-from app.messages import Assignment, Outcome
+from app.messages import JobContext, Outcome
 from app.targets.local import latency
 from app.targets.remote import run as phone
 from benchd import Kind
 
-KINDS: dict[Kind, Callable[[Parent, Assignment], Outcome]] = {
+KINDS: dict[Kind, Callable[[Parent, JobContext], Outcome]] = {
     Kind.LATENCY: latency.run,
     Kind.SCENARIO: scenario.run,
     Kind.SWEEP: sweep.run,
@@ -25,10 +25,10 @@ KINDS: dict[Kind, Callable[[Parent, Assignment], Outcome]] = {
 }
 
 
-def run(parent: Parent, assignment: Assignment) -> Outcome:
-    for file in assignment.files.values():
+def run(parent: Parent, context: JobContext) -> Outcome:
+    for file in context.files.values():
         if not file.path.is_file():
             raise RunError("file_missing", f"{file.name} has gone from the file store; upload it again")
         if not kept_if_whole(file.path, file.sha256):
             raise RunError("file_damaged", f"the stored copy of {file.name} was damaged; upload it again")
-    return (phone.run if assignment.phone else KINDS[assignment.job.kind])(parent, assignment)
+    return (phone.run if context.phone else KINDS[context.job.kind])(parent, context)

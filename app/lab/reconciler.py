@@ -28,7 +28,7 @@ _RECOUNT_S = 30
 _BETWEEN_PASSES_S = 0.05
 
 
-class Courier:
+class WorkflowReconciler:
     """A row and its workflow are not written together, so it compares the two for as long as it lives."""
 
     def __init__(self, settings: Settings, store: Store, address: str) -> None:

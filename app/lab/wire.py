@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, field_validator
 from app.analysis.costs.calibration import Calibration
 from app.analysis.costs.table import Points, SeriesKey
 from app.errors import InvalidError
-from app.messages import Order, Outcome, ProfileKey, StoredProfile
+from app.messages import JobPayload, Outcome, ProfileKey, StoredProfile
 from app.scheduling.conduct import Conduct
 from benchd import CostMeasurement, FileInfo, Notice, Profile, parse_job
 from benchd.catalog import ModelFacts
@@ -57,7 +57,7 @@ class Fault(BaseModel):
         return message and plain_text(" ".join(message.split()))
 
 
-class WiredOrder(BaseModel):
+class WirePayload(BaseModel):
     job: dict[str, Any]
     """Parsed apart, so that an older agent can say what it does not know."""
     files: list[tuple[FileInfo, ModelFacts | None]]
@@ -68,18 +68,18 @@ class WiredOrder(BaseModel):
     """The machine's last canary set it apart, which may have passed."""
 
     @classmethod
-    def of(cls, order: Order, wants_canary: bool) -> Self:
+    def of(cls, payload: JobPayload, wants_canary: bool) -> Self:
         return cls(
-            job=order.job.model_dump(mode="json"),
-            files=list(order.files),
-            max_records=order.max_records,
-            profiles=list(order.profiles.items()),
-            transfers=list(order.transfers.items()),
+            job=payload.job.model_dump(mode="json"),
+            files=list(payload.files),
+            max_records=payload.max_records,
+            profiles=list(payload.profiles.items()),
+            transfers=list(payload.transfers.items()),
             wants_canary=wants_canary,
         )
 
-    def order(self) -> Order:
-        return Order(
+    def payload(self) -> JobPayload:
+        return JobPayload(
             parse_job(self.job), self.files, self.max_records, dict(self.profiles), dict(self.transfers)
         )
 

@@ -31,7 +31,7 @@ class _Input:
     values: NDArray[Any] | None = None
 
 
-class Subject:
+class ModelInputs:
     """Making one opens no file, so the server may. `read_files` then completes it in a child process."""
 
     def __init__(
@@ -56,7 +56,7 @@ class Subject:
         self._resize()
 
     @classmethod
-    def of(cls, job: LatencyJob, files: Mapping[str, LocalFile]) -> "Subject":
+    def of(cls, job: LatencyJob, files: Mapping[str, LocalFile]) -> "ModelInputs":
         return cls(files[job.model], job, files, job.fill, job.seed, job.signature)
 
     @property
@@ -104,7 +104,7 @@ class Subject:
                 f"the model rejects the shape {shape}, as it declares {declared(tensor)}; keep the fixed extents",
             )
 
-    def read_files(self) -> "Subject":
+    def read_files(self) -> "ModelInputs":
         if self._setup.input_file:
             with about("input_file"):
                 self._spread(self._setup.input_file)
@@ -124,7 +124,7 @@ class Subject:
                 self._resize()
         return self
 
-    def fed(self, arrays: Mapping[str, NDArray[Any]]) -> "Subject":
+    def fed(self, arrays: Mapping[str, NDArray[Any]]) -> "ModelInputs":
         """With values that a runtime has taken, by the inputs' names."""
         for name, values in arrays.items():
             each = self._inputs[at := input_position(self.signature, name)]

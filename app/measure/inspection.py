@@ -7,7 +7,7 @@ from pathlib import Path
 from app import runtimes
 from app.errors import InvalidError, RunError
 from app.host.processes import Parent
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.models.features import Features
 from app.models.operators import OperatorFacts
 from app.models.tflite import flatbuffer
@@ -45,8 +45,8 @@ def inspect_model(parent: Parent, path: Path) -> ModelFacts:
     return adapter.inspect(path)
 
 
-def read_input_files(parent: Parent, subjects: Sequence[Subject]) -> list[Subject]:
-    return [subject.read_files() for subject in subjects]
+def read_input_files(parent: Parent, input_sets: Sequence[ModelInputs]) -> list[ModelInputs]:
+    return [model_inputs.read_files() for model_inputs in input_sets]
 
 
 def read_features(parent: Parent, request: Load) -> list[tuple[OperatorFacts, Features]]:
@@ -71,8 +71,8 @@ def read_features(parent: Parent, request: Load) -> list[tuple[OperatorFacts, Fe
     return list(features_of(parsed, session.shapes(), unsized).values())
 
 
-def object_to_shapes(parent: Parent, format: str, request: Load) -> str | None:
+def shape_error(parent: Parent, format: str, request: Load) -> str | None:
     """Why the model rejects these input shapes. None too if it cannot be loaded with its own."""
     adapter = runtimes.adapter(runtimes.runtime_for(format))
-    objection = adapter.objection(request)
-    return objection if objection and not adapter.objection(replace(request, shapes={})) else None
+    load_error = adapter.load_error(request)
+    return load_error if load_error and not adapter.load_error(replace(request, shapes={})) else None

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Self, TypeVar
 
 from app.errors import RunError
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.refusals import explained
 from app.runtimes.protocol import Coverage, Load, Session, one_line
 from benchd import Device, Notice
@@ -34,10 +34,10 @@ class Phases:
         self.times_ms[self._name] += elapsed_ns / 1e6
 
 
-def feed(session: Session, subject: Subject) -> None:
-    for position, tensor in enumerate(subject.signature.inputs):
+def feed(session: Session, model_inputs: ModelInputs) -> None:
+    for position, tensor in enumerate(model_inputs.signature.inputs):
         try:
-            session.write(position, subject.values(position))
+            session.write(position, model_inputs.values(position))
         except ValueError as error:
             raise RunError(
                 "load_failed", f"the runtime refuses the input {tensor.name!r}: {one_line(error)}"
@@ -66,7 +66,7 @@ def used(session: Session, device: Device) -> Coverage | None:
 
 
 def with_fallback(
-    subject: Subject, request: Load, attempt: Callable[[Load], Value], *, allowed: bool = True
+    model_inputs: ModelInputs, request: Load, attempt: Callable[[Load], Value], *, allowed: bool = True
 ) -> tuple[Value, list[Notice]]:
     """Tries again without XNNPACK where the runtime refuses. Each attempt needs a fresh process."""
     try:
@@ -80,12 +80,12 @@ def with_fallback(
             " job's log, and try another `runtime`, or the device CPU",
         )
     refused = refusal.code in ("load_failed", "invoke_failed")
-    if not (refused and allowed and request.xnnpack and subject.facts.format == "tflite"):
-        raise explained(subject, refusal, request.device)
+    if not (refused and allowed and request.xnnpack and model_inputs.facts.format == "tflite"):
+        raise explained(model_inputs, refusal, request.device)
     try:
         value = attempt(replace(request, xnnpack=False))
     except RunError as error:
-        raise explained(subject, error, request.device) from None
+        raise explained(model_inputs, error, request.device) from None
     message = (
         f"with XNNPACK {refusal}. So it ran on the plain kernels, which are often slower, as an application"
         " must too; try other inputs, or export the model with fixed shapes throughout"

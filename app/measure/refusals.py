@@ -3,19 +3,19 @@
 import math
 
 from app.errors import RunError
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.models.dimensions import declared
 from app.models.needs import needs
 from app.wording import listing
 from benchd import Device
 
 
-def explained(subject: Subject, error: RunError, device: Device) -> RunError:
+def explained(model_inputs: ModelInputs, error: RunError, device: Device) -> RunError:
     """A runtime's refusal, with what the model needs or the job could change."""
     if error.code not in ("load_failed", "invoke_failed"):
         return error
-    lacking = needs(subject.facts.operators)
-    custom = (each.type.rpartition(".")[2] for each in subject.facts.operators if each.custom)
+    lacking = needs(model_inputs.facts.operators)
+    custom = (each.type.rpartition(".")[2] for each in model_inputs.facts.operators if each.custom)
     if lacking and any(name in error.message for name in custom):
         return RunError(
             lacking[0].code,
@@ -30,26 +30,29 @@ def explained(subject: Subject, error: RunError, device: Device) -> RunError:
             error.code, f"{error}; the model is newer than the runtime, so use litert, or update it"
         )
     if odd := next(
-        (each for each in subject.signature.outputs if each.dtype.startswith(("bfloat", "float8"))), None
+        (each for each in model_inputs.signature.outputs if each.dtype.startswith(("bfloat", "float8"))), None
     ):
         return RunError(error.code, f"{error}; export the output {odd.name!r} as float32, not {odd.dtype}")
-    fixes = _suspects(subject, with_values=error.code == "invoke_failed") + [each.message for each in lacking]
+    fixes = _suspects(model_inputs, with_values=error.code == "invoke_failed") + [
+        each.message for each in lacking
+    ]
     return RunError(error.code, "; ".join([error.message, *fixes]))
 
 
-def _suspects(subject: Subject, with_values: bool) -> list[str]:
-    fixes, tensors, shapes = [], subject.signature.inputs, subject.shapes
+def _suspects(model_inputs: ModelInputs, with_values: bool) -> list[str]:
+    fixes, tensors, shapes = [], model_inputs.signature.inputs, model_inputs.shapes
     if unset := [
-        f"{tensors[at].name!r} {declared(tensors[at])} ran as {shapes[at]}" for at in subject.unset_inputs
+        f"{tensors[at].name!r} {declared(tensors[at])} ran as {shapes[at]}"
+        for at in model_inputs.unset_inputs
     ]:
         fixes.append(f"the dynamic input {listing(unset)}, so set its `shape` under `inputs`")
-    elif subject.request().shapes:
+    elif model_inputs.request().shapes:
         fixes.append("it may not take the shapes that the job gives")
     if not with_values:
         return fixes
     settings = []
     for at, tensor in enumerate(tensors):
-        if not subject.spec(at).sources:
+        if not model_inputs.spec(at).sources:
             settings += [repr(tensor.name)] * ("int" in tensor.dtype and math.prod(shapes[at]) <= 4)
         elif valid := tensor.valid_range:
             top = "up" if valid.high is None else f"to {valid.high:,}"

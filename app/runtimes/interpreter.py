@@ -80,7 +80,7 @@ class Interpreters:
                 raise flatbuffer.damaged("LiteRT's verifier rejects it") from None
         return facts
 
-    def objection(self, request: Load) -> str | None:
+    def load_error(self, request: Load) -> str | None:
         try:
             Session(self, replace(request, xnnpack=False), UNTIMED)
         except (ValueError, RuntimeError) as error:

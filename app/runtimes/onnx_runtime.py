@@ -125,7 +125,7 @@ def _open(request: Load, options: Any, phase: Phase) -> "Session":
     return Session(request, session, provider)
 
 
-def objection(request: Load) -> str | None:
+def load_error(request: Load) -> str | None:
     """It meets shapes only when it runs. Those that contradict the model's are refused before."""
     return None
 

@@ -136,7 +136,7 @@ class Adapter(Protocol):
     def inspect(self, path: Path) -> ModelFacts:
         """Raises InvalidError."""
 
-    def objection(self, request: Load) -> str | None:
+    def load_error(self, request: Load) -> str | None:
         """Why the model cannot be loaded so, found without preparing it for a device."""
 
     def sample(self) -> Sample: ...

@@ -13,7 +13,7 @@ __all__ = ["INFO", "inspect", "load", "objection", "sample"]
 
 INFO = RuntimeInfo(name=Runtime.TFLITE_RUNTIME, version=tflite_runtime.__version__)
 _INTERPRETERS = Interpreters(Runtime.TFLITE_RUNTIME, interpreter)
-load, inspect, objection = _INTERPRETERS.load, _INTERPRETERS.inspect, _INTERPRETERS.objection
+load, inspect, load_error = _INTERPRETERS.load, _INTERPRETERS.inspect, _INTERPRETERS.load_error
 
 try:
     _INTERPRETERS.open(Load(sample().model))

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.errors import ConflictError
 from app.host.messages import Progress
-from app.messages import Order, Outcome
+from app.messages import JobPayload, Outcome
 from app.store import transitions
 from app.store.catalog import Catalog
 from app.store.changes import QUEUE, Changes
@@ -41,12 +41,12 @@ class StoredAttempt:
         self._max_attempts = max_attempts
         self._current = sa.and_(jobs.c.id == job_id, jobs.c.attempt_token == token)
 
-    async def order(self, max_records: int) -> Order:
+    async def payload(self, max_records: int) -> JobPayload:
         (row,) = await self._database.rows(sa.select(jobs).where(jobs.c.id == self.job_id))
         job, catalog = parse_job(row.job), Catalog(self._database)
         files = [FileInfo.model_validate(file) for file in row.files]
         blobs = [await catalog.by_hash(file.sha256) for file in files]
-        return Order(
+        return JobPayload(
             job,
             [(file, blob.facts if blob else None) for file, blob in zip(files, blobs, strict=True)],
             max_records,

@@ -87,18 +87,18 @@ def test_a_server_that_faces_a_network_makes_a_token_and_prints_it_once(new_serv
         {"Host": "127.0.0.1.example.org", "Origin": "http://127.0.0.1.example.org"},
     ],
 )
-def test_another_site_cannot_use_a_server_without_tokens(bench, headers):
+def test_another_site_cannot_use_a_server_without_tokens(sqlite_server, headers):
     for response in (
-        bench.http.post("/jobs", json=JOB, headers=headers),
-        bench.http.get("/jobs", headers=headers),
+        sqlite_server.http.post("/jobs", json=JOB, headers=headers),
+        sqlite_server.http.get("/jobs", headers=headers),
     ):
         assert problem(response, 403).startswith(("Host", "Origin"))
         assert "access-control-allow-origin" not in response.headers
 
 
-def test_a_server_without_tokens_refuses_forwarded_requests_even_for_a_repeated_poll(bench):
-    route = f"/reports/{bench.run(**JOB)['id']}"
-    etag = {"If-None-Match": bench.http.get(route).headers["etag"]}
+def test_a_server_without_tokens_refuses_forwarded_requests_even_for_a_repeated_poll(sqlite_server):
+    route = f"/reports/{sqlite_server.run(**JOB)['id']}"
+    etag = {"If-None-Match": sqlite_server.http.get(route).headers["etag"]}
     for name, value in {
         "Forwarded": "for=192.0.2.1",
         "X-Forwarded-For": "127.0.0.1",
@@ -108,19 +108,21 @@ def test_a_server_without_tokens_refuses_forwarded_requests_even_for_a_repeated_
         "Via": "1.1 Caddy",
     }.items():
         for response in (
-            bench.http.post("/jobs", json=JOB, headers={name: value}),
-            bench.http.get(route, headers={name: value}),
-            bench.http.get(route, headers={name: value} | etag),
+            sqlite_server.http.post("/jobs", json=JOB, headers={name: value}),
+            sqlite_server.http.get(route, headers={name: value}),
+            sqlite_server.http.get(route, headers={name: value} | etag),
         ):
             assert problem(response, 403).startswith(f"{name}: the request came through a proxy")
-    unchanged = bench.http.get(route, headers=etag)
+    unchanged = sqlite_server.http.get(route, headers=etag)
     assert (unchanged.status_code, unchanged.headers["cache-control"]) == (304, "no-store")
-    assert "cannot detect a proxy" in bench.output()
+    assert "cannot detect a proxy" in sqlite_server.output()
 
 
 @pytest.mark.parametrize("host", ["localhost:8000", "[::1]:8000", "127.0.0.1"])
-def test_the_servers_own_pages_can(bench, host):
-    assert bench.http.post("/jobs", json=JOB, headers={"Host": host, "Origin": f"http://{host}"}).is_success
+def test_the_servers_own_pages_can(sqlite_server, host):
+    assert sqlite_server.http.post(
+        "/jobs", json=JOB, headers={"Host": host, "Origin": f"http://{host}"}
+    ).is_success
 
 
 def test_a_listed_origin_may_call_and_see_the_headers(new_server):

@@ -20,12 +20,12 @@ def test_a_job_is_accepted_with_its_report_so_far(server):
     assert server.finished(report["id"])["passed"]
 
 
-def test_a_job_is_read_as_people_write_it_whatever_the_content_type(bench):
+def test_a_job_is_read_as_people_write_it_whatever_the_content_type(sqlite_server):
     body = (
         '\ufeff{\r\n// nightly\r\n"model": "C:\\\\models\\\\add.tflite", "kind": "LATENCY", "device": "cpu",}'
     )
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
-    assert bench.http.post("/jobs?wait=60", content=body.encode(), headers=headers).json()["passed"]
+    assert sqlite_server.http.post("/jobs?wait=60", content=body.encode(), headers=headers).json()["passed"]
 
 
 def test_the_query_overrides_the_body(server):
@@ -34,9 +34,9 @@ def test_the_query_overrides_the_body(server):
     assert (report["name"], report["tags"]) == ("new", {"a": "x=y", "pr": "12", "c": ""})
 
 
-def test_a_reports_job_can_be_posted_again(bench):
-    first = bench.run(model="signatures.tflite", iterations=1, inputs={"encode_x": {"shape": [2, 4]}})
-    assert bench.run(**first["job"])["job"] == first["job"]
+def test_a_reports_job_can_be_posted_again(sqlite_server):
+    first = sqlite_server.run(model="signatures.tflite", iterations=1, inputs={"encode_x": {"shape": [2, 4]}})
+    assert sqlite_server.run(**first["job"])["job"] == first["job"]
 
 
 BAD_JOBS = [
@@ -104,9 +104,9 @@ def test_a_bad_job_is_refused_with_its_cause(server, job, cause):
     ],
     ids=["pickle", "cut off", "type", "rank", "range"],
 )
-def test_a_bad_input_file_is_refused(bench, content, cause):
+def test_a_bad_input_file_is_refused(sqlite_server, content, cause):
     job = json.dumps({"model": "lookup.tflite", "inputs": {"ids": {"file": "ids"}}})
-    assert cause in problem(bench.http.post("/jobs", files={"job": (None, job), "ids": content}), 422)
+    assert cause in problem(sqlite_server.http.post("/jobs", files={"job": (None, job), "ids": content}), 422)
 
 
 @pytest.mark.parametrize(

@@ -54,20 +54,20 @@ def test_one_call_with_a_model_gives_a_whole_report(server):
     assert server.http.get(response.headers["location"]).json() == report
 
 
-def test_without_warmup_the_first_call_is_the_first_measured_run(bench):
-    result = bench.result(model="add.tflite", warmup=0, iterations=3)
+def test_without_warmup_the_first_call_is_the_first_measured_run(sqlite_server):
+    result = sqlite_server.result(model="add.tflite", warmup=0, iterations=3)
     assert result["first_call_ms"] == result["iteration_ms"][0]
 
 
-def test_with_warmup_the_first_call_is_not_a_measured_run(bench):
-    result = bench.result(model="conv_chain_10.tflite", warmup=1, iterations=2)
+def test_with_warmup_the_first_call_is_not_a_measured_run(sqlite_server):
+    result = sqlite_server.result(model="conv_chain_10.tflite", warmup=1, iterations=2)
     assert result["first_call_ms"] not in result["iteration_ms"]
     assert len(result["iteration_ms"]) == 2
 
 
-def test_a_resized_batch_counts_its_items(bench):
+def test_a_resized_batch_counts_its_items(sqlite_server):
     inputs = {"image": {"shape": [3, 64, 96, 3]}}
-    result = bench.result(model="mobilenet_float.tflite", inputs=inputs, batch_axis=0, iterations=5)
+    result = sqlite_server.result(model="mobilenet_float.tflite", inputs=inputs, batch_axis=0, iterations=5)
     assert (result["shapes"][0]["shape"], result["outputs"][0]["shape"]) == ([3, 64, 96, 3], [3, 100])
     assert result["items_per_iteration"] == 3
     assert_statistics_follow_from_samples(result)
@@ -77,15 +77,17 @@ def test_a_resized_batch_counts_its_items(bench):
     ("fields", "length"),
     [({"fill": "ONES"}, 1), ({"inputs": {"n": {"value": 7}}}, 7), ({"inputs": {"n": {"range": [9, 9]}}}, 9)],
 )
-def test_the_model_gets_the_values_asked_for(bench, fields, length):
-    result = bench.result(model="counting.tflite", iterations=2, **fields)
+def test_the_model_gets_the_values_asked_for(sqlite_server, fields, length):
+    result = sqlite_server.result(model="counting.tflite", iterations=2, **fields)
     assert result["outputs"][0]["shape"] == [length]
 
 
-def test_a_seed_repeats_its_values(bench):
+def test_a_seed_repeats_its_values(sqlite_server):
     def drawn(seed):
         inputs = {"n": {"range": [1, 10_000]}}
-        return bench.result(model="counting.tflite", iterations=1, seed=seed, inputs=inputs)["outputs"]
+        return sqlite_server.result(model="counting.tflite", iterations=1, seed=seed, inputs=inputs)[
+            "outputs"
+        ]
 
     assert drawn(1) == drawn(1) != drawn(2)
 
@@ -101,48 +103,52 @@ def test_a_file_gives_an_input_its_shape_and_values(server):
     assert "out of bounds" in error["message"]
 
 
-def test_outputs_that_the_first_measured_run_allocates_are_not_reused(bench):
-    assert not bench.result(model="counting.tflite", fill="ones", warmup=0, iterations=2)["outputs_reused"]
+def test_outputs_that_the_first_measured_run_allocates_are_not_reused(sqlite_server):
+    assert not sqlite_server.result(model="counting.tflite", fill="ones", warmup=0, iterations=2)[
+        "outputs_reused"
+    ]
 
 
-def test_any_signature_runs_and_is_named(bench):
-    assert bench.result(model="signatures.tflite", iterations=1)["signature"] == "encode"
+def test_any_signature_runs_and_is_named(sqlite_server):
+    assert sqlite_server.result(model="signatures.tflite", iterations=1)["signature"] == "encode"
     inputs = {"decode_x": {"shape": [5, 6]}}
-    result = bench.result(model="signatures.tflite", signature="decode", inputs=inputs, iterations=1)
+    result = sqlite_server.result(model="signatures.tflite", signature="decode", inputs=inputs, iterations=1)
     assert result["signature"] == "decode"
     assert result["outputs"] == [{"name": "decode_y:0", "shape": [5, 6], "dtype": "float32"}]
 
 
-def test_peak_memory_belongs_to_the_job(bench):
+def test_peak_memory_belongs_to_the_job(sqlite_server):
     def peak(width):
         inputs = {"x": {"shape": [1, width]}}
-        return bench.result(model="add.tflite", inputs=inputs, iterations=1)["peak_rss_bytes"]
+        return sqlite_server.result(model="add.tflite", inputs=inputs, iterations=1)["peak_rss_bytes"]
 
     large, small = peak(25_000_000), peak(8)
     assert large - small == pytest.approx(2 * 4 * 25_000_000, rel=0.1)  # One input and one output.
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_the_worker_runs_the_threads_asked_for(bench, threads):
-    job_id = bench.reaches(
-        bench.submit(model="conv_chain_10.tflite", threads=threads, iterations=10**6), "measuring"
+def test_the_worker_runs_the_threads_asked_for(sqlite_server, threads):
+    job_id = sqlite_server.reaches(
+        sqlite_server.submit(model="conv_chain_10.tflite", threads=threads, iterations=10**6), "measuring"
     )
-    assert bench.job_processes()[1].num_threads() == threads
-    bench.http.post(f"/jobs/{job_id}/cancel")
+    assert sqlite_server.job_processes()[1].num_threads() == threads
+    sqlite_server.http.post(f"/jobs/{job_id}/cancel")
 
 
 @pytest.mark.skipif(sys.platform != "linux" or psutil.cpu_count() < 2, reason="needs Linux and two cores")
-def test_the_server_keeps_off_the_measured_cpus_and_returns(bench):
-    service, everywhere = psutil.Process(bench.process.pid), psutil.Process().cpu_affinity()
-    with bench.busy():
-        runner, worker = bench.job_processes()
+def test_the_server_keeps_off_the_measured_cpus_and_returns(sqlite_server):
+    service, everywhere = psutil.Process(sqlite_server.process.pid), psutil.Process().cpu_affinity()
+    with sqlite_server.busy():
+        runner, worker = sqlite_server.job_processes()
         assert not set(worker.cpu_affinity()) & {*service.cpu_affinity(), *runner.cpu_affinity()}
-    assert bench.result(model="add.tflite", threads=len(everywhere), iterations=1)["cpus"] == everywhere
+    assert (
+        sqlite_server.result(model="add.tflite", threads=len(everywhere), iterations=1)["cpus"] == everywhere
+    )
     assert service.cpu_affinity() == everywhere
 
 
-def test_a_missing_device_fails_the_job(bench):
-    report = bench.run(model="add.tflite", device="npu")
+def test_a_missing_device_fails_the_job(sqlite_server):
+    report = sqlite_server.run(model="add.tflite", device="npu")
     assert (report["status"], report["error"]["code"], report["result"]) == ("failed", "device_missing", None)
 
 
@@ -166,21 +172,24 @@ def test_public_networks_run(server, name):
     assert result["delegation"]["share"] > 0.9
 
 
-def test_making_an_input_from_a_file_does_not_count_as_the_models_memory(bench):
-    bench.put("wide.npy", models.npy(np.zeros((1, 5_000_000))), "files")
+def test_making_an_input_from_a_file_does_not_count_as_the_models_memory(sqlite_server):
+    sqlite_server.put("wide.npy", models.npy(np.zeros((1, 5_000_000))), "files")
     sized, filed = (
-        bench.result(model="add.tflite", inputs={"x": spec}, iterations=1)["peak_rss_bytes"]
+        sqlite_server.result(model="add.tflite", inputs={"x": spec}, iterations=1)["peak_rss_bytes"]
         for spec in ({"shape": [1, 5_000_000]}, {"file": "wide.npy"})
     )
     assert filed == pytest.approx(sized, rel=0.05)
 
 
-def test_a_dynamic_input_that_was_left_at_its_stored_size_gets_a_warning(bench):
-    bench.put("dynamic.tflite", models.add([1, -1]))
-    assert codes(bench.run(model="dynamic.tflite", iterations=1)) == {"dynamic_shape"}
-    assert codes(bench.run(model="dynamic.tflite", iterations=1, inputs={"x": {"shape": [1, 1]}})) == set()
+def test_a_dynamic_input_that_was_left_at_its_stored_size_gets_a_warning(sqlite_server):
+    sqlite_server.put("dynamic.tflite", models.add([1, -1]))
+    assert codes(sqlite_server.run(model="dynamic.tflite", iterations=1)) == {"dynamic_shape"}
+    assert (
+        codes(sqlite_server.run(model="dynamic.tflite", iterations=1, inputs={"x": {"shape": [1, 1]}}))
+        == set()
+    )
 
 
-def test_a_tensor_name_need_not_be_utf8(bench):
-    bench.put("latin.tflite", models.add().replace(b"x:0", b"\xe9:0"))
-    assert bench.result(model="latin.tflite", iterations=1)["shapes"][0]["name"] == "\ufffd:0"
+def test_a_tensor_name_need_not_be_utf8(sqlite_server):
+    sqlite_server.put("latin.tflite", models.add().replace(b"x:0", b"\xe9:0"))
+    assert sqlite_server.result(model="latin.tflite", iterations=1)["shapes"][0]["name"] == "\ufffd:0"

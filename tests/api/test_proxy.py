@@ -34,8 +34,8 @@ def proxy(request, closed, tmp_path):
         yield nginx
 
 
-def test_a_server_without_tokens_refuses_what_nginx_forwards(bench, tmp_path):
-    with contextlib.closing(Nginx(tmp_path / "nginx", bench)) as nginx:
+def test_a_server_without_tokens_refuses_what_nginx_forwards(sqlite_server, tmp_path):
+    with contextlib.closing(Nginx(tmp_path / "nginx", sqlite_server)) as nginx:
         assert "benchd token create" in problem(nginx.http.post("/jobs", json=QUICK), 403)
         assert nginx.http.get("/readyz").is_success
 
@@ -60,8 +60,10 @@ def test_every_address_that_the_server_gives_leads_through_the_proxy(proxy):
 
 
 @pytest.mark.parametrize("prefix", ["//example.org", "/a'</script>", "benchd"])
-def test_a_prefix_that_is_no_plain_path_is_refused(bench, prefix):
-    assert "plain path" in problem(bench.http.get("/docs", headers={"X-Forwarded-Prefix": prefix}), 422)
+def test_a_prefix_that_is_no_plain_path_is_refused(sqlite_server, prefix):
+    assert "plain path" in problem(
+        sqlite_server.http.get("/docs", headers={"X-Forwarded-Prefix": prefix}), 422
+    )
 
 
 def test_a_large_upload_is_passed_on_as_it_arrives(closed, proxy):

@@ -47,16 +47,16 @@ def test_the_gate_opens_only_for_a_job_that_passed(server):
     assert gate(server.submit(model="add.tflite")).json()["passed"] is True
 
 
-def test_a_wait_ends_when_its_client_hangs_up(bench):
+def test_a_wait_ends_when_its_client_hangs_up(sqlite_server):
     def answered():
         return [
             line
-            for line in bench.http.get("/metrics").text.splitlines()
+            for line in sqlite_server.http.get("/metrics").text.splitlines()
             if "/gate" in line and "_count" in line
         ]
 
-    with bench.busy() as job_id:
+    with sqlite_server.busy() as job_id:
         before = answered()
         with pytest.raises(httpx.ReadTimeout):
-            bench.http.get(f"/reports/{job_id}/gate?wait=3600", timeout=0.2)
+            sqlite_server.http.get(f"/reports/{job_id}/gate?wait=3600", timeout=0.2)
         until(lambda: answered() != before)

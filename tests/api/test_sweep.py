@@ -33,16 +33,16 @@ def test_every_combination_runs_and_keeps_its_own_samples(server):
     assert server.run(**report["job"])["status"] == "succeeded"
 
 
-def test_the_best_shape_is_the_one_with_the_most_items_a_second(bench):
-    result = bench.result(
+def test_the_best_shape_is_the_one_with_the_most_items_a_second(sqlite_server):
+    result = sqlite_server.result(
         model="add.tflite", iterations=20, batch_axis=0, sweep={"shape": [[1, 8], [500, 8]]}
     )
     assert ([run["result"]["items_per_iteration"] for run in result["runs"]], result["best"]) == ([1, 500], 1)
 
 
-def test_swept_inputs_keep_the_jobs_shape_and_uncounted_batches_are_warned_of(bench):
+def test_swept_inputs_keep_the_jobs_shape_and_uncounted_batches_are_warned_of(sqlite_server):
     sweep = {"inputs": [{"x": {"value": 2}}, {"x": {"shape": [3, 8]}}]}
-    report = bench.run(
+    report = sqlite_server.run(
         model="add.tflite", iterations=1, inputs={"x": {"shape": [5, 8], "range": [0, 1]}}, sweep=sweep
     )
     fed = [
@@ -53,15 +53,18 @@ def test_swept_inputs_keep_the_jobs_shape_and_uncounted_batches_are_warned_of(be
     assert "batch_not_counted" in codes(report)
 
 
-def test_a_run_that_never_ends_costs_only_its_own_limit(bench):
-    result = bench.result(iterations=1, run_timeout_s=1.5, sweep={"model": ["endless.tflite", "add.tflite"]})
+def test_a_run_that_never_ends_costs_only_its_own_limit(sqlite_server):
+    result = sqlite_server.result(
+        iterations=1, run_timeout_s=1.5, sweep={"model": ["endless.tflite", "add.tflite"]}
+    )
     assert "WHILE loop" in result["runs"][0]["error"]["message"]
     assert result["best"] == 1
 
 
-def test_a_sweep_in_which_every_run_fails_has_failed(bench):
+def test_a_sweep_in_which_every_run_fails_has_failed(sqlite_server):
     assert (
-        bench.run(model="add.tflite", sweep={"device": ["DSP", "NPU"]})["error"]["code"] == "device_missing"
+        sqlite_server.run(model="add.tflite", sweep={"device": ["DSP", "NPU"]})["error"]["code"]
+        == "device_missing"
     )
 
 
@@ -76,14 +79,14 @@ def test_a_sweep_in_which_every_run_fails_has_failed(bench):
         ({"delay_ms": 1000, "iterations": 700}, "the pauses alone take 700 s"),
     ],
 )
-def test_what_cannot_work_is_refused_at_once(bench, job, said):
-    assert said in problem(bench.http.post("/jobs", json={"model": "add.tflite", **job}), 422)
+def test_what_cannot_work_is_refused_at_once(sqlite_server, job, said):
+    assert said in problem(sqlite_server.http.post("/jobs", json={"model": "add.tflite", **job}), 422)
 
 
-def test_the_command_prints_one_table_for_several_models(bench, tmp_path):
+def test_the_command_prints_one_table_for_several_models(sqlite_server, tmp_path):
     for name, shape in (("a", (1, 8)), ("b", (1, 10**6))):
         (tmp_path / name).write_bytes(models.add(shape))
-    done = bench.command(
+    done = sqlite_server.command(
         "run",
         tmp_path / "a",
         tmp_path / "b",
@@ -92,14 +95,14 @@ def test_the_command_prints_one_table_for_several_models(bench, tmp_path):
         "--iterations",
         9,
         "--server",
-        bench.url,
+        sqlite_server.url,
     )
     rows = [line for line in done.stdout.splitlines() if line.lstrip().startswith("model=")]
     assert len(rows) == 4
     assert [row.split()[0] for row in rows if row.endswith("best")] == ["model=a"]
 
 
-def test_flags_give_values_ranges_and_files(bench, tmp_path):
+def test_flags_give_values_ranges_and_files(sqlite_server, tmp_path):
     (tmp_path / "m").write_bytes(models.counting())
     (tmp_path / "n.npy").write_bytes(models.npy(np.array(5)))
     for flags, length in (
@@ -107,22 +110,25 @@ def test_flags_give_values_ranges_and_files(bench, tmp_path):
         (["--range", "n=4,4"], 4),
         (["--input", f"n={tmp_path}/n.npy"], 5),
     ):
-        done = bench.command(
-            "run", tmp_path / "m", *flags, "--iterations", 1, "--json", "--server", bench.url
+        done = sqlite_server.command(
+            "run", tmp_path / "m", *flags, "--iterations", 1, "--json", "--server", sqlite_server.url
         )
         assert json.loads(done.stdout)["result"]["outputs"][0]["shape"] == [length]
 
 
-def test_two_models_of_one_name_keep_their_own_labels_and_history(bench):
-    refs = ["sha256:" + bench.put("twin.tflite", networks.conv_chain(length))["sha256"] for length in (1, 2)]
+def test_two_models_of_one_name_keep_their_own_labels_and_history(sqlite_server):
+    refs = [
+        "sha256:" + sqlite_server.put("twin.tflite", networks.conv_chain(length))["sha256"]
+        for length in (1, 2)
+    ]
     job = {"name": "twins", "iterations": 1}
-    report = bench.run(**job, sweep={"model": refs, "threads": [1]})
+    report = sqlite_server.run(**job, sweep={"model": refs, "threads": [1]})
     assert [run["label"] for run in report["result"]["runs"]] == [
         f"model=twin.tflite #{at} threads=1" for at in (0, 1)
     ]
     assert "identical_models" not in codes(report)
-    assert "identical_models" in codes(bench.run(**job, sweep={"model": [refs[0]] * 2}))
-    series = bench.http.get("/history?name=twins").json()["series"]
+    assert "identical_models" in codes(sqlite_server.run(**job, sweep={"model": [refs[0]] * 2}))
+    series = sqlite_server.http.get("/history?name=twins").json()["series"]
     assert [(each["settings"]["model"], len(each["points"])) for each in series] == [
         ("twin.tflite #0", 2),
         ("twin.tflite #1", 2),

@@ -42,12 +42,12 @@ def test_a_part_comes_before_a_stored_name_and_never_moves_it(server):
     assert server.http.get("/models/add.tflite").json() == stored
 
 
-def test_two_parts_of_one_file_name_are_told_apart_by_part_name(bench):
+def test_two_parts_of_one_file_name_are_told_apart_by_part_name(sqlite_server):
     parts = {"old": ("m.tflite", models.add([1, 6])), "new": ("m.tflite", models.add([1, 7]))}
 
     def post(ref):
         job = json.dumps({"model": ref, "iterations": 1})
-        return bench.http.post("/jobs?wait=60", files={**parts, "job": ("job.json", job)})
+        return sqlite_server.http.post("/jobs?wait=60", files={**parts, "job": ("job.json", job)})
 
     assert "different contents" in problem(post("m.tflite"), 422)
     report = post("new").json()
@@ -84,31 +84,33 @@ def test_a_bad_model_is_refused_and_leaves_nothing(server, cause):
     assert "bad.tflite" in problem(server.http.get("/models/bad.tflite"), 404)
 
 
-def test_a_refused_job_stores_none_of_its_files(bench):
-    before = bench.stored_files()
+def test_a_refused_job_stores_none_of_its_files(sqlite_server):
+    before = sqlite_server.stored_files()
     files = {"model": ("new.tflite", models.add([1, 99])), "job": (None, '{"batch_axis": 5}')}
-    assert "batch_axis" in problem(bench.http.post("/jobs", files=files), 422)
-    assert bench.stored_files() == before
+    assert "batch_axis" in problem(sqlite_server.http.post("/jobs", files=files), 422)
+    assert sqlite_server.stored_files() == before
 
 
-def test_a_form_field_is_not_mistaken_for_a_setting(bench):
+def test_a_form_field_is_not_mistaken_for_a_setting(sqlite_server):
     files = {"model": ("m.tflite", models.add()), "threads": (None, "2")}
-    assert "put job fields in the part `job`" in problem(bench.http.post("/jobs", files=files), 422)
+    assert "put job fields in the part `job`" in problem(sqlite_server.http.post("/jobs", files=files), 422)
 
 
 @pytest.mark.parametrize(
     "body", [b"nonsense", b'--b\r\nContent-Disposition: form-data; name="model"\r\n\r\ncut off here']
 )
-def test_a_broken_form_is_refused(bench, body):
-    response = bench.http.post(
+def test_a_broken_form_is_refused(sqlite_server, body):
+    response = sqlite_server.http.post(
         "/jobs", content=body, headers={"Content-Type": "multipart/form-data; boundary=b"}
     )
     assert "the form" in problem(response, 422)
 
 
 @pytest.mark.parametrize("name", ["sha256:00", "a%0Ab", "a%5Cb", "x" * 256])
-def test_a_bad_name_is_refused(bench, name):
-    assert "cannot name a file" in problem(bench.http.put(f"/models/{name}", content=models.add()), 422)
+def test_a_bad_name_is_refused(sqlite_server, name):
+    assert "cannot name a file" in problem(
+        sqlite_server.http.put(f"/models/{name}", content=models.add()), 422
+    )
 
 
 def start_upload(server, length):
@@ -119,8 +121,8 @@ def start_upload(server, length):
     return connection
 
 
-def test_a_model_past_two_gibibytes_is_refused_before_its_body(bench):
-    with start_upload(bench, 2 * 2**30 + 1) as connection:
+def test_a_model_past_two_gibibytes_is_refused_before_its_body(sqlite_server):
+    with start_upload(sqlite_server, 2 * 2**30 + 1) as connection:
         assert connection.recv(4096).startswith(b"HTTP/1.1 413")
 
 
@@ -135,13 +137,13 @@ def test_limits_hold_for_bodies_of_unknown_length(new_server):
     assert server.stored_files() == before
 
 
-def test_a_client_that_hangs_up_leaves_nothing(bench):
-    before = bench.stored_files()
-    with start_upload(bench, 10**7) as connection:
+def test_a_client_that_hangs_up_leaves_nothing(sqlite_server):
+    before = sqlite_server.stored_files()
+    with start_upload(sqlite_server, 10**7) as connection:
         connection.sendall(b"x" * 2 * 10**6)
-        until(lambda: bench.stored_files() != before)
-    until(lambda: bench.stored_files() == before)
-    assert "Traceback" not in bench.output()
+        until(lambda: sqlite_server.stored_files() != before)
+    until(lambda: sqlite_server.stored_files() == before)
+    assert "Traceback" not in sqlite_server.output()
 
 
 def test_a_restart_deletes_the_partial_uploads_of_a_killed_server(new_server):
@@ -159,10 +161,10 @@ def test_an_inspection_has_a_time_limit(new_server):
     until(lambda: not server.job_processes())
 
 
-def test_a_part_that_the_job_would_ignore_by_mistake_is_refused(bench):
+def test_a_part_that_the_job_would_ignore_by_mistake_is_refused(sqlite_server):
     model = ("new.tflite", models.add([1, 31]))
     stored = {"job": (None, '{"model": "add.tflite"}'), "model": model}
-    assert "a stored model would run" in problem(bench.http.post("/jobs", files=stored), 422)
+    assert "a stored model would run" in problem(sqlite_server.http.post("/jobs", files=stored), 422)
     misnamed = {"config": ("job.json", "{}"), "model": model}
-    assert "the part `job`" in problem(bench.http.post("/jobs", files=misnamed), 422)
-    assert "needs @" in problem(bench.http.post("/jobs", files={"model": (None, "m.tflite")}), 422)
+    assert "the part `job`" in problem(sqlite_server.http.post("/jobs", files=misnamed), 422)
+    assert "needs @" in problem(sqlite_server.http.post("/jobs", files={"model": (None, "m.tflite")}), 422)

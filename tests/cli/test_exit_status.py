@@ -58,12 +58,12 @@ def test_a_package_that_cannot_be_imported_is_a_failure(tmp_path, code):
 
 
 @pytest.mark.parametrize(("budget", "status"), [("p50_ms=1000", 0), ("p50_ms=0.000001", 1)])
-def test_a_reader_that_has_gone_does_not_change_the_verdict(bench, tmp_path, budget, status):
+def test_a_reader_that_has_gone_does_not_change_the_verdict(sqlite_server, tmp_path, budget, status):
     (tmp_path / "m.tflite").write_bytes(models.add())
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer) as pipe:
-        arguments = ["run", tmp_path / "m.tflite", "--budget", budget, "--server", bench.url]
+        arguments = ["run", tmp_path / "m.tflite", "--budget", budget, "--server", sqlite_server.url]
         assert subprocess.run([BENCHD, *arguments], stdout=pipe, stderr=pipe).returncode == status
 
 

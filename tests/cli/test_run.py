@@ -12,9 +12,9 @@ from tests.support.server import until
 
 
 @pytest.fixture
-def run(bench, tmp_path):
+def run(sqlite_server, tmp_path):
     (tmp_path / "m.tflite").write_bytes(models.add())
-    return lambda *arguments: bench.command("run", *arguments, BENCHD_URL=bench.url)
+    return lambda *arguments: sqlite_server.command("run", *arguments, BENCHD_URL=sqlite_server.url)
 
 
 def test_flags_become_job_fields(run, tmp_path):
@@ -30,14 +30,14 @@ def test_flags_become_job_fields(run, tmp_path):
     assert "nightly: succeeded" in done.stderr
 
 
-def test_the_text_has_a_table_and_a_histogram_and_keeps_markup_as_text(run, bench, tmp_path):
+def test_the_text_has_a_table_and_a_histogram_and_keeps_markup_as_text(run, sqlite_server, tmp_path):
     text = run(
         tmp_path / "m.tflite", "--name", "[/bold] :smile:", "--tag", "k=[red]", "--iterations", 300
     ).stdout
     assert all(part in text for part in ("[/bold] :smile:", "k=[red]", "p95", "PASSED"))
     assert sum(int(line.split()[-1]) for line in text.splitlines() if " ms " in line[5:15]) == 300
     job_id = text.splitlines()[0].split()[-1]
-    assert bench.command("report", job_id, "--server", bench.url).stdout == text
+    assert sqlite_server.command("report", job_id, "--server", sqlite_server.url).stdout == text
 
 
 @pytest.mark.parametrize(
@@ -96,13 +96,15 @@ def test_a_model_that_a_scenario_names_twice_has_two_rows_told_apart(run, tmp_pa
     assert re.findall(r"m\.tflite #(\d)", done.stdout) == ["0", "1"], done.stdout + done.stderr
 
 
-def test_stopping_the_command_cancels_its_job(bench, tmp_path):
+def test_stopping_the_command_cancels_its_job(sqlite_server, tmp_path):
     (tmp_path / "stopped.tflite").write_bytes(models.endless())
 
     def jobs(status):
-        return bench.http.get("/jobs", params={"name": "stopped.tflite", "status": status}).json()["items"]
+        return sqlite_server.http.get("/jobs", params={"name": "stopped.tflite", "status": status}).json()[
+            "items"
+        ]
 
-    command = [BENCHD, "run", tmp_path / "stopped.tflite", "--server", bench.url]
+    command = [BENCHD, "run", tmp_path / "stopped.tflite", "--server", sqlite_server.url]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         process.stderr.readline()
         process.send_signal(signal.SIGTERM)
@@ -131,8 +133,15 @@ def test_a_model_that_was_not_built_is_not_replaced_by_an_old_upload(run, tmp_pa
     assert "there is no file 'build/add.tflite'" in done.stderr
 
 
-def test_a_reader_that_stops_early_does_not_change_the_exit_code(bench):
-    command = [BENCHD, "report", bench.run(model="add.tflite")["id"], "--json", "--server", bench.url]
+def test_a_reader_that_stops_early_does_not_change_the_exit_code(sqlite_server):
+    command = [
+        BENCHD,
+        "report",
+        sqlite_server.run(model="add.tflite")["id"],
+        "--json",
+        "--server",
+        sqlite_server.url,
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert process.returncode == 0

@@ -77,17 +77,20 @@ def test_a_bad_setting_stops_the_start_with_its_name(new_server, setting, value,
     assert "hunter2" not in done.stderr
 
 
-def test_a_port_in_use_is_named(bench):
-    assert "choose another --host or --port" in bench.command("serve", "--port", bench.port).stderr
+def test_a_port_in_use_is_named(sqlite_server):
+    assert (
+        "choose another --host or --port"
+        in sqlite_server.command("serve", "--port", sqlite_server.port).stderr
+    )
 
 
 def test_the_client_commands_import_nothing_of_the_service():
     code = "import app.cli.main, sys; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"fastapi", "sqlalchemy", "ai_edge_litert", "app.engine", "app.store"} & set(loaded.split())
+    assert not {"fastapi", "sqlalchemy", "ai_edge_litert", "app.kinds", "app.store"} & set(loaded.split())
 
 
-def test_on_windows_the_command_works_against_a_server_and_says_what_else_needs(bench, tmp_path):
+def test_on_windows_the_command_works_against_a_server_and_says_what_else_needs(sqlite_server, tmp_path):
     """Windows is stood in for by its name and by the modules that it lacks."""
     (tmp_path / "m.tflite").write_bytes(models.add())
     code = (
@@ -98,8 +101,8 @@ def test_on_windows_the_command_works_against_a_server_and_says_what_else_needs(
     def run(*arguments):
         command = [sys.executable, "-c", code, "run", tmp_path / "m.tflite", "--iterations", "3", *arguments]
         return subprocess.run(
-            command, env=bench.environment | {"PYTHONIOENCODING": "cp1252"}, capture_output=True
+            command, env=sqlite_server.environment | {"PYTHONIOENCODING": "cp1252"}, capture_output=True
         )
 
-    assert b"PASSED" in run("--server", bench.url).stdout
+    assert b"PASSED" in run("--server", sqlite_server.url).stdout
     assert b"run benchd in WSL" in run().stderr

@@ -18,15 +18,18 @@ NASTY = "=a|b <img src=x> [c](d) *e* `f` @team \uffff"
 
 
 @pytest.fixture(scope="module")
-def exported(bench):
+def exported(sqlite_server):
     job = {
         "name": NASTY,
         "tags": {"who": NASTY},
         "budgets": {"p50_ms": 1e-9, "max_ms": 1e6},
         "max_time_s": 0.001,
     }
-    report = bench.run(baseline="add.tflite", candidate="conv_chain_10.tflite", **job)
-    return report, lambda format: bench.http.get(f"/reports/{report['id']}", params={"format": format}).text
+    report = sqlite_server.run(baseline="add.tflite", candidate="conv_chain_10.tflite", **job)
+    return (
+        report,
+        lambda format: sqlite_server.http.get(f"/reports/{report['id']}", params={"format": format}).text,
+    )
 
 
 def test_names_stay_text_in_markdown(exported):
@@ -56,37 +59,47 @@ def test_csv_and_trackers_give_the_candidates_figures_in_their_units(exported):
     assert (entry["name"], entry["unit"], entry["value"], type(entry["range"])) == (NASTY, "ms", p50_ms, str)
 
 
-def test_a_failed_job_is_no_empty_success_in_any_format(bench, tmp_path):
-    route = f"/reports/{bench.run(model='add.tflite', device='NPU')['id']}"
-    assert "needs a result" in problem(bench.http.get(f"{route}?format=bencher"), 409)
-    assert 'errors="1"' in bench.http.get(f"{route}?format=junit").text
-    assert "not passed" in bench.http.get(f"{route}?format=markdown").text
+def test_a_failed_job_is_no_empty_success_in_any_format(sqlite_server, tmp_path):
+    route = f"/reports/{sqlite_server.run(model='add.tflite', device='NPU')['id']}"
+    assert "needs a result" in problem(sqlite_server.http.get(f"{route}?format=bencher"), 409)
+    assert 'errors="1"' in sqlite_server.http.get(f"{route}?format=junit").text
+    assert "not passed" in sqlite_server.http.get(f"{route}?format=markdown").text
     assert (
-        bench.command(
-            "report", route.rpartition("/")[2], "--format", "bencher", "--server", bench.url
+        sqlite_server.command(
+            "report", route.rpartition("/")[2], "--format", "bencher", "--server", sqlite_server.url
         ).returncode
         == 3
     )
 
 
-def test_several_reports_make_one_document(bench, tmp_path):
+def test_several_reports_make_one_document(sqlite_server, tmp_path):
     for name in "ab":
         (tmp_path / name).write_bytes(networks.conv_chain(1))
-    done = bench.command(
-        "run", tmp_path / "a", tmp_path / "b", "--iterations", 1, "--format", "bencher", "--server", bench.url
+    done = sqlite_server.command(
+        "run",
+        tmp_path / "a",
+        tmp_path / "b",
+        "--iterations",
+        1,
+        "--format",
+        "bencher",
+        "--server",
+        sqlite_server.url,
     )
     assert list(json.loads(done.stdout)) == ["a", "b"]
 
 
 @pytest.fixture
-def shell(bench, tmp_path):
+def shell(sqlite_server, tmp_path):
     """Runs a recipe's command on a chain of so many convolutions."""
 
     def run(command, layers):
         (tmp_path / (model := f"{tmp_path.name}.tflite")).write_bytes(networks.conv_chain(layers))
         names = "GITHUB_SHA", "GITHUB_REF", "CI_COMMIT_SHA", "CI_MERGE_REQUEST_IID"
         environment = (
-            bench.environment | dict.fromkeys(names, "1") | {"BENCHD_URL": bench.url, "MODEL": model}
+            sqlite_server.environment
+            | dict.fromkeys(names, "1")
+            | {"BENCHD_URL": sqlite_server.url, "MODEL": model}
         )
         environment |= {
             "PATH": f"{Path(BENCHD).parent}:{environment['PATH']}",

@@ -47,15 +47,17 @@ def test_added_operators_are_a_regression_and_its_cause(server):
     assert len(server.http.get(f"/reports/{report['id']}/profile").json()["operators"]) == 6
 
 
-def test_a_faster_layer_and_its_shape_are_named_and_budgets_hold_for_the_candidate(bench):
-    report = compare(bench, networks.conv_chain(4, heavy=2), networks.conv_chain(4), budgets={"p50_ms": 1e-6})
+def test_a_faster_layer_and_its_shape_are_named_and_budgets_hold_for_the_candidate(sqlite_server):
+    report = compare(
+        sqlite_server, networks.conv_chain(4, heavy=2), networks.conv_chain(4), budgets={"p50_ms": 1e-6}
+    )
     assert (report["result"]["verdict"], report["passed"]) == ("improved", False)
     assert [causes(report)[code]["operators"] for code in ("operators_faster", "shapes")] == [[2], [2]]
     assert [check["value"] for check in report["budgets"]] == [report["result"]["candidate"]["p50_ms"]]
 
 
-def test_identical_sides_are_unchanged_with_a_warning(bench):
-    report = compare(bench, SHORT, SHORT, threshold_pct=90)
+def test_identical_sides_are_unchanged_with_a_warning(sqlite_server):
+    report = compare(sqlite_server, SHORT, SHORT, threshold_pct=90)
     assert (report["result"]["verdict"], report["passed"], codes(report)) == (
         "unchanged",
         True,
@@ -63,25 +65,34 @@ def test_identical_sides_are_unchanged_with_a_warning(bench):
     )
 
 
-def test_out_of_time_is_inconclusive_and_says_how_long_it_needs(bench, tmp_path):
+def test_out_of_time_is_inconclusive_and_says_how_long_it_needs(sqlite_server, tmp_path):
     (tmp_path / "a").write_bytes(LONG)
     (tmp_path / "b").write_bytes(models.add())
-    done = bench.command(
-        "compare", tmp_path / "a", tmp_path / "b", "--max-time-s", 0.001, "--json", "--server", bench.url
+    done = sqlite_server.command(
+        "compare",
+        tmp_path / "a",
+        tmp_path / "b",
+        "--max-time-s",
+        0.001,
+        "--json",
+        "--server",
+        sqlite_server.url,
     )
     report = json.loads(done.stdout)
     assert (done.returncode, report["status"], report["passed"]) == (4, "succeeded", None)
     assert (report["result"]["interval_pct"], codes(report)) == (None, {"different_shapes"})
     assert report["result"]["needed_time_s"] >= 1
     assert {"operators_added", "operators_removed", "shapes"} <= set(causes(report))
-    assert bench.http.get(f"/reports/{report['id']}/gate").json()["code"] == "inconclusive"
+    assert sqlite_server.http.get(f"/reports/{report['id']}/gate").json()["code"] == "inconclusive"
 
 
-def test_sides_may_differ_in_settings_and_in_format(bench):
+def test_sides_may_differ_in_settings_and_in_format(sqlite_server):
     job = {"baseline": {"xnnpack": False, "threads": 2}, "max_time_s": 0.001}
-    report = compare(bench, LONG, LONG, **job)
+    report = compare(sqlite_server, LONG, LONG, **job)
     assert ({"delegation", "settings"} <= set(causes(report)), codes(report)) == (True, set())
-    result = compare(bench, SHORT, awkward.onnx_embedding().SerializeToString(), max_time_s=0.001)["result"]
+    result = compare(sqlite_server, SHORT, awkward.onnx_embedding().SerializeToString(), max_time_s=0.001)[
+        "result"
+    ]
     assert [result[side]["runtime"]["name"] for side in ("baseline", "candidate")] == [
         "litert",
         "onnxruntime",
@@ -93,8 +104,8 @@ def test_sides_may_differ_in_settings_and_in_format(bench):
     [("baseline", awkward.custom("FlexAdd")), ("candidate", models.wears_out(9))],
     ids=["at once", "later"],
 )
-def test_a_side_that_fails_is_named(bench, side, broken):
-    report = compare(bench, *{"baseline": SHORT, "candidate": SHORT, side: broken}.values())
+def test_a_side_that_fails_is_named(sqlite_server, side, broken):
+    report = compare(sqlite_server, *{"baseline": SHORT, "candidate": SHORT, side: broken}.values())
     assert (report["passed"], report["error"]["message"].partition(":")[0]) == (False, f"the {side}")
 
 
@@ -137,31 +148,31 @@ def test_a_comparison_that_did_not_pass_is_no_baseline(server):
     )
 
 
-def test_two_refs_must_not_come_to_one_file_and_flags_reach_both_sides(bench, tmp_path):
+def test_two_refs_must_not_come_to_one_file_and_flags_reach_both_sides(sqlite_server, tmp_path):
     form = {"files": {"candidate": ("add.tflite", LONG)}, "data": {"job": '{"baseline": "add.tflite"}'}}
-    assert "both come to one file" in problem(bench.http.post("/jobs", **form), 422)
+    assert "both come to one file" in problem(sqlite_server.http.post("/jobs", **form), 422)
     for folder in ("main", "pr"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "m").write_bytes(SHORT)
     (tmp_path / "job.json").write_text(
         '{"baseline": "main/m", "candidate": {"model": "pr/m"}, "max_time_s": 0.001}'
     )
-    command = "run", "--server", bench.url, tmp_path / "job.json"
-    assert "both come to one file" in bench.command(*command, tmp_path / "pr/m").stderr
-    job = json.loads(bench.command(*command, "--threads", 2, "--json").stdout)["job"]
+    command = "run", "--server", sqlite_server.url, tmp_path / "job.json"
+    assert "both come to one file" in sqlite_server.command(*command, tmp_path / "pr/m").stderr
+    job = json.loads(sqlite_server.command(*command, "--threads", 2, "--json").stdout)["job"]
     assert (job["baseline"]["threads"], job["candidate"]["threads"]) == (2, 2)
 
 
-def test_a_missing_baseline_is_an_error_unless_allowed(bench):
+def test_a_missing_baseline_is_an_error_unless_allowed(sqlite_server):
     job = {"baseline": {"latest": {"name": "nobody"}}, "candidate": {"model": "add.tflite", "iterations": 3}}
-    assert "allow_missing_baseline" in problem(bench.http.post("/jobs", json=job), 422)
-    report = bench.run(**job, allow_missing_baseline=True)
+    assert "allow_missing_baseline" in problem(sqlite_server.http.post("/jobs", json=job), 422)
+    report = sqlite_server.run(**job, allow_missing_baseline=True)
     assert (
         report["result"]["verdict"],
         report["passed"],
         len(report["result"]["candidate"]["iteration_ms"]),
     ) == ("no_baseline", True, 3)
-    assert "nobody" in bench.http.get(f"/reports/{report['id']}?format=markdown").text
+    assert "nobody" in sqlite_server.http.get(f"/reports/{report['id']}?format=markdown").text
 
 
 @pytest.mark.parametrize(
@@ -181,13 +192,15 @@ def test_a_missing_baseline_is_an_error_unless_allowed(bench):
         ({"baseline": "add.tflite", "timeout_s": 30}, "max_time_s"),
     ],
 )
-def test_a_mistake_names_its_side(bench, job, said):
-    assert said in problem(bench.http.post("/jobs", json={"candidate": {"model": "add.tflite"}, **job}), 422)
-
-
-def test_cancelling_leaves_no_stopped_process(bench):
-    job_id = bench.reaches(
-        bench.submit(baseline="add.tflite", candidate="add.tflite", threshold_pct=1e-6), "comparing"
+def test_a_mistake_names_its_side(sqlite_server, job, said):
+    assert said in problem(
+        sqlite_server.http.post("/jobs", json={"candidate": {"model": "add.tflite"}, **job}), 422
     )
-    bench.http.post(f"/jobs/{job_id}/cancel")
-    assert until(lambda: not bench.job_processes())
+
+
+def test_cancelling_leaves_no_stopped_process(sqlite_server):
+    job_id = sqlite_server.reaches(
+        sqlite_server.submit(baseline="add.tflite", candidate="add.tflite", threshold_pct=1e-6), "comparing"
+    )
+    sqlite_server.http.post(f"/jobs/{job_id}/cancel")
+    assert until(lambda: not sqlite_server.job_processes())

@@ -25,43 +25,45 @@ def markdown(*reports):
     return EXPORTS[ReportFormat.MARKDOWN].write(reports)
 
 
-def imported(bench, sheet, **query):
-    return Report.model_validate(bench.http.post("/imports", params=query, content=sheet).json())
+def imported(sqlite_server, sheet, **query):
+    return Report.model_validate(sqlite_server.http.post("/imports", params=query, content=sheet).json())
 
 
 @pytest.fixture(scope="module")
-def steering(bench):
+def steering(sqlite_server):
     sheet = f'label,iteration_ms\n"a{CONTROLS}\nPASSED",9\nb,1\n'
-    return imported(bench, sheet, name="net\u202e", tag="who=\u202eme", budget="max_ms=5")
+    return imported(sqlite_server, sheet, name="net\u202e", tag="who=\u202eme", budget="max_ms=5")
 
 
 @pytest.mark.parametrize("format", ["markdown", "csv", "junit", "bencher", "github-action-benchmark"])
-def test_no_export_holds_a_control_character(bench, steering, format):
-    text = bench.http.get(f"/reports/{steering.id}", params={"format": format}).text
+def test_no_export_holds_a_control_character(sqlite_server, steering, format):
+    text = sqlite_server.http.get(f"/reports/{steering.id}", params={"format": format}).text
     if format in ("bencher", "github-action-benchmark"):
         text = " ".join(each if isinstance(each, str) else each["name"] for each in json.loads(text))
     assert (controls_in(text), "\ufffd31m\ufffd\ufffd\ufffd PASSED" in text) == (set(), True)
 
 
-def test_nor_do_samples_and_profiles(bench, steering):
-    profiled = imported(bench, outputs.OPERATOR_CSV.replace("SOFTMAX", CONTROLS).replace("scores", CONTROLS))
+def test_nor_do_samples_and_profiles(sqlite_server, steering):
+    profiled = imported(
+        sqlite_server, outputs.OPERATOR_CSV.replace("SOFTMAX", CONTROLS).replace("scores", CONTROLS)
+    )
     for route in (
         f"{steering.id}/iterations?format=csv",
         f"{profiled.id}/profile?format=csv",
         f"{profiled.id}/trace",
     ):
-        text = bench.http.get(f"/reports/{route}").text
+        text = sqlite_server.http.get(f"/reports/{route}").text
         assert (controls_in(text), "title\ufffd" in text) == (set(), True), route
 
 
-def test_nor_does_bands_text(bench):
+def test_nor_does_bands_text(sqlite_server):
     job = {
         "schedulers": ["round_robin"],
         "execution_mode": "stream",
         "running_time_ms": 20,
         "models": [{"graph": "add.tflite"}],
     }
-    report = Report.model_validate(bench.run(**job))
+    report = Report.model_validate(sqlite_server.run(**job))
     report.result.models[0].graph = f"a{CONTROLS}\n<Option>"
     text = EXPORTS[ReportFormat.BAND].write([report])
     assert (controls_in(text), text.count("\n<Option>"), "title" in text) == (set(), 0, True)
@@ -76,9 +78,9 @@ def test_a_name_cannot_steer_the_terminal_or_forge_the_outcome(steering, capsys)
 
 
 @pytest.fixture(scope="module")
-def crowded(bench):
+def crowded(sqlite_server):
     rows = "".join(f"{'long_name/' * 15}{at},{10 + at}\n" for at in range(600))
-    return imported(bench, f"label,iteration_ms\nquick,1\n{rows}", budget="max_ms=5")
+    return imported(sqlite_server, f"label,iteration_ms\nquick,1\n{rows}", budget="max_ms=5")
 
 
 def test_markdown_of_many_missed_budgets_keeps_the_worst_and_counts_the_rest(crowded):
@@ -103,10 +105,10 @@ def test_markdown_fits_whatever_the_length_of_its_texts(crowded):
     )
 
 
-def test_markdown_of_many_reports_shortens_them_before_it_leaves_out_the_best(bench, crowded):
+def test_markdown_of_many_reports_shortens_them_before_it_leaves_out_the_best(sqlite_server, crowded):
     text = markdown(*[crowded] * 5)
     assert (len(text) < COMMENT_LIMIT, text.count("### benchd")) == (True, 5)
-    text = markdown(*[imported(bench, "iteration_ms\n1")] * 999, crowded)
+    text = markdown(*[imported(sqlite_server, "iteration_ms\n1")] * 999, crowded)
     sections = re.findall(r"### benchd: .*: (.*)", text)
     assert (len(text) < COMMENT_LIMIT, sections[:2]) == (True, ["not passed", "passed"])
     assert "1,000 reports: 1 not passed, 999 passed" in text

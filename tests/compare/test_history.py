@@ -53,10 +53,12 @@ def test_the_search_for_steps_finds_the_best_of_all_cuts(length):
         assert _best_bounds(values, 4) == min(cuts(0, length), key=functools.partial(cost, values))
 
 
-def test_a_new_runtime_version_is_marked(bench):
+def test_a_new_runtime_version_is_marked(sqlite_server):
     for version in ("2.9.0", "2.10.0"):
-        bench.http.post("/imports?name=versions", content=outputs.SNPE_BENCH.replace("2.9.0", version))
-    cpu, dsp = bench.http.get("/history?name=versions").json()["series"]
+        sqlite_server.http.post(
+            "/imports?name=versions", content=outputs.SNPE_BENCH.replace("2.9.0", version)
+        )
+    cpu, dsp = sqlite_server.http.get("/history?name=versions").json()["series"]
     assert (cpu["device"], dsp["metric"], [point["marks"] for point in dsp["points"]]) == (
         "CPU",
         "mean_ms",
@@ -64,20 +66,20 @@ def test_a_new_runtime_version_is_marked(bench):
     )
 
 
-def test_runs_of_any_kind_with_the_same_settings_share_a_series(bench):
+def test_runs_of_any_kind_with_the_same_settings_share_a_series(sqlite_server):
     job = {"name": "kinds", "model": "add.tflite", "iterations": 2}
-    bench.run(**job)
-    bench.run(**job, sweep={"threads": [1, 2]})
-    bench.run(**job, inputs={"x": {"shape": [2, 8]}})
-    bench.run(**job, device="NPU")
-    bench.run(name="kinds", baseline="conv_chain_10.tflite", candidate="add.tflite", max_time_s=0.001)
+    sqlite_server.run(**job)
+    sqlite_server.run(**job, sweep={"threads": [1, 2]})
+    sqlite_server.run(**job, inputs={"x": {"shape": [2, 8]}})
+    sqlite_server.run(**job, device="NPU")
+    sqlite_server.run(name="kinds", baseline="conv_chain_10.tflite", candidate="add.tflite", max_time_s=0.001)
     found = [
         (each["threads"], "shapes" in each["settings"], [point["kind"] for point in each["points"]])
-        for each in bench.http.get("/history?name=kinds").json()["series"]
+        for each in sqlite_server.http.get("/history?name=kinds").json()["series"]
     ]
     assert found == [
         (1, False, ["latency", "sweep", "compare"]),
         (2, False, ["sweep"]),
         (1, True, ["latency"]),
     ]
-    assert "name" in problem(bench.http.get("/history"), 422)
+    assert "name" in problem(sqlite_server.http.get("/history"), 422)

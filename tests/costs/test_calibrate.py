@@ -68,23 +68,25 @@ def test_every_form_of_the_report_is_served(server, calibrated):
     assert server.http.get("/history", params={"name": calibrated["name"]}).json() == {"series": []}
 
 
-def test_without_measurements_the_answer_names_the_job_to_run(bench):
-    assert '{"kind": "calibrate", "threads": 7}' in problem(prediction(bench, "add.tflite", threads=7), 422)
-    assert "did you mean 'threads'" in problem(prediction(bench, "add.tflite", thread=1), 422)
-    assert "was uploaded" in problem(prediction(bench, "nothing.tflite"), 422)
-    bench.put("embedding.onnx", awkward.onnx_embedding().SerializeToString())
-    assert "TFLite" in problem(prediction(bench, "embedding.onnx"), 422)
+def test_without_measurements_the_answer_names_the_job_to_run(sqlite_server):
+    assert '{"kind": "calibrate", "threads": 7}' in problem(
+        prediction(sqlite_server, "add.tflite", threads=7), 422
+    )
+    assert "did you mean 'threads'" in problem(prediction(sqlite_server, "add.tflite", thread=1), 422)
+    assert "was uploaded" in problem(prediction(sqlite_server, "nothing.tflite"), 422)
+    sqlite_server.put("embedding.onnx", awkward.onnx_embedding().SerializeToString())
+    assert "TFLite" in problem(prediction(sqlite_server, "embedding.onnx"), 422)
     assert "TFLite" in problem(
-        bench.http.post("/jobs", json={"kind": "calibrate", "models": ["embedding.onnx"]}), 422
+        sqlite_server.http.post("/jobs", json={"kind": "calibrate", "models": ["embedding.onnx"]}), 422
     )
 
 
-def test_a_model_that_cannot_run_costs_a_warning_and_not_the_others(bench):
-    bench.put("strange.tflite", awkward.custom("Strange"))
-    report = bench.run(kind="calibrate", models=["strange.tflite", "add.tflite"], threads=3)
+def test_a_model_that_cannot_run_costs_a_warning_and_not_the_others(sqlite_server):
+    sqlite_server.put("strange.tflite", awkward.custom("Strange"))
+    report = sqlite_server.run(kind="calibrate", models=["strange.tflite", "add.tflite"], threads=3)
     assert [each["skipped"] for each in report["result"]["calibrated"]] == [["Strange"], []]
     assert codes(report) == {"operators_skipped"}
-    assert "Strange" in bench.run(kind="calibrate", models=["strange.tflite"])["error"]["message"]
+    assert "Strange" in sqlite_server.run(kind="calibrate", models=["strange.tflite"])["error"]["message"]
 
 
 def test_the_commands_calibrate_and_predict(new_server):

@@ -105,12 +105,12 @@ def test_a_bad_table_is_refused_whole_with_the_path_of_its_entry(table):
     assert table.get() == UPSTREAM
 
 
-def test_a_misspelt_pool_is_not_taken_for_an_empty_one(bench):
-    assert "did you mean 'local'" in problem(bench.http.get("/costs/locl"), 404)
+def test_a_misspelt_pool_is_not_taken_for_an_empty_one(sqlite_server):
+    assert "did you mean 'local'" in problem(sqlite_server.http.get("/costs/locl"), 404)
 
 
-def test_the_client_reads_and_writes_the_table(bench):
-    with benchd.Client(bench.url) as client:
+def test_the_client_reads_and_writes_the_table(sqlite_server):
+    with benchd.Client(sqlite_server.url) as client:
         client.put_costs(UPSTREAM, pool="board")
         transfer = benchd.CostMeasurement(backend="b1", operation="b2", quant=False, size=8, time_us=3)
         client.add_costs([transfer], pool="board")

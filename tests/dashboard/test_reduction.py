@@ -25,28 +25,28 @@ def test_a_choice_is_bounded_and_holds_the_extremes_and_a_histogram_counts_all(v
     assert sum(found.counts) + found.beyond == len(values)
 
 
-def test_outliers_that_stand_side_by_side_are_all_kept(bench):
+def test_outliers_that_stand_side_by_side_are_all_kept(sqlite_server):
     times = np.random.default_rng(0).normal(5, 0.1, 200_000).round(4)
     times[70_000:70_020] = 50
-    id = bench.http.post("/imports", json={"iteration_ms": times.tolist()}).json()["id"]
-    whole = bench.http.get(f"/reports/{id}/spread").json()
+    id = sqlite_server.http.post("/imports", json={"iteration_ms": times.tolist()}).json()["id"]
+    whole = sqlite_server.http.get(f"/reports/{id}/spread").json()
     assert whole["reduced"]
     assert len(whole["iteration"]) <= MOST_POINTS
     assert set(range(70_000, 70_020)) <= set(whole["iteration"])
     assert whole["iteration_ms"] == times[whole["iteration"]].tolist()
     assert sum(whole["histogram"]["counts"]) + whole["histogram"]["beyond"] == len(times)
-    part = bench.http.get(f"/reports/{id}/spread?start=65000&stop=66000").json()
+    part = sqlite_server.http.get(f"/reports/{id}/spread?start=65000&stop=66000").json()
     assert (part["reduced"], part["iteration_ms"]) == (False, times[65_000:66_000].tolist())
-    assert "below 200000" in problem(bench.http.get(f"/reports/{id}/spread?start=200000"), 422)
-    assert "run 1" in problem(bench.http.get(f"/reports/{id}/spread?run=1"), 409)
-    assert "only a scenario" in problem(bench.http.get(f"/reports/{id}/timeline"), 409)
+    assert "below 200000" in problem(sqlite_server.http.get(f"/reports/{id}/spread?start=200000"), 422)
+    assert "run 1" in problem(sqlite_server.http.get(f"/reports/{id}/spread?run=1"), 409)
+    assert "only a scenario" in problem(sqlite_server.http.get(f"/reports/{id}/timeline"), 409)
 
 
-def test_a_request_that_completes_past_its_slo_is_marked_late(bench):
+def test_a_request_that_completes_past_its_slo_is_marked_late(sqlite_server):
     model = {"graph": "add.tflite", "period_ms": 5}
     job = {"execution_mode": "periodic", "running_time_ms": 100, "schedulers": ["round_robin"]}
-    result = ScenarioResult.model_validate((report := bench.run(models=[model], **job))["result"])
-    assert bench.http.get(f"/reports/{report['id']}/timeline").json()["marks"] == []
+    result = ScenarioResult.model_validate((report := sqlite_server.run(models=[model], **job))["result"])
+    assert sqlite_server.http.get(f"/reports/{report['id']}/timeline").json()["marks"] == []
     ledger = Ledger()
     for id, latency_us in enumerate((999, 1000, 1001)):
         times = {"scheduled_us": 0, "released_us": 0, "started_us": 0, "waited_us": 0, "inference_us": 1}
@@ -57,12 +57,12 @@ def test_a_request_that_completes_past_its_slo_is_marked_late(bench):
     assert (mark.mishap, mark.request, mark.at_ms) == ("late", 2, 1.001)
 
 
-def test_a_reduced_timeline_accounts_for_all_work_and_every_miss(bench):
+def test_a_reduced_timeline_accounts_for_all_work_and_every_miss(sqlite_server):
     models = [
         {"graph": "add.tflite", "name": name, "period_ms": period_ms, "batch_size": 2, "slo_us": slo_us}
         for name, period_ms, slo_us in (("a", 2, 2000), ("b", 3.1, 2500))
     ]
-    report = bench.run(
+    report = sqlite_server.run(
         models=models,
         workers=[{"device": "NPU", "profile_us": {"a": 700, "b": 650}}],
         execution_mode="periodic",
@@ -73,9 +73,11 @@ def test_a_reduced_timeline_accounts_for_all_work_and_every_miss(bench):
         default_workers=False,
     )
     route = f"/reports/{report['id']}"
-    requests = bench.http.get(f"{route}/iterations").json()["items"]
-    steps = [each for each in bench.http.get(f"{route}/trace").json()["traceEvents"] if each["ph"] == "X"]
-    whole = bench.http.get(f"{route}/timeline").json()
+    requests = sqlite_server.http.get(f"{route}/iterations").json()["items"]
+    steps = [
+        each for each in sqlite_server.http.get(f"{route}/trace").json()["traceEvents"] if each["ph"] == "X"
+    ]
+    whole = sqlite_server.http.get(f"{route}/timeline").json()
     assert whole["reduced"]
     assert len(whole["spans"]) <= MOST_SPANS < len(steps)
     for model, latencies in enumerate(whole["latencies"]):
@@ -94,8 +96,8 @@ def test_a_reduced_timeline_accounts_for_all_work_and_every_miss(bench):
     assert marked == Counter((each["status"], each["model"]) for each in requests if not each["slo_met"])
     assert sum(marked.values()) > len(whole["marks"]) > 0
 
-    part = bench.http.get(f"{route}/timeline?start_ms=1000&end_ms=1100").json()
+    part = sqlite_server.http.get(f"{route}/timeline?start_ms=1000&end_ms=1100").json()
     within = [s["args"]["request"] for s in steps if s["ts"] + s["dur"] >= 1e6 and s["ts"] <= 1.1e6]
     assert [span["request"] for span in part["spans"]] == within
-    assert bench.http.get(f"{route}/timeline?start_ms=1e9").json()["spans"] == []
-    assert "above start_ms" in problem(bench.http.get(f"{route}/timeline?start_ms=5&end_ms=5"), 422)
+    assert sqlite_server.http.get(f"{route}/timeline?start_ms=1e9").json()["spans"] == []
+    assert "above start_ms" in problem(sqlite_server.http.get(f"{route}/timeline?start_ms=5&end_ms=5"), 422)

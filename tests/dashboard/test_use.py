@@ -26,8 +26,8 @@ def run(page, server):
     return server.report(page.url.rpartition("/")[2])
 
 
-def test_from_upload_to_report_and_its_curl_command_makes_the_same_job(bench, visit, tmp_path):
-    page = visit(bench, "submit")
+def test_from_upload_to_report_and_its_curl_command_makes_the_same_job(sqlite_server, visit, tmp_path):
+    page = visit(sqlite_server, "submit")
     choose(page, tmp_path, {(name := "it's $(a), b;c.tflite"): models.add()})
     for label, text in {
         "Threads": "2",
@@ -37,7 +37,7 @@ def test_from_upload_to_report_and_its_curl_command_makes_the_same_job(bench, vi
     }.items():
         page.get_by_label(label).fill(text)
     command = page.locator("pre").inner_text()
-    report = run(page, bench)
+    report = run(page, sqlite_server)
     assert (report["name"], report["tags"]) == (name, {"pr": "7", "who": "a&b"})
     assert (report["result"]["threads"], report["result"]["iterations"]) == (2, 7)
     expect(page.get_by_text("Budget missed")).to_be_visible()
@@ -49,25 +49,25 @@ def test_from_upload_to_report_and_its_curl_command_makes_the_same_job(bench, vi
     assert len(download.value.path().read_text().splitlines()) == 1 + 7
 
 
-def test_a_band_config_runs_as_it_stands(bench, visit, tmp_path):
+def test_a_band_config_runs_as_it_stands(sqlite_server, visit, tmp_path):
     config = b"""{"models": [{"graph": "/data/local/tmp/a.tflite", "period_ms": 10},
         {"graph": "/data/local/tmp/a.tflite", "period_ms": 20},], // a comment
         "execution_mode": "periodic", "running_time_ms": 100, "schedulers": ["round_robin"]}"""
-    page = visit(bench, "submit")
+    page = visit(sqlite_server, "submit")
     choose(page, tmp_path, {"a.tflite": models.add(), "band.json": config})
-    assert run(page, bench)["result"]["models"][0]["completed"] > 0
+    assert run(page, sqlite_server)["result"]["models"][0]["completed"] > 0
     expect(page.get_by_role("heading", name="Timeline")).to_be_visible()
     expect(page.get_by_role("table").get_by_text("a.tflite #1")).to_be_visible()
 
 
-def test_two_models_are_compared_with_the_chosen_baseline(bench, visit, tmp_path):
-    page = visit(bench, "submit")
+def test_two_models_are_compared_with_the_chosen_baseline(sqlite_server, visit, tmp_path):
+    page = visit(sqlite_server, "submit")
     choose(page, tmp_path, {"new.tflite": models.standard()["endless.tflite"], "old.tflite": models.add()})
     page.get_by_label("Baseline").select_option(label="old.tflite")
     page.get_by_role("button", name="Run").click()
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_role("button", name="Run again")).to_be_visible()
-    report = bench.report(page.url.rpartition("/")[2])
+    report = sqlite_server.report(page.url.rpartition("/")[2])
     names = {f"sha256:{file['sha256']}": file["name"] for file in report["files"]}
     assert [names[report["job"][side]["model"]] for side in ("baseline", "candidate")] == [
         "old.tflite",
@@ -75,8 +75,8 @@ def test_two_models_are_compared_with_the_chosen_baseline(bench, visit, tmp_path
     ]
 
 
-def test_a_refused_file_gives_the_cause_and_keeps_the_form(bench, visit):
-    page = visit(bench, "submit", failing=422)
+def test_a_refused_file_gives_the_cause_and_keeps_the_form(sqlite_server, visit):
+    page = visit(sqlite_server, "submit", failing=422)
     page.get_by_label("Name").fill("kept")
     drop = "() => { const t = new DataTransfer(); t.items.add(new File(['words'], 'a.tflite')); return t; }"
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": page.evaluate_handle(drop)})
@@ -103,10 +103,10 @@ def test_the_list_is_live_and_outlasts_a_restart_and_a_job_is_cancelled_and_run_
     assert again["id"] != first
 
 
-def test_filters_and_pages_are_in_the_address(bench, visit):
+def test_filters_and_pages_are_in_the_address(sqlite_server, visit):
     for at in range(27):
-        bench.http.post(f"/imports?name=paged{at}&tag=paged=yes", json={"iteration_ms": [at + 1]})
-    page = visit(bench)
+        sqlite_server.http.post(f"/imports?name=paged{at}&tag=paged=yes", json={"iteration_ms": [at + 1]})
+    page = visit(sqlite_server)
     page.get_by_label("Tag").fill("paged=yes")
     page.keyboard.press("Enter")
     page.wait_for_url("**/#/?tag=paged%3Dyes")
@@ -139,18 +139,18 @@ def test_signing_in_keeps_the_address_and_a_revoked_token_asks_again(new_server,
 
 
 def test_markup_stays_text_in_pages_and_in_plots(new_server, visit):
-    bench = new_server(machine_name="<b>host")
+    sqlite_server = new_server(machine_name="<b>host")
     named = {"name": MARKUP, "tags": {"note": MARKUP}}
-    bench.put("<i>m.tflite", models.add())
-    page = visit(bench, "submit")
-    scenario = bench.run(
+    sqlite_server.put("<i>m.tflite", models.add())
+    page = visit(sqlite_server, "submit")
+    scenario = sqlite_server.run(
         **named,
         models=[{"graph": "<i>m.tflite", "period_ms": 10}],
         execution_mode="periodic",
         running_time_ms=50,
         schedulers=["round_robin"],
     )
-    sweep = bench.run(**named, iterations=2, sweep={"model": ["<i>m.tflite"]})
+    sweep = sqlite_server.run(**named, iterations=2, sweep={"model": ["<i>m.tflite"]})
     node = {
         "cat": "Node",
         "ph": "X",
@@ -160,8 +160,10 @@ def test_markup_stays_text_in_pages_and_in_plots(new_server, visit):
         "args": {"op_name": "<b>op"},
     }
     trace = [node, {"cat": "Session", "ph": "X", "ts": 0, "dur": 9, "name": "model_run", "args": {}}]
-    imported = bench.http.post("/imports", json=trace).raise_for_status().json()
-    bench.http.put("/costs/markup", json={"<b>cpu": {MARKUP: {"0": [[1, 2], [3, 4]]}}}).raise_for_status()
+    imported = sqlite_server.http.post("/imports", json=trace).raise_for_status().json()
+    sqlite_server.http.put(
+        "/costs/markup", json={"<b>cpu": {MARKUP: {"0": [[1, 2], [3, 4]]}}}
+    ).raise_for_status()
     for view, in_page, in_plot in [
         ("", MARKUP, None),
         (f"reports/{scenario['id']}", MARKUP, "<i>m.tflite"),
@@ -180,9 +182,9 @@ def test_markup_stays_text_in_pages_and_in_plots(new_server, visit):
             expect(page.locator("benchd-plot").first).to_contain_text(in_plot)
 
 
-def test_the_policy_stops_a_script_that_got_into_the_page(bench, browser):
+def test_the_policy_stops_a_script_that_got_into_the_page(sqlite_server, browser):
     with browser.new_page() as page:
-        page.goto(bench.url)
+        page.goto(sqlite_server.url)
         with page.expect_console_message(lambda message: "Content Security Policy" in message.text):
             page.evaluate(
                 "document.body.append(Object.assign(document.createElement('script'), {text: 'ran=1'}))"
@@ -191,5 +193,5 @@ def test_the_policy_stops_a_script_that_got_into_the_page(bench, browser):
 
 
 @pytest.mark.parametrize(("view", "said"), [("reports/absent", "there is no job"), ("?tag=x", "key=value")])
-def test_a_wrong_address_says_what_is_wrong(bench, visit, view, said):
-    expect(visit(bench, view, failing="404|422").locator("main [role=alert]")).to_contain_text(said)
+def test_a_wrong_address_says_what_is_wrong(sqlite_server, visit, view, said):
+    expect(visit(sqlite_server, view, failing="404|422").locator("main [role=alert]")).to_contain_text(said)

@@ -30,7 +30,7 @@ def test_the_timed_call_returns_with_the_work_done(gpu):
     code = f"""
 import time
 from pathlib import Path
-from app.graph import networks
+from app.models.tflite import networks
 from app.runtimes import litert
 from app.runtimes.devices import read_devices
 from app.runtimes.protocol import Load

@@ -34,7 +34,7 @@ def test_the_other_runtimes_work_beside_it_as_in_the_docker_image(numpy1):
 
 
 @pytest.mark.skipif(importlib.util.find_spec("tflite_runtime") is not None, reason="the extra is installed")
-def test_without_the_extra_the_job_says_how_to_install_it(bench):
-    error = bench.run(model="add.tflite", runtime="tflite-runtime")["error"]
+def test_without_the_extra_the_job_says_how_to_install_it(sqlite_server):
+    error = sqlite_server.run(model="add.tflite", runtime="tflite-runtime")["error"]
     assert error["code"] == "runtime_missing"
     assert "pip install '.[tflite-runtime]'" in error["message"]

@@ -33,13 +33,13 @@ def test_a_crashed_worker_fails_its_job_with_the_signal_and_a_log(server):
 
 
 @pytest.mark.parametrize("victim", ["runner", "fork server"])
-def test_the_death_of_a_helper_process_takes_the_worker_along(bench, victim):
-    with bench.busy() as job_id:
-        runner, worker = bench.job_processes()
+def test_the_death_of_a_helper_process_takes_the_worker_along(sqlite_server, victim):
+    with sqlite_server.busy() as job_id:
+        runner, worker = sqlite_server.job_processes()
         (runner if victim == "runner" else runner.parent()).kill()
-        assert bench.finished(job_id)["error"]["code"].endswith("_crashed")
+        assert sqlite_server.finished(job_id)["error"]["code"].endswith("_crashed")
     until(lambda: is_dead(worker))
-    assert bench.result(**QUICK)
+    assert sqlite_server.result(**QUICK)
 
 
 def test_a_job_past_the_memory_limit_is_killed(new_server):

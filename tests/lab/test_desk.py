@@ -159,8 +159,8 @@ def test_an_agent_of_another_age_is_told_what_to_upgrade(lab):
     assert "upgrade the server" in problem(hand.call("PUT", "", wire.PROTOCOL + 1, json=hand.facts), 409)
 
 
-def test_an_agent_ends_with_the_cause_if_the_server_runs_no_lab(bench):
-    done = bench.command("agent", "--server", bench.url, "--token", "any", "--pool", "rack")
+def test_an_agent_ends_with_the_cause_if_the_server_runs_no_lab(sqlite_server):
+    done = sqlite_server.command("agent", "--server", sqlite_server.url, "--token", "any", "--pool", "rack")
     assert (done.returncode, "BENCHD_TEMPORAL_ADDRESS" in done.stderr) == (2, True)
 
 

@@ -90,13 +90,13 @@ async def test_callers_share_a_query_but_never_one_that_began_before_they_asked(
     assert await asyncio.gather(*early, *late) == [0, 0, 1, 1, 1]
 
 
-def test_a_large_report_streams_with_each_runs_own_samples(bench):
+def test_a_large_report_streams_with_each_runs_own_samples(sqlite_server):
     runs = {
         label: np.random.default_rng(size).uniform(1, 2, size).tolist()
         for label, size in (("a", 4096), ("b", 3), ("c", 70_000), ("d", 1))
     }
     sheet = "label,iteration_ms\n" + "".join(f"{label},{each!r}\n" for label in runs for each in runs[label])
-    response = bench.http.post("/imports", params={"name": '"iteration_ms":['}, content=sheet)
+    response = sqlite_server.http.post("/imports", params={"name": '"iteration_ms":['}, content=sheet)
     assert "content-length" not in response.headers
     assert {
         run["label"]: run["iteration_ms"] for run in json.loads(response.content)["result"]["runs"]
@@ -143,5 +143,5 @@ def test_a_page_and_a_history_of_large_reports_are_bounded_by_their_bytes(new_se
         ({"model": "conv_chain_10.tflite", "sweep": {"shape": [[3], [4]]}}, "shape"),
     ],
 )
-def test_a_sweep_is_refused_at_submission_like_a_single_job(bench, fields, cause):
-    assert cause in problem(bench.http.post("/jobs", json=JOB | fields), 422)
+def test_a_sweep_is_refused_at_submission_like_a_single_job(sqlite_server, fields, cause):
+    assert cause in problem(sqlite_server.http.post("/jobs", json=JOB | fields), 422)

@@ -87,18 +87,18 @@ APART = {"lab", "phones", "recorder"}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page).strip() and page not in APART])
-def test_a_pages_commands_work(bench, folder, page):
-    script = commands(page).replace("localhost:8000", bench.url).replace(" && ", "; ")
-    latest = f"$(curl {bench.url}/jobs | jq -r .items[0].id)"
+def test_a_pages_commands_work(sqlite_server, folder, page):
+    script = commands(page).replace("localhost:8000", sqlite_server.url).replace(" && ", "; ")
+    latest = f"$(curl {sqlite_server.url}/jobs | jq -r .items[0].id)"
     script = "adb() { cat adb-output; }\n" + script.replace("report ID", f"report {latest}")
-    assert run(script, folder, bench.environment | {"BENCHD_URL": bench.url}).strip()
+    assert run(script, folder, sqlite_server.environment | {"BENCHD_URL": sqlite_server.url}).strip()
 
 
-def test_the_readmes_python_works(bench, folder, monkeypatch, capsys):
+def test_the_readmes_python_works(sqlite_server, folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     exec(
         re.findall("```python\n(.*?)```", PAGES["README"], re.DOTALL)[0].replace(
-            "http://127.0.0.1:8000", bench.url
+            "http://127.0.0.1:8000", sqlite_server.url
         )
     )
     assert capsys.readouterr().out.endswith(" True\n")

@@ -36,13 +36,13 @@ def test_a_rate_keeps_its_timetable_and_does_not_catch_up_in_a_burst():
     assert paced([1, 1, 7, 1, 1], rate_per_s=0.5)[0] == [2, 4, 6, 13, 15]
 
 
-def test_a_rate_that_the_model_cannot_keep_and_too_many_threads_get_warnings(bench):
-    report = bench.run(
+def test_a_rate_that_the_model_cannot_keep_and_too_many_threads_get_warnings(sqlite_server):
+    report = sqlite_server.run(
         model="conv_chain_10.tflite", rate_per_s=1e7, iterations=3, threads=psutil.cpu_count() + 1
     )
     assert codes(report) == {"rate_not_kept", "more_threads_than_cpus"}
     assert "few_samples" in {warning["code"] for warning in report["warnings"]}
-    assert bench.result(model="add.tflite", delay_ms=20, iterations=3)["achieved_rate_per_s"] <= 50
+    assert sqlite_server.result(model="add.tflite", delay_ms=20, iterations=3)["achieved_rate_per_s"] <= 50
 
 
 @pytest.mark.parametrize(

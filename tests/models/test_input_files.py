@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from app.errors import InvalidError
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.messages import LocalFile
 from benchd import parse_job
 from benchd.catalog import ModelFacts, Quantization, TensorInfo
@@ -41,21 +41,21 @@ RED_THEN_BLUE = np.array([[[255, 0, 0], [0, 0, 255]]] * 4, np.uint8)
 
 
 @pytest.fixture
-def subject(tmp_path):
+def model_inputs(tmp_path):
     def make(tensors, content, name="f", **job):
         (tmp_path / "f").write_bytes(content)
         facts = ModelFacts(
             format="tflite", signatures=[], inputs=tensors, outputs=[], operators=[], warnings=[]
         )
         files = {"m": LocalFile("m", "", tmp_path, facts), "f": LocalFile(name, "", tmp_path / "f", None)}
-        return Subject.of(parse_job({"model": "m", **job}), files).read_files()
+        return ModelInputs.of(parse_job({"model": "m", **job}), files).read_files()
 
     return make
 
 
 @pytest.fixture
-def fed(subject):
-    return lambda info, content, name="f", **spec: subject(
+def fed(model_inputs):
+    return lambda info, content, name="f", **spec: model_inputs(
         [info], content, name, inputs={"x": {"file": "f", **spec}}
     ).values(0)
 
@@ -73,9 +73,9 @@ def test_byte_order_and_layout_do_not_matter(fed, values):
         assert fed(tensor([2, 3]), content).tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
-def test_one_archive_feeds_several_inputs_and_the_job_overrides_it(subject):
+def test_one_archive_feeds_several_inputs_and_the_job_overrides_it(model_inputs):
     tensors = [tensor([-1], name=name) for name in "abc"]
-    made = subject(
+    made = model_inputs(
         tensors, npz(np.ones(2), b=np.ones(3), c=np.ones(4)), input_file="f", inputs={"c": {"value": 5}}
     )
     assert [made.values(at).tolist() for at in range(3)] == [[1, 1], [1, 1, 1], [5]]
@@ -83,7 +83,7 @@ def test_one_archive_feeds_several_inputs_and_the_job_overrides_it(subject):
         ("value", "default")
     ]
     with pytest.raises(InvalidError, match=r"input_file: .*no input 'bb'; did you mean 'b'"):
-        subject(tensors, npz(bb=np.ones(3)), input_file="f")
+        model_inputs(tensors, npz(bb=np.ones(3)), input_file="f")
 
 
 @pytest.mark.parametrize(
@@ -116,8 +116,8 @@ def test_dynamic_channels_are_found_by_their_name_or_the_jobs_shape(fed):
     assert fed(named, image(RED_THEN_BLUE)).shape == (1, 3, 4, 2)
 
 
-def test_values_that_a_quantised_tensor_clips_are_counted(subject):
-    made = subject(
+def test_values_that_a_quantised_tensor_clips_are_counted(model_inputs):
+    made = model_inputs(
         [tensor([4], "uint8", scale=0.1)],
         models.npy(np.array([0, 25, 99, 200])),
         input_file=None,
@@ -171,10 +171,12 @@ def test_a_file_that_does_not_fit_says_why(fed, info, content, spec, said):
         fed(info, content, **spec)
 
 
-def test_an_image_comes_with_the_job_and_a_bad_one_is_refused_at_once(bench):
+def test_an_image_comes_with_the_job_and_a_bad_one_is_refused_at_once(sqlite_server):
     def post(content):
         job = '{"model": "mobilenet_int8.tflite", "iterations": 1, "inputs": {"image": {"file": "cat"}}}'
-        return bench.http.post("/jobs?wait=60", data={"job": job}, files={"cat": ("cat.jpg", content)})
+        return sqlite_server.http.post(
+            "/jobs?wait=60", data={"job": job}, files={"cat": ("cat.jpg", content)}
+        )
 
     (feed,) = post(image(RED_THEN_BLUE, "JPEG")).json()["result"]["feeds"]
     assert (feed["source"], feed["shape_from"]) == ("image", "model")

@@ -15,11 +15,11 @@ NET = "mobilenet_int8.tflite"
 
 
 @pytest.fixture(scope="module")
-def stocked(bench):
-    bench.put("states.tflite", accumulators(3, 64))
-    bench.put("counting.tflite", looping.counting_decoder())
-    bench.put("growing.onnx", looping.growing_decoder())
-    return bench
+def stocked(sqlite_server):
+    sqlite_server.put("states.tflite", accumulators(3, 64))
+    sqlite_server.put("counting.tflite", looping.counting_decoder())
+    sqlite_server.put("growing.onnx", looping.growing_decoder())
+    return sqlite_server
 
 
 def tips(result):

@@ -15,8 +15,8 @@ STATE = [1, 8]
 
 @pytest.mark.parametrize("way", WAYS)
 def test_the_state_after_100_steps_is_that_of_plain_arithmetic(tmp_path, way):
-    job, subject = subject_of(tmp_path / "m.tflite", accumulators(6, 32), pipeline={}, fill="random")
-    loop, (x, *states) = loop_of(job, subject, way), map(subject.values, range(7))
+    job, model_inputs = subject_of(tmp_path / "m.tflite", accumulators(6, 32), pipeline={}, fill="random")
+    loop, (x, *states) = loop_of(job, model_inputs, way), map(model_inputs.values, range(7))
     for _ in range(99):
         loop.step()
     for _ in range(100):
@@ -64,9 +64,9 @@ def test_a_pair_of_two_scales_is_converted_and_says_why(tmp_path, way):
 )
 def test_auto_pairs_by_name_then_shape_and_leaves_the_data_alone(tmp_path, inputs, outputs, expected):
     content = looping.shaped(dict.fromkeys(inputs, STATE), dict.fromkeys(outputs, STATE))
-    job, subject = subject_of(tmp_path / "m.tflite", content, pipeline={})
+    job, model_inputs = subject_of(tmp_path / "m.tflite", content, pipeline={})
     assert {
-        outputs[each.output]: inputs[each.input] for each in planned(job.pipeline, subject).pairs
+        outputs[each.output]: inputs[each.input] for each in planned(job.pipeline, model_inputs).pairs
     } == expected
 
 
@@ -99,8 +99,8 @@ def test_a_cache_whose_axis_has_no_telling_name_must_be_shown_to_grow(tmp_path):
 def test_public_models_match_plain_loops(way):
     folder = CORPUS / "models"
     path = folder / "dtln_explicit_state_dynrange.tflite"
-    job, subject = subject_of(path, pipeline={}, inputs={"input_2": {"range": [0, 3]}})
-    loop, expected = loop_of(job, subject, way), references.dtln(path, subject.values(0), 20)
+    job, model_inputs = subject_of(path, pipeline={}, inputs={"input_2": {"range": [0, 3]}})
+    loop, expected = loop_of(job, model_inputs, way), references.dtln(path, model_inputs.values(0), 20)
     np.testing.assert_allclose([loop.observed_step(False)[0] for _ in expected], expected, 1e-5)
     assert not np.allclose(expected[0], expected[-1])
     for name, reference in (

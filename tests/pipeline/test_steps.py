@@ -27,8 +27,8 @@ def results(tmp_path):
         if values is not None:
             np.save(path := tmp_path / "x.npy", values)
             fields |= {"files": [path], "inputs": {"x": {"file": path.name}}}
-        job, subject = subject_of(tmp_path / "m.tflite", content, pipeline=pipeline, **fields)
-        first, *others = (loop_of(job, subject, way).observed_step(False) for way in WAYS)
+        job, model_inputs = subject_of(tmp_path / "m.tflite", content, pipeline=pipeline, **fields)
+        first, *others = (loop_of(job, model_inputs, way).observed_step(False) for way in WAYS)
         for other in others:
             for ours, theirs in zip(first, other, strict=True):
                 np.testing.assert_array_equal(ours, theirs, strict=True)

@@ -15,9 +15,9 @@ def read(text):
     return reading, {each.code: each.message for each in reading.warnings}
 
 
-def test_a_slow_row_whose_label_ends_like_a_prompt_misses_the_budget(bench):
+def test_a_slow_row_whose_label_ends_like_a_prompt_misses_the_budget(sqlite_server):
     sheet = "iteration_ms,label\n1.5,conv\n90,matmul<int8>\n91.5,Total\n"
-    report = bench.http.post("/imports?budget=max_ms=5", content=sheet).json()
+    report = sqlite_server.http.post("/imports?budget=max_ms=5", content=sheet).json()
     assert [(run["label"], run["max_ms"]) for run in report["result"]["runs"]] == [
         ("conv", 1.5),
         ("matmul<int8>", 90),

@@ -51,29 +51,31 @@ def test_plain_timings_keep_their_samples_which_can_be_imported_again(server):
     assert again.json()["result"] == report["result"]
 
 
-def test_cycles_are_left_out_of_a_trace(bench):
-    report = bench.http.post("/imports", content=outputs.DIAGVIEW_TEXT).json()
-    events = bench.http.get(f"/reports/{report['id']}/trace").json()["traceEvents"]
+def test_cycles_are_left_out_of_a_trace(sqlite_server):
+    report = sqlite_server.http.post("/imports", content=outputs.DIAGVIEW_TEXT).json()
+    events = sqlite_server.http.get(f"/reports/{report['id']}/trace").json()["traceEvents"]
     assert [each["dur"] for each in events if each["ph"] == "X" and each["tid"] == 2] == [90]
 
 
-def test_a_refused_import_leaves_nothing(bench):
-    before = bench.stored_files(), bench.http.get("/machines").json()["pools"]
-    assert "no format" in problem(bench.http.post("/imports?pool=never", content="hello"), 422)
+def test_a_refused_import_leaves_nothing(sqlite_server):
+    before = sqlite_server.stored_files(), sqlite_server.http.get("/machines").json()["pools"]
+    assert "no format" in problem(sqlite_server.http.post("/imports?pool=never", content="hello"), 422)
     assert "did you mean 'p95_ms'" in problem(
-        bench.http.post("/imports?budget=p95=1", content=outputs.DIAGVIEW_TEXT), 422
+        sqlite_server.http.post("/imports?budget=p95=1", content=outputs.DIAGVIEW_TEXT), 422
     )
-    assert "one file" in problem(bench.http.post("/imports", files={"a": ("a", "1"), "b": ("b", "2")}), 422)
+    assert "one file" in problem(
+        sqlite_server.http.post("/imports", files={"a": ("a", "1"), "b": ("b", "2")}), 422
+    )
     assert "keeps no inputs" in problem(
-        bench.http.post("/imports?model=add.tflite", content=outputs.DIAGVIEW_TEXT), 422
+        sqlite_server.http.post("/imports?model=add.tflite", content=outputs.DIAGVIEW_TEXT), 422
     )
-    assert (bench.stored_files(), bench.http.get("/machines").json()["pools"]) == before
+    assert (sqlite_server.stored_files(), sqlite_server.http.get("/machines").json()["pools"]) == before
 
 
-def test_the_command_imports_each_file_and_exits_by_their_budgets(bench, tmp_path):
+def test_the_command_imports_each_file_and_exits_by_their_budgets(sqlite_server, tmp_path):
     for name, text in (("a.log", outputs.BENCHMARK_MODEL), ("b.csv", outputs.SNPE_BENCH)):
         (tmp_path / name).write_text(text)
-    done = bench.command(
+    done = sqlite_server.command(
         "import",
         tmp_path / "a.log",
         tmp_path / "b.csv",
@@ -81,6 +83,6 @@ def test_the_command_imports_each_file_and_exits_by_their_budgets(bench, tmp_pat
         "mean_ms=5",
         "--json",
         "--server",
-        bench.url,
+        sqlite_server.url,
     )
     assert (done.returncode, [report["passed"] for report in json.loads(done.stdout)]) == (1, [True, False])

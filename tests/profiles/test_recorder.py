@@ -160,7 +160,7 @@ def test_the_example_in_the_docs_goes_from_recording_to_a_table_of_operators(new
     assert "they are float32" in place.command("import", "app.log", "mobilenet_int8.tflite").stderr
 
 
-def test_a_signature_and_an_onnx_session_are_replayed_on_their_recorded_inputs(bench, log):
+def test_a_signature_and_an_onnx_session_are_replayed_on_their_recorded_inputs(sqlite_server, log):
     files = {
         "signatures.tflite": models.two_signatures(),
         "words.onnx": awkward.onnx_embedding().SerializeToString(),
@@ -173,9 +173,9 @@ def test_a_signature_and_an_onnx_session_are_replayed_on_their_recorded_inputs(b
         assert decode(decode_x=np.full((5, 6), 3, np.float32))["decode_y"][0, 0] == 9
         session.run(None, input_feed=dict.fromkeys(("ids", "attention_mask"), np.ones((2, 9), np.int64)))
     parts = [("model", each) for each in files.items()] + [("log", ("app.log", log.read_bytes()))]
-    report = bench.http.post("/imports?wait=60&machine=kiosk", files=parts).json()
+    report = sqlite_server.http.post("/imports?wait=60&machine=kiosk", files=parts).json()
     assert (report["status"], report["pool"], report["machine"]["name"]) == ("succeeded", "local", "kiosk")
-    profiles = [bench.http.get(f"/reports/{report['id']}/profile?run={run}").json() for run in (0, 1)]
+    profiles = [sqlite_server.http.get(f"/reports/{report['id']}/profile?run={run}").json() for run in (0, 1)]
     shapes = {
         each["type"]: each["outputs"][0]["shape"] for profile in profiles for each in profile["operators"]
     }
@@ -184,12 +184,12 @@ def test_a_signature_and_an_onnx_session_are_replayed_on_their_recorded_inputs(b
         [2, 9, 64],
         [True, True],
     )
-    wrong = bench.http.post("/imports?model=add.tflite", content=log.read_bytes())
+    wrong = sqlite_server.http.post("/imports?model=add.tflite", content=log.read_bytes())
     assert "does not take the recorded inputs" in problem(wrong, 422)
-    assert json.loads(bench.command("report", log, "--json").stdout)["result"] == report["result"]
+    assert json.loads(sqlite_server.command("report", log, "--json").stdout)["result"] == report["result"]
 
 
-def test_replaying_another_model_that_takes_the_same_inputs_is_warned_of(bench, log):
+def test_replaying_another_model_that_takes_the_same_inputs_is_warned_of(sqlite_server, log):
     with benchd.Recorder(log, "detailed") as recorder:
         interpreter = recorder.wrap(Interpreter(model_content=networks.conv_chain(2)))
         index = interpreter.get_input_details()[0]["index"]
@@ -200,7 +200,7 @@ def test_replaying_another_model_that_takes_the_same_inputs_is_warned_of(bench, 
 
     def doubted(model):
         parts = {"model": ("replayed.tflite", model), "log": ("app.log", log.read_bytes())}
-        report = bench.http.post("/imports?wait=60", files=parts).json()
+        report = sqlite_server.http.post("/imports?wait=60", files=parts).json()
         assert report["status"] == "succeeded", report
         return "other_model" in codes(report)
 

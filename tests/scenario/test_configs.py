@@ -61,8 +61,8 @@ BAD = [
 
 
 @pytest.mark.parametrize(("keys", "cause"), BAD, ids=[cause[:40] for _, cause in BAD])
-def test_a_bad_config_is_refused_by_name(bench, keys, cause):
-    assert cause in problem(bench.http.post("/jobs", json=config() | keys), 422)
+def test_a_bad_config_is_refused_by_name(sqlite_server, keys, cause):
+    assert cause in problem(sqlite_server.http.post("/jobs", json=config() | keys), 422)
 
 
 def test_bands_other_spellings_are_understood():
@@ -75,15 +75,15 @@ def test_bands_other_spellings_are_understood():
     assert (job.models[0].worker_id, job.models[0].slo_us, job.models[0].slo_scale) == (None, None, None)
 
 
-def test_an_unknown_key_is_a_warning_with_the_nearest_known_one(bench):
-    report = bench.run(**config({"graph": "add.tflite", "batchsize": 2}, allow_work_steal=True))
+def test_an_unknown_key_is_a_warning_with_the_nearest_known_one(sqlite_server):
+    report = sqlite_server.run(**config({"graph": "add.tflite", "batchsize": 2}, allow_work_steal=True))
     assert [warning["message"] for warning in report["warnings"] if warning["code"] == "unknown_key"] == [
         "the key 'allow_work_steal' has no effect",
         "the key 'models[0].batchsize' has no effect; did you mean 'batch_size'?",
     ]
 
 
-def test_the_command_finds_the_files_and_writes_the_trace_and_the_profile_here(bench, tmp_path):
+def test_the_command_finds_the_files_and_writes_the_trace_and_the_profile_here(sqlite_server, tmp_path):
     (tmp_path / "beside.tflite").write_bytes(models.residual())
     (tmp_path / "elsewhere").mkdir()
     (given := tmp_path / "elsewhere" / "given.tflite").write_bytes(models.add())
@@ -98,7 +98,9 @@ def test_the_command_finds_the_files_and_writes_the_trace_and_the_profile_here(b
 
     def run(*flags, **keys):
         (tmp_path / "config.json").write_text("// from Band\n" + json.dumps(job | keys))
-        return bench.command("run", tmp_path / "config.json", given, frames, "--server", bench.url, *flags)
+        return sqlite_server.command(
+            "run", tmp_path / "config.json", given, frames, "--server", sqlite_server.url, *flags
+        )
 
     done = run("--threads", 2)
     assert done.returncode == 0, done.stderr
@@ -131,20 +133,20 @@ def published_configs():
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("name", sorted(published_configs()))
-def test_bands_own_configs_run(bench, name):
+def test_bands_own_configs_run(sqlite_server, name):
     job = json.loads(published_configs()[name])
     for entry in job["models"]:
-        bench.put(base_name(entry["graph"]), models.residual())
-    result = bench.result(**job | {"running_time_ms": 200})
+        sqlite_server.put(base_name(entry["graph"]), models.residual())
+    result = sqlite_server.result(**job | {"running_time_ms": 200})
     assert [model["graph"] for model in result["models"]] == [entry["graph"] for entry in job["models"]]
     assert all(model["requests"] for model in result["models"])
 
 
 @pytest.mark.corpus
-def test_bands_own_workload_runs(bench):
+def test_bands_own_workload_runs(sqlite_server):
     frames = json.loads((CORPUS / "band" / "workload.json").read_text())
     names = sorted({request["model"] for frame in frames for request in frame.values()})
     for name in names:
-        bench.put(name, models.add())
-    result = bench.result(**config(*names, execution_mode="workload", workload=frames))
+        sqlite_server.put(name, models.add())
+    result = sqlite_server.result(**config(*names, execution_mode="workload", workload=frames))
     assert (result["frames"], sum(model["completed"] for model in result["models"])) == (4, 15 + 16 + 18 + 18)

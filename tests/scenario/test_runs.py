@@ -86,17 +86,17 @@ def test_the_report_reads_in_bands_words_and_as_csv(server, overloaded):
     assert (len(rows), rows[0]["graph"]) == (4020, "'=chain")
 
 
-def test_a_latency_job_has_no_scenario_forms(bench):
-    route = "/reports/" + bench.run(model="add.tflite", iterations=1)["id"]
-    assert "scenario" in problem(bench.http.get(route + "?format=band"), 409)
-    assert "profiling_level" in problem(bench.http.get(route + "/trace"), 409)
+def test_a_latency_job_has_no_scenario_forms(sqlite_server):
+    route = "/reports/" + sqlite_server.run(model="add.tflite", iterations=1)["id"]
+    assert "scenario" in problem(sqlite_server.http.get(route + "?format=band"), 409)
+    assert "profiling_level" in problem(sqlite_server.http.get(route + "/trace"), 409)
 
 
 @pytest.mark.parametrize("scheduler", Scheduler)
-def test_each_scheduler_serves_a_stream(bench, scheduler):
+def test_each_scheduler_serves_a_stream(sqlite_server, scheduler):
     entries = [{"graph": CHAIN, "batch_size": 5, "worker_id": 1}, {"graph": "add.tflite", "batch_size": 2}]
-    report = bench.run(**config(*entries, workers=[CPU, CPU], schedulers=[scheduler]))
-    result, rows = report["result"], records(bench, report)
+    report = sqlite_server.run(**config(*entries, workers=[CPU, CPU], schedulers=[scheduler]))
+    result, rows = report["result"], records(sqlite_server, report)
     assert [model["completed"] for model in result["models"]] == [5 * result["frames"], 2 * result["frames"]]
     assert max(row["scheduled_ms"] for row in rows) < 60
     for earlier, later in itertools.pairwise(range(0, len(rows), 7)):
@@ -106,13 +106,13 @@ def test_each_scheduler_serves_a_stream(bench, scheduler):
 
 
 @pytest.mark.parametrize("plan_ahead", [True, False])
-def test_workers_take_requests_ahead_unless_told_not_to(bench, plan_ahead):
+def test_workers_take_requests_ahead_unless_told_not_to(sqlite_server, plan_ahead):
     job = config(
         {"graph": "add.tflite", "batch_size": 700}, workers=[CPU] * 3, schedulers=[1], plan_ahead=plan_ahead
     )
-    report = bench.run(**job)
+    report = sqlite_server.run(**job)
     assert (report["result"]["planner"]["taken_ahead"] > 0) == plan_ahead
-    events = bench.http.get(f"/reports/{report['id']}/trace").json()["traceEvents"]
+    events = sqlite_server.http.get(f"/reports/{report['id']}/trace").json()["traceEvents"]
     ran = sorted(event["args"]["request"] for event in events if event["ph"] == "X")
     assert ran == list(range(700 * report["result"]["frames"]))
 
@@ -134,11 +134,11 @@ def test_a_workload_runs_from_a_file_in_the_order_of_its_dependencies(server):
     assert server.run(**report["job"])["job"] == report["job"]
 
 
-def test_a_closed_loop_slows_down_instead_of_dropping(bench):
+def test_a_closed_loop_slows_down_instead_of_dropping(sqlite_server):
     entry = {"graph": CHAIN, "period_ms": 0.01, "batch_size": 2}
-    (model,) = bench.result(**config(entry, execution_mode="periodic", closed_loop=True, max_backlog=1))[
-        "models"
-    ]
+    (model,) = sqlite_server.result(
+        **config(entry, execution_mode="periodic", closed_loop=True, max_backlog=1)
+    )["models"]
     assert 0 < model["completed"] == model["requests"] < 6000
 
 
@@ -155,27 +155,29 @@ def assert_split_and_identical(server, graph, kind, **keys):
 
 
 @pytest.mark.parametrize("kind", Preparation)
-def test_a_split_model_uses_both_workers_and_gives_the_same_outputs(bench, kind):
-    model = assert_split_and_identical(bench, "mobilenet_int8.tflite", kind)
+def test_a_split_model_uses_both_workers_and_gives_the_same_outputs(sqlite_server, kind):
+    model = assert_split_and_identical(sqlite_server, "mobilenet_int8.tflite", kind)
     assert min(subgraph["operators"] for subgraph in model["subgraphs"] if subgraph["emulated"]) >= 7
 
 
-def test_weights_stored_as_halves_are_unpacked_in_the_slice_that_reads_them(bench):
-    bench.put("halves.tflite", models.residual(dtype="float16"))
-    model = assert_split_and_identical(bench, "halves.tflite", "unit_subgraph", minimum_subgraph_size=3)
+def test_weights_stored_as_halves_are_unpacked_in_the_slice_that_reads_them(sqlite_server):
+    sqlite_server.put("halves.tflite", models.residual(dtype="float16"))
+    model = assert_split_and_identical(
+        sqlite_server, "halves.tflite", "unit_subgraph", minimum_subgraph_size=3
+    )
     assert [s["operators"] for s in model["subgraphs"] if s["worker"] == 0] == [3, 1] * 3
 
 
-def test_verification_notices_outputs_that_differ(bench):
-    bench.put("random.tflite", models.noise())
-    report = bench.run(**config("random.tflite", verify_outputs=True))
+def test_verification_notices_outputs_that_differ(sqlite_server):
+    sqlite_server.put("random.tflite", models.noise())
+    report = sqlite_server.run(**config("random.tflite", verify_outputs=True))
     assert report["result"]["models"][0]["outputs_verified"] is False
     assert "outputs_differ" in codes(report)
 
 
-def test_a_stateful_model_runs_whole_and_says_so(bench):
-    bench.put("stateful.tflite", models.wears_out(200_000))
-    report = bench.run(
+def test_a_stateful_model_runs_whole_and_says_so(sqlite_server):
+    sqlite_server.put("stateful.tflite", models.wears_out(200_000))
+    report = sqlite_server.run(
         **config("stateful.tflite", workers=[CPU, NPU], minimum_subgraph_size=1, verify_outputs=True)
     )
     assert report["result"]["models"][0]["subgraph_preparation_type"] == "no_fallback_subgraph"
@@ -183,19 +185,19 @@ def test_a_stateful_model_runs_whole_and_says_so(bench):
 
 
 @pytest.mark.skipif(psutil.cpu_count() < 2, reason="needs two cores")
-def test_workers_and_the_planner_get_their_threads_and_cpus(bench):
+def test_workers_and_the_planner_get_their_threads_and_cpus(sqlite_server):
     first, *_, last = psutil.Process().cpu_affinity()
     workers = [{**CPU, "cpu_masks": [last], "num_threads": 3}, CPU]
     job = config(CHAIN, workers=workers, cpu_masks=[first], planner_cpu_masks=[last], running_time_ms=60_000)
-    job_id = bench.reaches(bench.submit(**job), "measuring")
-    seen = [(process.cpu_affinity(), process.num_threads()) for process in bench.job_processes()]
-    bench.http.post(f"/jobs/{job_id}/cancel")
+    job_id = sqlite_server.reaches(sqlite_server.submit(**job), "measuring")
+    seen = [(process.cpu_affinity(), process.num_threads()) for process in sqlite_server.job_processes()]
+    sqlite_server.http.post(f"/jobs/{job_id}/cancel")
     assert seen == [([last], 1), ([last], 3), ([first], 1)]
 
 
-def test_budgets_hold_for_each_model(bench):
+def test_budgets_hold_for_each_model(sqlite_server):
     entries = [{"graph": CHAIN, "slo_us": 1}, {"graph": "add.tflite", "slo_us": 1e8}]
-    report = bench.run(
+    report = sqlite_server.run(
         **config(*entries, budgets={"slo_satisfaction": 1, "p50_ms": 1e5, "throughput_requests_per_s": 1})
     )
     assert {(check["name"], check["subject"]) for check in report["budgets"] if not check["met"]} == {
@@ -205,17 +207,17 @@ def test_budgets_hold_for_each_model(bench):
     assert (len(report["budgets"]), report["passed"]) == (5, False)
 
 
-def test_a_missing_device_is_a_warning_unless_budgets_depend_on_it(bench):
+def test_a_missing_device_is_a_warning_unless_budgets_depend_on_it(sqlite_server):
     job = config(workers=[{"device": "GPU"}])
-    report = bench.run(**job)
+    report = sqlite_server.run(**job)
     assert [worker["id"] for worker in report["result"]["workers"]] == [1]
     assert "device_missing" in codes(report)
-    assert bench.run(**job, budgets={"p50_ms": 1e5})["error"]["code"] == "device_missing"
-    assert bench.run(**job, budgets={"p50_ms": 1e5}, allow_missing_devices=True)["passed"]
+    assert sqlite_server.run(**job, budgets={"p50_ms": 1e5})["error"]["code"] == "device_missing"
+    assert sqlite_server.run(**job, budgets={"p50_ms": 1e5}, allow_missing_devices=True)["passed"]
 
 
-def test_a_run_that_cannot_go_on_ends_early_with_the_reason(bench, new_server):
-    report = bench.run(**config({"graph": CHAIN, "slo_us": 1}, running_time_ms=60_000))
+def test_a_run_that_cannot_go_on_ends_early_with_the_reason(sqlite_server, new_server):
+    report = sqlite_server.run(**config({"graph": CHAIN, "slo_us": 1}, running_time_ms=60_000))
     assert (report["result"]["slo_satisfaction"], "ended_early" in codes(report)) == (0, True)
     report = new_server(max_iterations=50).run(**config(running_time_ms=60_000))
     assert (report["result"]["models"][0]["requests"], "ended_early" in codes(report)) == (50, True)
@@ -224,59 +226,61 @@ def test_a_run_that_cannot_go_on_ends_early_with_the_reason(bench, new_server):
 @pytest.mark.corpus
 @pytest.mark.parametrize("kind", Preparation)
 @pytest.mark.parametrize("name", ["retinaface_mbv2_quant_160.tflite", "mobilenet_v2_224_uint8.tflite"])
-def test_public_networks_split_without_changing_a_bit(bench, name, kind):
-    bench.put(name, (CORPUS / "models" / name).read_bytes())
-    assert_split_and_identical(bench, name, kind, schedulers=[HEFT])
+def test_public_networks_split_without_changing_a_bit(sqlite_server, name, kind):
+    sqlite_server.put(name, (CORPUS / "models" / name).read_bytes())
+    assert_split_and_identical(sqlite_server, name, kind, schedulers=[HEFT])
 
 
-def test_a_planner_that_takes_much_of_the_run_is_named(bench):
+def test_a_planner_that_takes_much_of_the_run_is_named(sqlite_server):
     flood = config(
         {"graph": "residual.tflite", "batch_size": 64}, workers=[CPU, NPU], minimum_subgraph_size=1
     )
-    assert "planner_busy" in codes(bench.run(**flood))
+    assert "planner_busy" in codes(sqlite_server.run(**flood))
     idle = config({"graph": "add.tflite", "period_ms": 100}, execution_mode="periodic", running_time_ms=300)
-    assert "planner_busy" not in codes(bench.run(**idle))
+    assert "planner_busy" not in codes(sqlite_server.run(**idle))
 
 
-def test_dropping_the_slow_requests_does_not_meet_a_latency_budget(bench):
-    report = bench.run(**OVERLOAD, budgets={"p99_ms": 1e5})
+def test_dropping_the_slow_requests_does_not_meet_a_latency_budget(sqlite_server):
+    report = sqlite_server.run(**OVERLOAD, budgets={"p99_ms": 1e5})
     assert [check["met"] for check in report["budgets"]] == [False, True]
-    assert "lost requests" in problem(bench.http.get(f"/reports/{report['id']}/gate"), 409)
-    assert bench.run(**OVERLOAD, budgets={"p99_ms": 1e5, "slo_satisfaction": 0})["passed"]
+    assert "lost requests" in problem(sqlite_server.http.get(f"/reports/{report['id']}/gate"), 409)
+    assert sqlite_server.run(**OVERLOAD, budgets={"p99_ms": 1e5, "slo_satisfaction": 0})["passed"]
 
 
-def test_one_models_backlog_does_not_dilute_anothers_rate(bench):
+def test_one_models_backlog_does_not_dilute_anothers_rate(sqlite_server):
     entries = [
         {"graph": "mobilenet_float.tflite", "period_ms": 100, "batch_size": 1024, "worker_id": 0},
         {"graph": "add.tflite", "period_ms": 100, "worker_id": 1},
     ]
     keys = {"execution_mode": "periodic", "running_time_ms": 100, "schedulers": ["fixed_worker"]}
-    report = bench.run(**config(*entries, **keys, workers=[CPU, CPU]))
-    (ended_ms,) = (row["ended_ms"] for row in records(bench, report) if row["model"] == 1)
+    report = sqlite_server.run(**config(*entries, **keys, workers=[CPU, CPU]))
+    (ended_ms,) = (row["ended_ms"] for row in records(sqlite_server, report) if row["model"] == 1)
     assert report["result"]["duration_ms"] > max(ended_ms, 100)
     assert report["result"]["models"][1]["throughput_requests_per_s"] == pytest.approx(
         1000 / max(ended_ms, 100)
     )
 
 
-def test_two_paths_with_one_base_name_do_not_become_one_model(bench):
+def test_two_paths_with_one_base_name_do_not_become_one_model(sqlite_server):
     job = config("/data/int8/add.tflite", "/data/fp32/add.tflite")
-    assert "both come to one file" in problem(bench.http.post("/jobs", json=job), 422)
-    (bench.folder / "two.json").write_text(json.dumps(job))
+    assert "both come to one file" in problem(sqlite_server.http.post("/jobs", json=job), 422)
+    (sqlite_server.folder / "two.json").write_text(json.dumps(job))
     for folder, kind in (("int8", "ADD"), ("fp32", "MUL")):
-        (bench.folder / folder).mkdir()
-        (bench.folder / folder / "add.tflite").write_bytes(models.add(kind=kind))
-    run = "run", "--server", bench.url, "--json", "two.json", "int8/add.tflite"
-    assert "both come to one file" in bench.command(*run).stderr
-    report = json.loads(bench.command(*run, "fp32/add.tflite").stdout)
-    bench.put("add.tflite", models.add())
+        (sqlite_server.folder / folder).mkdir()
+        (sqlite_server.folder / folder / "add.tflite").write_bytes(models.add(kind=kind))
+    run = "run", "--server", sqlite_server.url, "--json", "two.json", "int8/add.tflite"
+    assert "both come to one file" in sqlite_server.command(*run).stderr
+    report = json.loads(sqlite_server.command(*run, "fp32/add.tflite").stdout)
+    sqlite_server.put("add.tflite", models.add())
     assert len({model["sha256"] for model in report["result"]["models"]}) == 2
 
 
-def test_a_trace_tells_apart_the_losses_of_models_of_one_name(bench):
+def test_a_trace_tells_apart_the_losses_of_models_of_one_name(sqlite_server):
     entry = {"graph": CHAIN, "period_ms": 1, "batch_size": 20}
-    report = bench.run(**config(entry, entry, execution_mode="periodic", running_time_ms=50, max_backlog=10))
-    events = bench.http.get(f"/reports/{report['id']}/trace").json()["traceEvents"]
+    report = sqlite_server.run(
+        **config(entry, entry, execution_mode="periodic", running_time_ms=50, max_backlog=10)
+    )
+    events = sqlite_server.http.get(f"/reports/{report['id']}/trace").json()["traceEvents"]
     assert {(event["name"], event["args"]["model"]) for event in events if event["ph"] == "i"} == {
         (f"dropped: {CHAIN} #{at}", at) for at in (0, 1)
     }

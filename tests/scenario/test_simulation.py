@@ -15,28 +15,30 @@ def described(*workers, **keys):
     return config(**{"simulate": True, "workers": list(workers), "default_workers": False, **keys})
 
 
-def test_described_workers_take_exactly_the_times_given(bench):
+def test_described_workers_take_exactly_the_times_given(sqlite_server):
     workers = [
         {"device": device, "profile_us": {"add.tflite": time_us}}
         for device, time_us in (("NPU", 1000), ("DSP", 4000))
     ]
     models = [{"graph": "add.tflite", "batch_size": 5}]
-    report = bench.run(**described(*workers, models=models, running_time_ms=10_000, timeout_s=9))
+    report = sqlite_server.run(**described(*workers, models=models, running_time_ms=10_000, timeout_s=9))
     result = report["result"]
     assert (result["throughput_requests_per_s"], result["simulated"]) == (pytest.approx(1250), True)
     assert [each["busy_fraction"] for each in result["workers"]] == pytest.approx([1, 1])
     assert codes(report) - {"planner_busy"} == {"simulated", "described"}
 
 
-def test_a_simulation_is_labelled_in_every_form(bench):
-    report = bench.run(**described({"device": "NPU", "profile_us": {"add.tflite": 1000}}, name="labelled"))
+def test_a_simulation_is_labelled_in_every_form(sqlite_server):
+    report = sqlite_server.run(
+        **described({"device": "NPU", "profile_us": {"add.tflite": 1000}}, name="labelled")
+    )
     forms = [f"?format={each}" for each in EXPORTS]
     for path in (*forms, "/trace", "/gate"):
-        assert "simulated" in bench.http.get(f"/reports/{report['id']}{path}").text.lower(), path
-    assert all(record["simulated"] for record in records(bench, report))
-    (series,) = bench.http.get("/history?name=labelled").json()["series"]
+        assert "simulated" in sqlite_server.http.get(f"/reports/{report['id']}{path}").text.lower(), path
+    assert all(record["simulated"] for record in records(sqlite_server, report))
+    (series,) = sqlite_server.http.get("/history?name=labelled").json()["series"]
     assert (series["settings"]["simulated"], series["points"][0]["caveat"]) == (True, "simulated")
-    assert "SIMULATED" in bench.command("report", report["id"], "--server", bench.url).stdout
+    assert "SIMULATED" in sqlite_server.command("report", report["id"], "--server", sqlite_server.url).stdout
 
 
 def test_it_draws_on_the_pools_last_real_run_and_repeats(server):
@@ -57,22 +59,24 @@ def test_it_draws_on_the_pools_last_real_run_and_repeats(server):
     assert (other["error"]["code"], "worker 0" in other["error"]["message"]) == ("no_measurements", True)
 
 
-def test_a_profile_file_describes_a_device_that_the_machine_lacks(bench):
-    bench.put("phone.json", json.dumps({"hash": 2 ^ 1 ^ 3 ^ 1, CHAIN: {"0": [9000, 2000]}}), kind="files")
+def test_a_profile_file_describes_a_device_that_the_machine_lacks(sqlite_server):
+    sqlite_server.put(
+        "phone.json", json.dumps({"hash": 2 ^ 1 ^ 3 ^ 1, CHAIN: {"0": [9000, 2000]}}), kind="files"
+    )
     job = described(CPU, {"device": "NPU"}, models=[{"graph": CHAIN}], profile_data_path="phone.json")
-    result = bench.result(**job)
+    result = sqlite_server.result(**job)
     assert [(each["described"], each["subgraphs_run"]) for each in result["workers"]] == [
         (False, 0),
         (True, 30),
     ]
 
 
-def test_a_described_device_splits_models_by_what_it_lacks(bench):
+def test_a_described_device_splits_models_by_what_it_lacks(sqlite_server):
     workers = [
         each | {"profile_us": {"residual.tflite": time_us}} for each, time_us in ((CPU, 9000), (NPU, 900))
     ]
     job = described(*workers, models=[{"graph": "residual.tflite"}], minimum_subgraph_size=1)
-    result = bench.result(**job)
+    result = sqlite_server.result(**job)
     assert all(each["subgraphs_run"] and not each["emulated"] for each in result["workers"])
 
 
@@ -87,30 +91,34 @@ def test_a_hand_over_takes_the_time_in_the_cost_table(new_server):
     assert server.result(**job)["models"][0]["latency"]["p50_ms"] == pytest.approx(before + 3 * 5)
 
 
-def test_a_config_that_names_absent_devices_is_simulated_with_the_profile_of_its_real_run(bench):
-    bench.put("again.tflite", models.residual(length=3))
+def test_a_config_that_names_absent_devices_is_simulated_with_the_profile_of_its_real_run(sqlite_server):
+    sqlite_server.put("again.tflite", models.residual(length=3))
     job = config("again.tflite", workers=[CPU, {"device": "DSP"}], running_time_ms=200)
-    real = bench.run(**job)
-    bench.put("own.json", bench.http.get(f"/reports/{real['id']}/profile").content, kind="files")
-    report = bench.run(**job, simulate=True, profile_data_path="own.json")
+    real = sqlite_server.run(**job)
+    sqlite_server.put(
+        "own.json", sqlite_server.http.get(f"/reports/{real['id']}/profile").content, kind="files"
+    )
+    report = sqlite_server.run(**job, simulate=True, profile_data_path="own.json")
     assert codes(report) - {"planner_busy"} == {"simulated", "device_missing"}, report["error"]
 
 
-def test_a_simulation_in_which_no_time_passes_still_reports(bench):
+def test_a_simulation_in_which_no_time_passes_still_reports(sqlite_server):
     worker = {"device": "NPU", "profile_us": {"add.tflite": 1000}}
     job = described(worker, models=[{"graph": "add.tflite", "slo_us": 500}], running_time_ms=0.4)
-    assert bench.result(**job)["slo_satisfaction"] == 0
+    assert sqlite_server.result(**job)["slo_satisfaction"] == 0
 
 
-def test_descriptions_are_checked(bench):
+def test_descriptions_are_checked(sqlite_server):
     worker = {"device": "NPU", "profile_us": {"ad.tflite": 5}}
-    assert "did you mean 'add.tflite'" in problem(bench.http.post("/jobs", json=described(worker)), 422)
+    assert "did you mean 'add.tflite'" in problem(
+        sqlite_server.http.post("/jobs", json=described(worker)), 422
+    )
     assert "for a simulation" in problem(
-        bench.http.post("/jobs", json=described(worker, simulate=False)), 422
+        sqlite_server.http.post("/jobs", json=described(worker, simulate=False)), 422
     )
 
 
-def test_the_command_ranks_every_scheduler(bench, tmp_path):
+def test_the_command_ranks_every_scheduler(sqlite_server, tmp_path):
     entries = [
         {"graph": "add.tflite", "period_ms": 1, "slo_us": 3000},
         {"graph": CHAIN, "period_ms": 10, "slo_us": 30_000},
@@ -118,7 +126,7 @@ def test_the_command_ranks_every_scheduler(bench, tmp_path):
     worker = {"device": "NPU", "profile_us": {"add.tflite": 900, CHAIN: 15_000}}
     job = described(worker, worker, models=entries, execution_mode="periodic", running_time_ms=1000)
     (tmp_path / "job.json").write_text(json.dumps(job))
-    done = bench.command("rank", tmp_path / "job.json", "--server", bench.url)
+    done = sqlite_server.command("rank", tmp_path / "job.json", "--server", sqlite_server.url)
     ranked = [
         words[0]
         for line in done.stdout.splitlines()

@@ -11,8 +11,8 @@ from tests.support.programs import free_port
 
 
 @pytest.fixture
-def client(bench):
-    with benchd.Client(bench.url) as connected:
+def client(sqlite_server):
+    with benchd.Client(sqlite_server.url) as connected:
         yield connected
 
 
@@ -27,8 +27,8 @@ def test_a_model_goes_from_a_file_to_a_typed_report(client, tmp_path):
     assert "succeeded" in client.log(report.id)
 
 
-def test_lists_run_across_pages(client, bench):
-    with bench.busy():
+def test_lists_run_across_pages(client, sqlite_server):
+    with sqlite_server.busy():
         ids = [
             client.cancel(client.submit({"model": "add.tflite", "tags": {"paged": "x"}}).id).id
             for _ in range(52)
@@ -54,8 +54,8 @@ def test_waiting_outlasts_a_restart_of_the_server(new_server):
         assert waiting.result().attempts == 2
 
 
-def test_a_later_servers_new_fields_are_ignored(bench):
-    report = bench.run(model="add.tflite", iterations=1)
+def test_a_later_servers_new_fields_are_ignored(sqlite_server):
+    report = sqlite_server.run(model="add.tflite", iterations=1)
     report["job"]["budgets"]["new"] = report["job"]["new"] = report["result"]["new"] = report["new"] = 1
     assert benchd.Report.model_validate(report, context=FROM_SERVER).passed
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from app import runtimes
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline import tips
 from app.measure.pipeline.planning import planned
 from app.messages import LocalFile
@@ -19,13 +19,13 @@ def subject_of(path, content=None, files=(), **fields):
     job = LatencyJob(model=path.name, **fields)
     facts = runtimes.adapter(runtimes.runtime_for(path.suffix[1:])).inspect(path)
     known = {each.name: LocalFile(each.name, "", each, None) for each in files}
-    return job, Subject.of(job, known | {path.name: LocalFile(path.name, "", path, facts)}).read_files()
+    return job, ModelInputs.of(job, known | {path.name: LocalFile(path.name, "", path, facts)}).read_files()
 
 
-def loop_of(job, subject, wanted=tuple(Tip)):
-    runtime, plan = runtimes.runtime_for(subject.facts.format), planned(job.pipeline, subject)
+def loop_of(job, model_inputs, wanted=tuple(Tip)):
+    runtime, plan = runtimes.runtime_for(model_inputs.facts.format), planned(job.pipeline, model_inputs)
     return tips.loop_on(
-        *tips.load(runtime, subject.request(), plan, set(wanted)), subject, plan, set(wanted)
+        *tips.load(runtime, model_inputs.request(), plan, set(wanted)), model_inputs, plan, set(wanted)
     )[0]
 
 

@@ -15,7 +15,7 @@ from app.errors import RunError
 from app.host.cpus import confine
 from app.host.processes import Parent
 from app.kinds.calibrate.pace import Pace
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.timing import Extent, time_runs
 from app.models.dataflow import Operator
 from app.models.features import Features
@@ -35,7 +35,7 @@ _WHOLE_EVERY = 16
 @dataclass(frozen=True)
 class Source:
     name: str
-    subject: Subject | None
+    model_inputs: ModelInputs | None
     """None for a part of the grid."""
 
 
@@ -102,8 +102,10 @@ class _Bench:
 class _Walk:
     """Runs the operators in order, each on the values that those before it made."""
 
-    def __init__(self, bench: _Bench, device: Device, slicer: Slicer, inputs: Sequence[NDArray[Any]]) -> None:
-        self._bench, self._device, self._slicer = bench, device, slicer
+    def __init__(
+        self, load_spec: _Bench, device: Device, slicer: Slicer, inputs: Sequence[NDArray[Any]]
+    ) -> None:
+        self._load_spec, self._device, self._slicer = load_spec, device, slicer
         self._values = dict(zip(slicer.dataflow.inputs, inputs, strict=True))
         self._last_reader = {tensor: op.index for op in slicer.dataflow.operators for tensor in op.inputs}
         self.shapes = {tensor: list(values.shape) for tensor, values in self._values.items()}
@@ -115,15 +117,15 @@ class _Walk:
         if not self._values.keys() >= set(inputs):
             return
         part = Load(self._slicer.cut({op.index}, inputs, op.outputs, self.shapes))
-        values, bench = [self._values[tensor] for tensor in inputs], self._bench
-        if session := bench.on(self._device, part, values):
-            timing = bench.timed(session, _OPERATOR)
+        values, load_spec = [self._values[tensor] for tensor in inputs], self._load_spec
+        if session := load_spec.on(self._device, part, values):
+            timing = load_spec.timed(session, _OPERATOR)
             self._keep(session, op)
-            if bench.is_on_device(session):
+            if load_spec.is_on_device(session):
                 self.timed[op.index] = timing
             else:
                 self.refused.append(op.index)
-        elif not bench.on_cpu and (session := bench.on(Device.CPU, part, values)):
+        elif not load_spec.on_cpu and (session := load_spec.on(Device.CPU, part, values)):
             self._keep(session, op)
             self.refused.append(op.index)
         if session:
@@ -144,24 +146,24 @@ def measure(
     source: Source,
 ) -> Findings:  # fmt: skip
     confine(cpus)
-    bench = _Bench(job, request, references)
-    if subject := source.subject:
-        model = subject.request()
-        inputs = subject.arrays()
+    load_spec = _Bench(job, request, references)
+    if model_inputs := source.model_inputs:
+        model = model_inputs.request()
+        inputs = model_inputs.arrays()
     else:
         model = Load(grid.GRID[source.name]())
-        random, blanks = np.random.default_rng(job.seed), blank_inputs(bench.open(model))
+        random, blanks = np.random.default_rng(job.seed), blank_inputs(load_spec.open(model))
         inputs = [
             random.uniform(0, 3 if each.dtype.kind == "f" else 127, each.shape).astype(each.dtype)
             for each in blanks
         ]
     content = flatbuffer.with_graph_first(model.model, model.subgraph)
-    slicer, whole, wholes = Slicer(content), bench.on(job.device, model, inputs), []
-    walk = _Walk(bench, job.device, slicer, inputs)
+    slicer, whole, wholes = Slicer(content), load_spec.on(job.device, model, inputs), []
+    walk = _Walk(load_spec, job.device, slicer, inputs)
     for at, op in enumerate(slicer.dataflow.operators):
         walk.step(op)
         if whole and at % _WHOLE_EVERY == 0:
-            time_us, pace_us = bench.timed(whole, _WHOLE)
+            time_us, pace_us = load_spec.timed(whole, _WHOLE)
             wholes.append(WholeRun(time_us=time_us, pace_us=pace_us))
 
     features: dict[int, Features] = {
@@ -169,10 +171,10 @@ def measure(
     }
     calibration = Calibration(
         backend=job.backend,
-        source=subject.model.sha256 if subject else source.name,
+        source=model_inputs.model.sha256 if model_inputs else source.name,
         runtime_version=runtimes.adapter(job.runtime).INFO.version,
-        call_us=bench.call_us(),
-        software=bench.software,
+        call_us=load_spec.call_us(),
+        software=load_spec.software,
         operators=[
             TimedOperator(features=features[index], time_us=time_us, pace_us=pace_us)
             for index, (time_us, pace_us) in walk.timed.items()

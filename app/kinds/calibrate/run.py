@@ -14,8 +14,8 @@ from app.host.processes import Parent, ask
 from app.kinds.calibrate import operators, transfers
 from app.kinds.calibrate.operators import Findings, Source
 from app.kinds.calibrate.pace import reference_networks
-from app.measure.inputs import Subject
-from app.messages import Assignment, Outcome
+from app.measure.inputs import ModelInputs
+from app.messages import JobContext, Outcome
 from app.models.tflite.grid import GRID
 from app.runtimes.protocol import Load
 from app.targets.local.placing import take_cpus
@@ -28,18 +28,18 @@ _OPERATORS = 0.95
 _FATAL = "device_missing", "runtime_missing"
 
 
-def run(parent: Parent, assignment: Assignment) -> Outcome:
-    job = assignment.job
+def run(parent: Parent, context: JobContext) -> Outcome:
+    job = context.job
     assert isinstance(job, CalibrateJob)
-    files = [assignment.files[ref] for ref in dict.fromkeys(job.models)]
-    sources = [Source(file.name, Subject(file, ModelSetup(), {}, job.fill, job.seed)) for file in files]
+    files = [context.files[ref] for ref in dict.fromkeys(job.models)]
+    sources = [Source(file.name, ModelInputs(file, ModelSetup(), {}, job.fill, job.seed)) for file in files]
     sources = sources or [Source(name, None) for name in GRID]
-    request = assignment.on(job.device, Load(b"", threads=job.threads))
+    request = context.on(job.device, Load(b"", threads=job.threads))
     measure = partial(
         operators.measure,
         job=job,
         request=request,
-        cpus=take_cpus(parent, assignment, job.threads),
+        cpus=take_cpus(parent, context, job.threads),
         references=reference_networks(),
     )
     calibrations, calibrated = [], []
@@ -68,14 +68,12 @@ def run(parent: Parent, assignment: Assignment) -> Outcome:
         raise RunError(cause.code, f"no operator was timed; of {first.name}, {cause.message}")
 
     parent.send(Progress(_OPERATORS, "timing transfers"))
-    confine(assignment.cpus)
+    confine(context.cpus)
     cpu = Load(b"")
     routes = [(request, request)] + [(cpu, request), (request, cpu)] * (
         (job.device, job.threads) != (Device.CPU, 1)
     )
-    moved = [
-        each for ends in routes for each in transfers.measure(parent, job.runtime, *ends, assignment.cpus)
-    ]
+    moved = [each for ends in routes for each in transfers.measure(parent, job.runtime, *ends, context.cpus)]
     result = CalibrateResult(
         backend=job.backend,
         runtime=runtimes.adapter(job.runtime).INFO,

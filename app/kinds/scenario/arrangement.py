@@ -10,7 +10,7 @@ from app.kinds.scenario import demand
 from app.kinds.scenario.blueprint import Blueprint
 from app.kinds.scenario.profiling import Profile
 from app.kinds.scenario.seats import Seat, Seating
-from app.messages import Assignment
+from app.messages import JobContext
 from app.scheduling.course import Course, Demand, Limits
 from app.scheduling.planner import Arrangement
 from app.scheduling.routes import Transfer
@@ -27,7 +27,7 @@ _MAX_EMPTY_FRAMES = 100
 @dataclass(frozen=True)
 class Scenario:
     job: ScenarioJob
-    assignment: Assignment
+    context: JobContext
     seating: Seating
     models: Sequence[Blueprint]
     frames: Sequence[Mapping[int, Step]]
@@ -58,14 +58,14 @@ class Scenario:
             queue_of=[job.queue_of(spec) for spec in job.models],
             policies=[POLICIES[scheduler] for scheduler in job.schedulers],
             window=job.schedule_window_size,
-            transfer_us=transfers_from(self.assignment.transfers, seats, transfer_us),
+            transfer_us=transfers_from(self.context.transfers, seats, transfer_us),
         )
         return Course(
             demand.traffic_of(job, self.frames),
             [self._demand(at, profile) for at in range(len(self.models))],
             arrangement,
             profile.estimator(job.profile_smoothing_factor),
-            Limits(self.assignment.max_records, _MAX_EMPTY_FRAMES if self.is_stream else math.inf),
+            Limits(self.context.max_records, _MAX_EMPTY_FRAMES if self.is_stream else math.inf),
             emulated={seat.id for seat in seats if seat.emulated},
             on_end=on_end,
         )

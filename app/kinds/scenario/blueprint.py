@@ -12,9 +12,9 @@ from app.kinds.scenario import survey
 from app.kinds.scenario.seats import Seat
 from app.kinds.scenario.survey import ModelSource, Trial, Values
 from app.kinds.scenario.tensors import lay_out
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.loading import with_fallback
-from app.messages import Assignment
+from app.messages import JobContext
 from app.models.dataflow import Dataflow
 from app.models.tflite.slicing import Slicer
 from app.runtimes.protocol import Load
@@ -51,27 +51,27 @@ class Piece:
 
 class Blueprint:
     def __init__(
-        self, parent: Parent, assignment: Assignment, at: int, seats: Sequence[Seat], ids: Iterator[int]
+        self, parent: Parent, context: JobContext, at: int, seats: Sequence[Seat], ids: Iterator[int]
     ) -> None:
-        job = assignment.job
+        job = context.job
         assert isinstance(job, ScenarioJob)
         self._parent = parent
         self.spec = spec = job.models[at]
         self.sha256 = spec.graph.removeprefix(HASH_PREFIX)
         self.scheduler = job.schedulers[job.queue_of(spec)]
-        subject = Subject(
-            assignment.files[spec.graph], spec, assignment.files, job.fill, job.seed
+        model_inputs = ModelInputs(
+            context.files[spec.graph], spec, context.files, job.fill, job.seed
         ).read_files()
-        is_tflite = subject.facts.format == "tflite"
+        is_tflite = model_inputs.facts.format == "tflite"
         self.flow = flow = (
-            Slicer(subject.model.path).dataflow if is_tflite else Dataflow.opaque(subject.facts)
+            Slicer(model_inputs.model.path).dataflow if is_tflite else Dataflow.opaque(model_inputs.facts)
         )
-        self.source = ModelSource(spec.label, subject, flow.inputs)
+        self.source = ModelSource(spec.label, model_inputs, flow.inputs)
         self.warnings: list[Notice] = []
-        self._warn(*subject.warnings())
+        self._warn(*model_inputs.warnings())
 
         self.trials: dict[Device, Trial] = {}
-        refusals = self._try_devices(assignment, {seat.runs_on for seat in seats})
+        refusals = self._try_devices(context, {seat.runs_on for seat in seats})
         self.reference = next(iter(self.trials.values())).outputs if self.trials else {}
         """The whole model's outputs, from the CPU where that can run it."""
         seats = self._usable(seats, refusals)
@@ -128,9 +128,9 @@ class Blueprint:
             Notice(code=each.code, message=f"{self.spec.label}: {each.message}") for each in notices
         ]
 
-    def _try_devices(self, assignment: Assignment, devices: Set[Device]) -> dict[Device, RunError]:
+    def _try_devices(self, context: JobContext, devices: Set[Device]) -> dict[Device, RunError]:
         """Returns why some cannot run the model."""
-        subject, refusals = self.source.subject, {}
+        model_inputs, refusals = self.source.model_inputs, {}
 
         def attempt(request: Load) -> Trial:
             return self._ask(
@@ -140,7 +140,7 @@ class Blueprint:
         for device in (each for each in Device if each in {Device.CPU, *devices}):
             try:
                 self.trials[device], fallback = with_fallback(
-                    subject, assignment.on(device, subject.request()), attempt
+                    model_inputs, context.on(device, model_inputs.request()), attempt
                 )
                 self._warn(*fallback)
             except RunError as error:
@@ -176,7 +176,7 @@ class Blueprint:
 
     def size_bytes(self, tensors: Sequence[int]) -> int:
         sizes = {tensor: port.size_bytes for tensor, port in self.ports.items()}
-        sizes |= zip(self.source.inputs, self.source.subject.sizes_bytes, strict=True)
+        sizes |= zip(self.source.inputs, self.source.model_inputs.sizes_bytes, strict=True)
         return sum(sizes.get(tensor, 0) for tensor in set(tensors))
 
     def macs(self, piece: Piece) -> int:

@@ -43,7 +43,7 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
             crew.reply(seat.id)
         verdicts = [_verify(parent, model, crew) if job.verify_outputs else None for model in models]
         report_profiling(0)
-        profile = Profiler(job, seats, crew, scenario.assignment).profile(models, report_profiling)
+        profile = Profiler(job, seats, crew, scenario.context).profile(models, report_profiling)
         loop = Loop(crew, job.availability_check_interval_ms * 1000, demand.end_us(job), scenario.plans_ahead)
         course = scenario.course(profile, crew.measure_transfer(), loop.release_slot)
         parent.send(Progress(_PROFILED, "measuring"))

@@ -11,7 +11,7 @@ from app.kinds.scenario.blueprint import Blueprint, Piece
 from app.kinds.scenario.crew import Crew
 from app.kinds.scenario.demand import FIRST_RUN, profile_file
 from app.kinds.scenario.seats import Seat
-from app.messages import Assignment, ProfileKey
+from app.messages import JobContext, ProfileKey
 from app.scheduling.estimator import Estimator, scaled_us
 from benchd import Notice, ScenarioJob
 from benchd.jobs import base_name
@@ -50,18 +50,18 @@ def _digest(*about: object) -> str:
 
 class Profiler:
     def __init__(
-        self, job: ScenarioJob, seats: Sequence[Seat], crew: Crew | None, assignment: Assignment
+        self, job: ScenarioJob, seats: Sequence[Seat], crew: Crew | None, context: JobContext
     ) -> None:
         """A simulation has no crew, and measures nothing."""
         self._job = job
         self._seats = {seat.id: seat for seat in seats}
         self._crew = crew
-        self._assignment = assignment
+        self._context = context
         self._profile = Profile()
 
     def profile(self, models: Sequence[Blueprint], on_progress: Callable[[float], None]) -> Profile:
         """One subgraph at a time, while every other worker is idle."""
-        file = profile_file(self._job, self._assignment.files)
+        file = profile_file(self._job, self._context.files)
         if file and not file.fits([seat.setup for seat in self._seats.values()]):
             self._warn("the profile file was made with other workers, and is ignored")
             file = None
@@ -84,7 +84,7 @@ class Profiler:
 
     def _key(self, model: Blueprint, piece: Piece) -> ProfileKey:
         worker = self._seats[piece.subgraph.worker].profile_key(model.source.runtime)
-        resized = model.source.subject.request().shapes
+        resized = model.source.model_inputs.request().shapes
         return ProfileKey(
             model.sha256, worker, piece.profile_key + (f"@{_digest(resized)}" if resized else "")
         )
@@ -136,7 +136,7 @@ class Profiler:
                 return given_us, ProfileSource.DESCRIBED
             if from_file_us := from_file.get((seat.id, piece.subgraph.units)):
                 return from_file_us, ProfileSource.FILE
-            if not seat.described and (stored := self._assignment.profiles.get(key)):
+            if not seat.described and (stored := self._context.profiles.get(key)):
                 runs_us = stored.conduct.alone_us + stored.conduct.crowded_us if stored.conduct else []
                 self._profile.quickest_us[piece.subgraph.id] = min([stored.time_us, *runs_us])
                 return stored.time_us, ProfileSource.STORED

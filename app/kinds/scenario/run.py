@@ -12,27 +12,27 @@ from app.kinds.scenario import demand, live, simulation
 from app.kinds.scenario.arrangement import Scenario
 from app.kinds.scenario.blueprint import Blueprint
 from app.kinds.scenario.seats import Seat, Seating, seat_workers
-from app.messages import Assignment, Outcome
+from app.messages import JobContext, Outcome
 from benchd import Device, ScenarioJob
 
 MAX_SUBGRAPHS = 4096
 
 
-def run(parent: Parent, assignment: Assignment) -> Outcome:
-    job = assignment.job
+def run(parent: Parent, context: JobContext) -> Outcome:
+    job = context.job
     assert isinstance(job, ScenarioJob)
-    seating = _take_seats(parent, job, assignment)
-    frames = demand.frames_of(job, assignment.files)
-    scenario = Scenario(job, assignment, seating, _prepare(parent, job, assignment, seating.seats), frames)
+    seating = _take_seats(parent, job, context)
+    frames = demand.frames_of(job, context.files)
+    scenario = Scenario(job, context, seating, _prepare(parent, job, context, seating.seats), frames)
     return (simulation.run if job.simulate else live.run)(parent, scenario)
 
 
-def _take_seats(parent: Parent, job: ScenarioJob, assignment: Assignment) -> Seating:
-    used = {runtimes.runtime_for(assignment.files[spec.graph].model_facts.format) for spec in job.models}
-    working = [each for each in assignment.probed if each.available and each.runtime in used]
-    cpus, devices = assignment.cpus, {Device.CPU, *(each.device for each in working)}
+def _take_seats(parent: Parent, job: ScenarioJob, context: JobContext) -> Seating:
+    used = {runtimes.runtime_for(context.files[spec.graph].model_facts.format) for spec in job.models}
+    working = [each for each in context.probed if each.available and each.runtime in used]
+    cpus, devices = context.cpus, {Device.CPU, *(each.device for each in working)}
     software = {each.device for each in working if each.software}
-    file = demand.profile_file(job, assignment.files)
+    file = demand.profile_file(job, context.files)
     seating = seat_workers(job, devices, cpus, software=software, file=file)
     if seating.missing and job.budgets.limits() and not job.allow_missing_devices:
         raise RunError(
@@ -46,14 +46,12 @@ def _take_seats(parent: Parent, job: ScenarioJob, assignment: Assignment) -> Sea
     return seating
 
 
-def _prepare(
-    parent: Parent, job: ScenarioJob, assignment: Assignment, seats: Sequence[Seat]
-) -> list[Blueprint]:
+def _prepare(parent: Parent, job: ScenarioJob, context: JobContext, seats: Sequence[Seat]) -> list[Blueprint]:
     models, ids = [], itertools.count()
     for at, spec in enumerate(job.models):
         parent.send(Progress(0, f"preparing {spec.label}", "if it has a loop, try another `fill`"))
         try:
-            models.append(Blueprint(parent, assignment, at, seats, ids))
+            models.append(Blueprint(parent, context, at, seats, ids))
         except ServiceError as error:
             raise RunError(error.code, f"{spec.label}: {error}") from None
         if sum(len(model.pieces) for model in models) > MAX_SUBGRAPHS:

@@ -18,7 +18,7 @@ from benchd.scenario_result import ProfileSource
 
 def run(parent: Parent, scenario: Scenario) -> Outcome:
     job, seats, models = scenario.job, scenario.seating.seats, scenario.models
-    profile = Profiler(job, seats, None, scenario.assignment).profile(models, lambda done: None)
+    profile = Profiler(job, seats, None, scenario.context).profile(models, lambda done: None)
     seen = _seen(scenario, profile)
     dispatch_us = next((each.dispatch_us for each in seen.values()), [0.0])
     conducts = [
@@ -33,7 +33,7 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
         if not seat.described
     }
     course = scenario.course(profile, lambda *ends_and_size: statistics.median(dispatch_us))
-    transfer_us = transfers_from(scenario.assignment.transfers, seats, lambda *ends_and_size: 0)
+    transfer_us = transfers_from(scenario.context.transfers, seats, lambda *ends_and_size: 0)
 
     def handing_us(request: Request, subgraph: Subgraph) -> float:
         """A real run's account of a part includes its copies."""
@@ -70,7 +70,7 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
 
 def _seen(scenario: Scenario, profile: Profile) -> dict[int, Conduct]:
     """By subgraph. A time that the job gives stands alone, unless it is this very measurement, saved to a file."""
-    stored = scenario.assignment.profiles
+    stored = scenario.context.profiles
     return {
         subgraph: found.conduct
         for subgraph, key in profile.keys.items()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from app import runtimes
 from app.host.processes import Parent
 from app.measure import loading
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.models.tflite.slicing import Slicer
 from app.runtimes.protocol import Load, Session
 from benchd import Device, Runtime
@@ -21,21 +21,21 @@ Values = dict[int, NDArray[Any]]
 @dataclass(frozen=True)
 class ModelSource:
     label: str
-    subject: Subject
+    model_inputs: ModelInputs
     inputs: tuple[int, ...]
     """Their tensors, in the model's order."""
 
     @property
     def runtime(self) -> Runtime:
-        return runtimes.runtime_for(self.subject.facts.format)
+        return runtimes.runtime_for(self.model_inputs.facts.format)
 
     @property
     def shapes(self) -> dict[int, list[int]]:
-        return dict(zip(self.inputs, self.subject.shapes, strict=True))
+        return dict(zip(self.inputs, self.model_inputs.shapes, strict=True))
 
     def feed(self) -> Values:
         """The same for every request."""
-        return dict(zip(self.inputs, self.subject.arrays(), strict=True))
+        return dict(zip(self.inputs, self.model_inputs.arrays(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def try_whole(parent: Parent, model: ModelSource, request: Load, outputs: Sequen
 
 def boundaries(parent: Parent, model: ModelSource, request: Load, tensors: Sequence[int]) -> Values:
     """The values of tensors between its units."""
-    slicer = Slicer(model.subject.model.path)
+    slicer = Slicer(model.model_inputs.model.path)
     opened_up = slicer.cut(
         {op.index for op in slicer.dataflow.operators}, model.inputs, tensors, model.shapes
     )
@@ -68,7 +68,7 @@ def boundaries(parent: Parent, model: ModelSource, request: Load, tensors: Seque
 
 def _run(model: ModelSource, request: Load, outputs: Sequence[int]) -> tuple[Session, Values]:
     session = runtimes.adapter(model.runtime).load(request)
-    loading.feed(session, model.subject)
+    loading.feed(session, model.model_inputs)
     with loading.running():
         session.invoke()
     return session, {tensor: session.read(position) for position, tensor in enumerate(outputs)}

@@ -89,7 +89,9 @@ def _load(brief: Brief, arena: Arena) -> dict[int, _Loaded]:
         assert request
         if not piece.whole:
             shapes = {tensor: list(port.shape) for tensor, port in ports.items()} | model.shapes
-            part = slicer(model.subject.model.path).cut(piece.operators, piece.inputs, piece.outputs, shapes)
+            part = slicer(model.model_inputs.model.path).cut(
+                piece.operators, piece.inputs, piece.outputs, shapes
+            )
             request = replace(request, model=part, shapes={})
         try:
             session = runtimes.adapter(model.runtime).load(replace(request, threads=seat.threads))

@@ -11,7 +11,7 @@ from app.formats.records import ITERATIONS
 from app.host.messages import Progress
 from app.host.processes import Parent
 from app.kinds.sweep.combinations import job_for, labels
-from app.messages import Assignment, Outcome
+from app.messages import JobContext, Outcome
 from app.targets.local import latency
 from benchd import LatencyJob, LatencyResult, Notice, SweepJob, SweepResult
 from benchd.sweep import SweepRun
@@ -24,26 +24,26 @@ def _speed(result: LatencyResult) -> float:
     return result.items_per_iteration / max(result.typical_ms, 1e-9)
 
 
-def run(parent: Parent, assignment: Assignment) -> Outcome:
-    return run_with(partial(latency.measure, parent, assignment), parent, assignment)
+def run(parent: Parent, context: JobContext) -> Outcome:
+    return run_with(partial(latency.measure, parent, context), parent, context)
 
 
 def run_with(
     measure: Callable[[LatencyJob, Callable[[Progress], None], float], Outcome],
     parent: Parent,
-    assignment: Assignment,
+    context: JobContext,
 ) -> Outcome:
-    job = assignment.job
+    job = context.job
     assert isinstance(job, SweepJob)
     combinations, runs, outcomes = job.sweep.combinations(), [], []
-    for at, (settings, words) in enumerate(zip(combinations, labels(job, assignment.files), strict=True)):
+    for at, (settings, words) in enumerate(zip(combinations, labels(job, context.files), strict=True)):
 
         def report(progress: Progress, at: int = at, words: str = words) -> None:
             fraction = (at + progress.fraction) / len(combinations)
             parent.send(replace(progress, fraction=fraction, stage=f"{progress.stage} ({words})"))
 
         try:
-            single = job_for(job, settings, assignment.files)
+            single = job_for(job, settings, context.files)
             outcome = measure(single, report, job.run_timeout_s)
         except MachineLostError:
             raise

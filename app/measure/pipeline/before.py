@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from app.measure import input_files
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline.decoding import Decoder, grows
 from app.measure.pipeline.plan import InputPlan, has_one_scale
 from app.measure.pipeline.tensors import Array, Facts, Fetch
@@ -15,14 +15,18 @@ _LEVELS = np.arange(256, dtype=np.uint8)
 
 
 def maker(
-    plan: InputPlan, subject: Subject, facts: Callable[[], Facts], fuses: bool, decoder: Decoder | None
+    plan: InputPlan,
+    model_inputs: ModelInputs,
+    facts: Callable[[], Facts],
+    fuses: bool,
+    decoder: Decoder | None,
 ) -> Fetch:
     fuses = fuses and plan.can_fuse
     if plan.is_image:
-        return _from_pixels(plan, subject, facts, fuses)
+        return _from_pixels(plan, model_inputs, facts, fuses)
     if plan.steps.keys() & {Before.CONSTANT, Before.MASK}:
-        return _filling(plan, subject, facts, fuses and has_one_scale(plan.tensor), decoder)
-    values = np.array(subject.values(plan.position), order="C")
+        return _filling(plan, model_inputs, facts, fuses and has_one_scale(plan.tensor), decoder)
+    values = np.array(model_inputs.values(plan.position), order="C")
     if not plan.steps:
         return lambda: values
     real = facts().real(values)
@@ -44,7 +48,11 @@ def _in_place(plan: InputPlan, facts: Callable[[], Facts]) -> Callable[[Array], 
 
 
 def _filling(
-    plan: InputPlan, subject: Subject, facts: Callable[[], Facts], fuses: bool, decoder: Decoder | None
+    plan: InputPlan,
+    model_inputs: ModelInputs,
+    facts: Callable[[], Facts],
+    fuses: bool,
+    decoder: Decoder | None,
 ) -> Fetch:
     step = plan.steps.get(Before.MASK) or plan.steps[Before.CONSTANT]
     value, keep = step.value, step.keep or 0
@@ -52,7 +60,7 @@ def _filling(
         value, keep = facts().levels(np.array([value, keep], np.float32)).tolist()
     is_real = bool(plan.tensor.quantization) and not fuses
     advancing = decoder if step.op == Before.MASK and step.length is None else None
-    is_open = advancing and grows(plan.tensor, subject)
+    is_open = advancing and grows(plan.tensor, model_inputs)
     half = (plan.shape[-1] + 1) // 2 if plan.shape else 0
 
     def fill() -> Array:
@@ -67,25 +75,27 @@ def _filling(
     return fill
 
 
-def _frame(plan: InputPlan, subject: Subject) -> Array:
+def _frame(plan: InputPlan, model_inputs: ModelInputs) -> Array:
     """What the application holds: 8-bit pixels, at the camera's size if a step resizes them."""
     height, width, channels = plan.picture
     resize = plan.steps.get(Before.RESIZE)
     size = resize.frame if resize else (height, width)
-    if file := subject.file(plan.position):
+    if file := model_inputs.file(plan.position):
         picture = input_files.picture(file.path).convert(input_files.MODES[channels])
         return np.asarray(picture.resize(size[::-1]) if size else picture)
     assert size
-    noise = np.random.default_rng([subject.seed, plan.position]).integers(
+    noise = np.random.default_rng([model_inputs.seed, plan.position]).integers(
         256, size=(*size, channels), dtype=np.uint8
     )
     return noise[..., 0] if channels == 1 else noise
 
 
-def _from_pixels(plan: InputPlan, subject: Subject, facts: Callable[[], Facts], fuses: bool) -> Fetch:
+def _from_pixels(
+    plan: InputPlan, model_inputs: ModelInputs, facts: Callable[[], Facts], fuses: bool
+) -> Fetch:
     from PIL import Image  # Few jobs need it, and it would count as their memory.
 
-    frame, (height, width, channels) = _frame(plan, subject), plan.picture
+    frame, (height, width, channels) = _frame(plan, model_inputs), plan.picture
     resizes, normalising = Before.RESIZE in plan.steps, plan.steps.get(Before.NORMALIZE)
     mean, std = (
         np.array(each, np.float32)

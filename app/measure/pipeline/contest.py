@@ -16,7 +16,7 @@ from app.host.cpus import confine
 from app.host.messages import Progress
 from app.host.processes import Parent
 from app.measure import loading
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline import tips as tipping
 from app.measure.pipeline.loop import Loop, stepping
 from app.measure.pipeline.plan import Plan
@@ -60,7 +60,7 @@ def settled(pipeline: Pipeline) -> Findings | None:
 
 
 def hold(
-    parent: Parent, pipeline: Pipeline, plan: Plan, subject: Subject, runtime: Runtime, request: Load,
+    parent: Parent, pipeline: Pipeline, plan: Plan, model_inputs: ModelInputs, runtime: Runtime, request: Load,
     cpus: frozenset[int],
 ) -> Findings:  # fmt: skip
     confine(cpus)
@@ -71,7 +71,7 @@ def hold(
     is_apart = request.device == Device.CPU and isinstance(exchanging, Exchanger)
     plain = tipping.load(runtime, request, plan, _NAIVE)[0] if is_apart else exchanging
     for session in {plain, exchanging}:
-        loading.feed(session, subject)
+        loading.feed(session, model_inputs)
     if is_apart:
         try:
             exchanging.invoke()
@@ -86,7 +86,7 @@ def hold(
     @functools.cache
     def loop(way: _Way) -> Loop:
         """Ways share a session wherever they can, since each loaded copy has a speed of its own."""
-        return Loop(exchanging if Tip.STATE in way else plain, subject, plan, way)
+        return Loop(exchanging if Tip.STATE in way else plain, model_inputs, plan, way)
 
     with loading.running(), stepping():
         arena = _Arena(loop)
@@ -95,7 +95,7 @@ def hold(
             _leave_off_what_slows(arena, found)
         if pipeline.io == Io.COMPARE:
             parent.send(Progress(0, "comparing naive and optimized", "raise `timeout_s`"))
-            _compare(arena, found, possible, subject.facts.state != State.RESOURCE_VARIABLES)
+            _compare(arena, found, possible, model_inputs.facts.state != State.RESOURCE_VARIABLES)
     return found
 
 

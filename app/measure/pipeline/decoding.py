@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline.plan import DecodePlan, Pair, label, misfit, position_of
 from app.models.dimensions import declared
 from benchd.catalog import TensorInfo
@@ -23,10 +23,14 @@ _INPUTS = {
 
 
 def planned(
-    pipeline: Pipeline, subject: Subject, pairs: Sequence[Pair]
+    pipeline: Pipeline, model_inputs: ModelInputs, pairs: Sequence[Pair]
 ) -> tuple[DecodePlan | None, list[int]]:
     """With the position of its mask. Unasked, it loops where the state grows, or where the job leaves all open."""
-    spec, inputs, outputs = pipeline.decode or Decode(), subject.signature.inputs, subject.signature.outputs
+    spec, inputs, outputs = (
+        pipeline.decode or Decode(),
+        model_inputs.signature.inputs,
+        model_inputs.signature.outputs,
+    )
     free = [at for at in range(len(inputs)) if all(each.input != at for each in pairs)]
     tokens, positions, mask = (
         position_of(inputs, name, f"decode.{key}", "input")
@@ -54,27 +58,27 @@ def planned(
     if len(set(roles) & set(free)) < len(roles):
         raise misfit("decode", "its tokens, positions and mask must be different inputs, and no state")
     for at in (each for each in (tokens, positions) if each is not None):
-        if not _holds_ids(inputs[at]) or math.prod(subject.shapes[at][:-1]) != 1:
+        if not _holds_ids(inputs[at]) or math.prod(model_inputs.shapes[at][:-1]) != 1:
             raise misfit(
                 "decode",
                 f"it needs a row of int32 or int64, but {label(inputs[at])!r} is {inputs[at].dtype}"
-                f" {subject.shapes[at]}",
+                f" {model_inputs.shapes[at]}",
             )
-    is_open = subject.facts.format == "onnx" and inputs[tokens].shape_signature[-1:] == [-1]
-    width = None if is_open else math.prod(subject.shapes[tokens])
-    if positions is not None and width and math.prod(subject.shapes[positions]) not in (1, width):
+    is_open = model_inputs.facts.format == "onnx" and inputs[tokens].shape_signature[-1:] == [-1]
+    width = None if is_open else math.prod(model_inputs.shapes[tokens])
+    if positions is not None and width and math.prod(model_inputs.shapes[positions]) not in (1, width):
         raise misfit(
             "decode",
             f"it needs 1 or {width} positions, but {label(inputs[positions])!r} is {declared(inputs[positions])}",
         )
-    offset = subject.shapes[growing.input][growing.grows_along or 0] if growing else 0
-    prompt = _prompt(spec, inputs[tokens], outputs[logits], subject.seed)
+    offset = model_inputs.shapes[growing.input][growing.grows_along or 0] if growing else 0
+    prompt = _prompt(spec, inputs[tokens], outputs[logits], model_inputs.seed)
 
     limits = {label(inputs[tokens]): width} if width and width > 1 else {}
     if positions is not None and (valid := inputs[positions].valid_range) and valid.high is not None:
         limits[label(inputs[positions])] = valid.high + 1 - offset
-    if mask is not None and subject.shapes[mask] and not grows(inputs[mask], subject):
-        limits[label(inputs[mask])] = subject.shapes[mask][-1]
+    if mask is not None and model_inputs.shapes[mask] and not grows(inputs[mask], model_inputs):
+        limits[label(inputs[mask])] = model_inputs.shapes[mask][-1]
     room = min(limits.values(), default=2**31) - len(prompt) + 1
     if (count := spec.tokens or max(min(_USUAL_COUNT, room), 1)) > room:
         name = min(limits, key=limits.__getitem__)
@@ -88,8 +92,8 @@ def planned(
     return plan, [] if mask is None else [mask]
 
 
-def grows(mask: TensorInfo, subject: Subject) -> bool:
-    return subject.facts.format == "onnx" and mask.shape_signature[-1:] == [-1]
+def grows(mask: TensorInfo, model_inputs: ModelInputs) -> bool:
+    return model_inputs.facts.format == "onnx" and mask.shape_signature[-1:] == [-1]
 
 
 def _holds_ids(tensor: TensorInfo) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from app.errors import RunError
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline.plan import Pair, label
 from app.measure.pipeline.tensors import Access, Array, Facts, Fetch
 from app.runtimes.protocol import Borrower, Exchanger
@@ -18,9 +18,11 @@ _Copy = tuple[Fetch, Callable[[Array], None]]
 class Handover:
     """An exchange gives each pair two buffers that change places, so the model never reads what it writes."""
 
-    def __init__(self, access: Access, subject: Subject, pairs: Sequence[Pair], exchanges: bool) -> None:
-        session, signature = access.session, subject.signature
-        self._subject, self._pairs = subject, pairs
+    def __init__(
+        self, access: Access, model_inputs: ModelInputs, pairs: Sequence[Pair], exchanges: bool
+    ) -> None:
+        session, signature = access.session, model_inputs.signature
+        self._subject, self._pairs = model_inputs, pairs
         self._swap: Callable[[], None] | None = None
         self.exchanged: set[Pair] = set()
         if exchanges and isinstance(session, Exchanger):
@@ -39,17 +41,17 @@ class Handover:
             )
             is_apart = isinstance(session, Borrower)
             if inputs and (view := session.viewer(pair.output, output=True)):
-                if list(view().shape) != subject.shapes[pair.input]:
+                if list(view().shape) != model_inputs.shapes[pair.input]:
                     raise RunError(
                         "invalid_pipeline",
                         f"pipeline.state: the output {label(output)!r} is {list(view().shape)}, but the input"
-                        f" {label(input)!r} takes {subject.shapes[pair.input]}; pair tensors of one shape",
+                        f" {label(input)!r} takes {model_inputs.shapes[pair.input]}; pair tensors of one shape",
                     )
                 is_apart = not any(np.may_share_memory(view(), each) for each in inputs)
             if not is_apart:
                 read = partial(session.read, pair.output)
             if isinstance(session, Borrower) and pair.grows_along is None:
-                read = partial(_of_shape, read, tuple(subject.shapes[pair.input]), label(input))
+                read = partial(_of_shape, read, tuple(model_inputs.shapes[pair.input]), label(input))
             if pair.mismatch:
                 read = partial(_converted, read, Facts.of(output, output.shape), Facts.of(input, input.shape))
             copies = self._copies if is_apart else self._held_copies

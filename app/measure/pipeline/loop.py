@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import RunError
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline import after, before, detection
 from app.measure.pipeline.decoding import Decoder
 from app.measure.pipeline.handover import Handover
@@ -38,8 +38,8 @@ def stepping() -> Iterator[None]:
 class Loop:
     """Make it on a session that has its inputs. Several may share one."""
 
-    def __init__(self, session: Session, subject: Subject, plan: Plan, tips: Set[Tip]) -> None:
-        self.session, self.plan, self.tips, self._subject = session, plan, frozenset(tips), subject
+    def __init__(self, session: Session, model_inputs: ModelInputs, plan: Plan, tips: Set[Tip]) -> None:
+        self.session, self.plan, self.tips, self._subject = session, plan, frozenset(tips), model_inputs
         if isinstance(session, Exchanger):
             session.await_least()
         self._access = access = Access(session, tips)
@@ -56,7 +56,7 @@ class Loop:
         )
         self._threaded = [at for at, each in enumerate(plan.outputs) if each.steps][1:]
         self._pool = ThreadPoolExecutor(len(self._threaded)) if Tip.THREADS in tips else None
-        self.handover = Handover(access, subject, plan.pairs, Tip.STATE in tips)
+        self.handover = Handover(access, model_inputs, plan.pairs, Tip.STATE in tips)
         self._stamps = array("q")
 
     def _maker(self, plan: InputPlan) -> Fetch:

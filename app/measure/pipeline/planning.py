@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from app.errors import InvalidError
 from app.measure import feeds
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline import decoding
 from app.measure.pipeline.pairing import pairs_of
 from app.measure.pipeline.plan import InputPlan, OutputPlan, Plan, has_one_scale, label, misfit, position_of
@@ -27,13 +27,13 @@ _CHAINS: list[list[Before | After]] = [
 """A tensor's steps are some of one of these, in its order."""
 
 
-def planned(pipeline: Pipeline, subject: Subject) -> Plan:
-    signature = subject.signature
-    pairs = pairs_of(pipeline, signature, subject.shapes)
-    decode, masks = decoding.planned(pipeline, subject, pairs)
+def planned(pipeline: Pipeline, model_inputs: ModelInputs) -> Plan:
+    signature = model_inputs.signature
+    pairs = pairs_of(pipeline, signature, model_inputs.shapes)
+    decode, masks = decoding.planned(pipeline, model_inputs, pairs)
     fed_back, handed_on = {each.input for each in pairs}, {each.output for each in pairs}
     inputs = {
-        at: InputPlan(at, each, subject.shapes[at])
+        at: InputPlan(at, each, model_inputs.shapes[at])
         for at, each in enumerate(signature.inputs)
         if at not in fed_back
     }
@@ -42,8 +42,8 @@ def planned(pipeline: Pipeline, subject: Subject) -> Plan:
 
     free = [each for at, each in inputs.items() if at not in looped]
     for each in free if pipeline.preprocess is None else ():
-        for step in _usual_before(each, subject) if each.position not in masks else ():
-            inputs[each.position] = _before(inputs[each.position], step, subject, "preprocess")
+        for step in _usual_before(each, model_inputs) if each.position not in masks else ():
+            inputs[each.position] = _before(inputs[each.position], step, model_inputs, "preprocess")
     for number, step in enumerate(pipeline.preprocess or ()):
         field = f"preprocess[{number}]"
         if step.input is None and not free:
@@ -51,10 +51,10 @@ def planned(pipeline: Pipeline, subject: Subject) -> Plan:
         at = position_of(signature.inputs, step.input, field, "input") if step.input else free[0].position
         if at in fed_back or at in looped:
             raise misfit(field, f"{step.input!r} is fed by the loop, as state or a token; name another input")
-        inputs[at] = _before(inputs[at], step, subject, field)
+        inputs[at] = _before(inputs[at], step, model_inputs, field)
     for at in masks:
         if not inputs[at].steps:
-            inputs[at] = _before(inputs[at], PreStep(op=Before.MASK), subject, "decode")
+            inputs[at] = _before(inputs[at], PreStep(op=Before.MASK), model_inputs, "decode")
 
     results = list(outputs.values())
     for result in results if pipeline.postprocess is None and not decode else ():
@@ -62,7 +62,7 @@ def planned(pipeline: Pipeline, subject: Subject) -> Plan:
             outputs[result.position] = _after(outputs[result.position], post, "postprocess")
     for number, post in enumerate(pipeline.postprocess or ()):
         field = f"postprocess[{number}]"
-        for at in _targets(post, results, subject, field):
+        for at in _targets(post, results, model_inputs, field):
             outputs[at] = _after(outputs.get(at) or OutputPlan(at, signature.outputs[at]), post, field)
     if decode:
         logits = outputs[decode.logits]
@@ -76,9 +76,9 @@ def planned(pipeline: Pipeline, subject: Subject) -> Plan:
     return Plan(list(inputs.values()), list(outputs.values()), pairs, decode)
 
 
-def _usual_before(plan: InputPlan, subject: Subject) -> list[PreStep]:
+def _usual_before(plan: InputPlan, model_inputs: ModelInputs) -> list[PreStep]:
     """An 8-bit picture is given the pixels as they are, as its scale stands for the normalising."""
-    tensor, source = plan.tensor, subject.feeds()[plan.position].source
+    tensor, source = plan.tensor, model_inputs.feeds()[plan.position].source
     is_picture = plan.channels_first is not None and min(plan.picture[:2]) >= _SMALLEST_PICTURE
     if is_picture and source != "image":  # Else a spectrogram or a mask would pass for a grey picture.
         height, width, channels = plan.picture
@@ -87,7 +87,7 @@ def _usual_before(plan: InputPlan, subject: Subject) -> list[PreStep]:
         )
     takes_pixels = tensor.dtype in ("uint8", "int8")
     if is_picture and source in ("fill", "image") and (takes_pixels or tensor.dtype.startswith("float")):
-        as_they_are = takes_pixels and not subject.spec(plan.position).pixel_range
+        as_they_are = takes_pixels and not model_inputs.spec(plan.position).pixel_range
         return [PreStep(op=Before.RESIZE), *([] if as_they_are else [PreStep(op=Before.NORMALIZE)])]
     return [PreStep(op=Before.QUANTIZE)] if tensor.quantization else []
 
@@ -126,9 +126,11 @@ def _is_head(plan: OutputPlan, anchors: int) -> bool:
     )
 
 
-def _targets(step: PostStep, results: Sequence[OutputPlan], subject: Subject, field: str) -> list[int]:
+def _targets(
+    step: PostStep, results: Sequence[OutputPlan], model_inputs: ModelInputs, field: str
+) -> list[int]:
     if step.output:
-        return [position_of(subject.signature.outputs, step.output, field, "output")]
+        return [position_of(model_inputs.signature.outputs, step.output, field, "output")]
     if not results:
         raise misfit(field, "every output is state; name one under `output`")
     fitting = {
@@ -147,7 +149,7 @@ def _check_order(
         raise misfit(field, f"{op} cannot follow {', '.join(steps)} on {name!r}; the orders are {orders}")
 
 
-def _before(plan: InputPlan, step: PreStep, subject: Subject, field: str) -> InputPlan:
+def _before(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, field: str) -> InputPlan:
     tensor, name, op = plan.tensor, label(plan.tensor), step.op
 
     def require(holds: object, expected: str) -> None:
@@ -163,7 +165,7 @@ def _before(plan: InputPlan, step: PreStep, subject: Subject, field: str) -> Inp
         require(
             plan.channels_first is not None and tensor.dtype != "bool", "one picture of 1, 3 or 4 channels"
         )
-        if (source := subject.feeds()[plan.position].source) not in ("fill", "image"):
+        if (source := model_inputs.feeds()[plan.position].source) not in ("fill", "image"):
             raise misfit(
                 field,
                 f"{op} starts from a picture, but `inputs` gives {name!r} a {source}; give it an image",
@@ -176,7 +178,7 @@ def _before(plan: InputPlan, step: PreStep, subject: Subject, field: str) -> Inp
                 {len(step.mean or [0]), len(step.std or [0])} <= {1, plan.picture[2]},
                 "one `mean` and `std`, or one for each channel",
             )
-            defaults = _usual_normalising(plan, subject)
+            defaults = _usual_normalising(plan, model_inputs)
     elif op == Before.QUANTIZE:
         require(tensor.quantization, "a tensor with a scale")
     elif op == Before.CONSTANT:
@@ -199,10 +201,12 @@ def _before(plan: InputPlan, step: PreStep, subject: Subject, field: str) -> Inp
     return replace(plan, steps=steps)
 
 
-def _usual_normalising(plan: InputPlan, subject: Subject) -> dict[str, object]:
+def _usual_normalising(plan: InputPlan, model_inputs: ModelInputs) -> dict[str, object]:
     """Pixels span the job's `pixel_range`, or all that an 8-bit tensor holds, or 0 to 1."""
     is_byte = has_one_scale(plan.tensor) and plan.tensor.dtype != "int16"
-    low, high = subject.spec(plan.position).pixel_range or (feeds.held(plan.tensor) if is_byte else (0, 1))
+    low, high = model_inputs.spec(plan.position).pixel_range or (
+        feeds.held(plan.tensor) if is_byte else (0, 1)
+    )
     std = 255 / ((high - low) or 1)
     return {"mean": [float(f"{-low * std + 0:.6g}")], "std": [float(f"{std:.6g}")]}
 

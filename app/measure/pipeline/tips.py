@@ -6,7 +6,7 @@ from app import runtimes
 from app.errors import RunError
 from app.host.cpus import allowed_cpus
 from app.measure import loading
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pipeline.loop import Loop, stepping
 from app.measure.pipeline.plan import Plan
 from app.runtimes.protocol import UNTIMED, Borrower, Exchanger, Load, Phase, Session
@@ -70,11 +70,11 @@ def obstacles(plan: Plan, session: Session, refusal: str | None) -> dict[Tip, st
 
 
 def loop_on(
-    session: Session, refusal: str | None, subject: Subject, plan: Plan, tips: Set[Tip]
+    session: Session, refusal: str | None, model_inputs: ModelInputs, plan: Plan, tips: Set[Tip]
 ) -> tuple[Loop, dict[Tip, str]]:
     """From what `load` gave: a loop with those of the tips that apply, and the obstacles to the others."""
     found = obstacles(plan, session, refusal)
-    loading.feed(session, subject)
+    loading.feed(session, model_inputs)
     with stepping():
-        loop = Loop(session, subject, plan, tips - found.keys())
+        loop = Loop(session, model_inputs, plan, tips - found.keys())
     return loop, {tip: found[tip] for tip in tips if tip in found}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from app import runtimes
 from app.analysis.profiles import completed, spread
 from app.measure import loading
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.timing import Extent, time_runs
 from app.models.operators import OperatorFacts
 from app.runtimes.protocol import UNTIMED, Load, Phase, Session
@@ -27,18 +27,18 @@ _RUNS_A_TURN = 10
 
 
 @dataclass(frozen=True)
-class Bench:
+class LoadSpec:
     """The model as it was measured."""
 
     runtime: Runtime
     request: Load
-    subjects: Sequence[Subject]
+    input_sets: Sequence[ModelInputs]
     """Sets of inputs of one shape, which take turns."""
     cpus: frozenset[int]
 
     def load(self, phase: Phase = UNTIMED) -> Session:
         session = runtimes.adapter(self.runtime).load(self.request, phase)
-        loading.feed(session, self.subjects[0])
+        loading.feed(session, self.input_sets[0])
         return session
 
     def alternate(
@@ -51,12 +51,12 @@ class Bench:
         """
         plain.invoke(), traced.invoke()
         runs = min(runs_for(time_runs(plain.invoke, Extent.exactly(1))[0]), most)
-        turns = max(math.ceil(runs / _RUNS_A_TURN), len(self.subjects), _MIN_RUNS)
+        turns = max(math.ceil(runs / _RUNS_A_TURN), len(self.input_sets), _MIN_RUNS)
         length, traces, plain_ms = math.ceil(runs / turns), [], []
-        for subject in itertools.islice(itertools.cycle(self.subjects), turns):
-            loading.feed(plain, subject)
+        for model_inputs in itertools.islice(itertools.cycle(self.input_sets), turns):
+            loading.feed(plain, model_inputs)
             plain_ms += time_runs(plain.invoke, Extent.exactly(1 + length))[1:].tolist()
-            loading.feed(traced, subject)
+            loading.feed(traced, model_inputs)
             traces += [trace() for _ in range(1 + length)][1:]
         return traces, 1000 * np.array(plain_ms)
 

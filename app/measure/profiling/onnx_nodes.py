@@ -7,7 +7,7 @@ import numpy as np
 
 from app.formats.imports.onnx_profile import read_runs
 from app.measure import loading
-from app.measure.profiling.load_spec import Bench, Breakdown
+from app.measure.profiling.load_spec import Breakdown, LoadSpec
 from app.models.onnx.operators import OnnxNodes
 from app.models.operators import OperatorFacts
 from app.runtimes import onnx_runtime
@@ -18,28 +18,28 @@ _MOST_EVENTS = 50_000
 """Each takes over a kilobyte."""
 
 
-def measure(bench: Bench) -> Breakdown:
-    subject, plain = bench.subjects[0], bench.load()
-    twin, read_log = onnx_runtime.load_profiled(bench.request)
-    loading.feed(twin, subject)
+def measure(load_spec: LoadSpec) -> Breakdown:
+    model_inputs, plain = load_spec.input_sets[0], load_spec.load()
+    twin, read_log = onnx_runtime.load_profiled(load_spec.request)
+    loading.feed(twin, model_inputs)
     counter = itertools.count(1)  # After its first run.
 
     def trace() -> int:
         twin.invoke()
         return next(counter)
 
-    nodes = sum(each.count for each in subject.facts.operators)
-    wanted, plain_us = bench.alternate(plain, twin, trace, most=max(_MOST_EVENTS // max(nodes, 1), 1))
+    nodes = sum(each.count for each in model_inputs.facts.operators)
+    wanted, plain_us = load_spec.alternate(plain, twin, trace, most=max(_MOST_EVENTS // max(nodes, 1), 1))
     kernels = read_runs(json.loads(read_log())).kernels(wanted)
 
-    own, facts = OnnxNodes(subject.model.path), dict[int, OperatorFacts]()
+    own, facts = OnnxNodes(model_inputs.model.path), dict[int, OperatorFacts]()
     breakdown = Breakdown(_METHOD, len(wanted), float(plain_us.mean()), facts)
     for provider, group in itertools.groupby(kernels, lambda kernel: kernel.provider):
         members, first = list(group), len(breakdown.operators)
-        on_device = bench.request.device != Device.CPU and provider == twin.provider
+        on_device = load_spec.request.device != Device.CPU and provider == twin.provider
         for kernel in members:
             fields: dict[str, object] = {
-                "device": bench.request.device if on_device else Device.CPU,
+                "device": load_spec.request.device if on_device else Device.CPU,
                 "partition": len(breakdown.partitions) if on_device else None,
             }
             if found := own.facts(kernel.name, kernel.type):
@@ -49,5 +49,5 @@ def measure(bench: Bench) -> Breakdown:
         if on_device:
             indices = [each.index for each in breakdown.operators[first:] if each.index is not None]
             totals = np.sum([kernel.times_us for kernel in members], axis=0).tolist()
-            breakdown.add_partition(provider, bench.request.device, indices, totals)
+            breakdown.add_partition(provider, load_spec.request.device, indices, totals)
     return breakdown

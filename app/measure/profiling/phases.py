@@ -7,26 +7,26 @@ from app import runtimes
 from app.host.cpus import confine
 from app.host.processes import Parent
 from app.measure import loading
-from app.measure.profiling.load_spec import Bench, runs_for
+from app.measure.profiling.load_spec import LoadSpec, runs_for
 from app.measure.timing import Extent, time_runs
 from app.runtimes.protocol import Session
 from benchd.profile import Level, PhaseTime
 
 
-def measure(parent: Parent, bench: Bench, level: Level) -> list[PhaseTime]:
+def measure(parent: Parent, load_spec: LoadSpec, level: Level) -> list[PhaseTime]:
     """It needs a fresh process, in which nothing has been loaded yet."""
-    confine(bench.cpus)
-    runtimes.adapter(bench.runtime)
+    confine(load_spec.cpus)
+    runtimes.adapter(load_spec.runtime)
     phases = loading.Phases()
     with phases("load"):
-        for path in (bench.subjects[0].model.path, *bench.request.external_data.values()):
+        for path in (load_spec.input_sets[0].model.path, *load_spec.request.external_data.values()):
             _page_in(path)
-    session = bench.load(phases)
+    session = load_spec.load(phases)
     with loading.running():
         with phases("first_run"):
             session.invoke()
         if level.includes(Level.MODERATE):
-            phases.times_ms.update(_steps(session, bench))
+            phases.times_ms.update(_steps(session, load_spec))
     with phases("tear_down"):
         session.close()
     return [PhaseTime(name=name, time_ms=time_ms) for name, time_ms in phases.times_ms.items()]
@@ -37,12 +37,12 @@ def _page_in(path: Path) -> None:
         content[:: mmap.PAGESIZE]
 
 
-def _steps(session: Session, bench: Bench) -> dict[str, float]:
+def _steps(session: Session, load_spec: LoadSpec) -> dict[str, float]:
     """The mean of each, in the order in which an application takes them."""
-    subject = bench.subjects[0]
-    inputs = subject.arrays()
+    model_inputs = load_spec.input_sets[0]
+    inputs = model_inputs.arrays()
     outputs, runs = (
-        range(len(subject.signature.outputs)),
+        range(len(model_inputs.signature.outputs)),
         runs_for(time_runs(session.invoke, Extent.exactly(2))[1]),
     )
     steps = loading.Phases()

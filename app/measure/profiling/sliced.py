@@ -7,7 +7,7 @@ import numpy as np
 
 from app import runtimes
 from app.errors import RunError
-from app.measure.profiling.load_spec import Bench, Breakdown, runs_for
+from app.measure.profiling.load_spec import Breakdown, LoadSpec, runs_for
 from app.measure.timing import Extent, time_runs
 from app.models.dataflow import Frontier
 from app.models.operators import OperatorFacts
@@ -22,9 +22,9 @@ _MAX_RUNS = 30
 class _Slices:
     """Runs parts of the model in order, each on the values that those before it made."""
 
-    def __init__(self, bench: Bench, slicer: Slicer, runs: int) -> None:
-        self._bench, self._slicer, self._runs = bench, slicer, runs
-        self._values = dict(zip(slicer.dataflow.inputs, bench.subjects[0].arrays(), strict=True))
+    def __init__(self, load_spec: LoadSpec, slicer: Slicer, runs: int) -> None:
+        self._load_spec, self._slicer, self._runs = load_spec, slicer, runs
+        self._values = dict(zip(slicer.dataflow.inputs, load_spec.input_sets[0].arrays(), strict=True))
 
     def time_us(self, operators: Set[int], device: Device, xnnpack: bool) -> list[float] | None:
         """None if it cannot run alone."""
@@ -35,10 +35,10 @@ class _Slices:
             operators, inputs, outputs, {tensor: self._values[tensor].shape for tensor in inputs}
         )
         request = replace(
-            self._bench.request, model=part, subgraph=0, shapes={}, device=device, xnnpack=xnnpack
+            self._load_spec.request, model=part, subgraph=0, shapes={}, device=device, xnnpack=xnnpack
         )
         try:
-            session = runtimes.adapter(self._bench.runtime).load(request)
+            session = runtimes.adapter(self._load_spec.runtime).load(request)
             for position, tensor in enumerate(inputs):
                 session.write(position, self._values[tensor])
             times_ms = time_runs(session.invoke, Extent.exactly(2 + self._runs))[2:]
@@ -50,7 +50,7 @@ class _Slices:
 
 
 def measure(
-    bench: Bench,
+    load_spec: LoadSpec,
     plain: Session,
     coverage: Coverage,
     slicer: Slicer,
@@ -65,10 +65,10 @@ def measure(
     )
     breakdown, slices, frontier = (
         Breakdown(method, runs, 0, facts),
-        _Slices(bench, slicer, runs),
+        _Slices(load_spec, slicer, runs),
         Frontier(slicer.dataflow),
     )
-    device, xnnpack, untimed = bench.request.device, bench.request.xnnpack, 0
+    device, xnnpack, untimed = load_spec.request.device, load_spec.request.xnnpack, 0
     while (first := frontier.first()) is not None:
         if first not in coverage.taken:
             operators, partition = frontier.take({first}), None

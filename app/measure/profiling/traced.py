@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from app.analysis.attribution import attribute
 from app.analysis.profiles import spread
 from app.measure import loading
-from app.measure.profiling.load_spec import Bench, Breakdown
+from app.measure.profiling.load_spec import Breakdown, LoadSpec
 from app.models.dataflow import Dataflow, Frontier
 from app.models.operators import OperatorFacts
 from app.runtimes.litert import accelerator
@@ -27,13 +27,17 @@ class UntraceableError(Exception):
 
 
 def measure(
-    bench: Bench, plain: Session, coverage: Coverage, flow: Dataflow, facts: Mapping[int, OperatorFacts]
+    load_spec: LoadSpec,
+    plain: Session,
+    coverage: Coverage,
+    flow: Dataflow,
+    facts: Mapping[int, OperatorFacts],
 ) -> Breakdown:
-    request = bench.request
+    request = load_spec.request
     try:
         compiled = Compiled(request, traced=True)
         twin = accelerator.Session(request, compiled, Hardware())
-        loading.feed(twin, bench.subjects[0])
+        loading.feed(twin, load_spec.input_sets[0])
         twin.invoke()
     except (RuntimeError, ValueError, OSError):
         raise UntraceableError("LiteRT's profiler cannot load or run this model") from None
@@ -48,7 +52,7 @@ def measure(
             if each.type in (OPERATOR_EVENT, KERNEL_EVENT) and each.subgraph == request.subgraph
         ]
 
-    traces, plain_us = bench.alternate(plain, twin, trace)
+    traces, plain_us = load_spec.alternate(plain, twin, trace)
     if len({tuple((each.tag, each.node) for each in events) for events in traces}) > 1:
         raise UntraceableError("its runs differ in the kernels that they use")
     everything = {op.index for op in flow.operators}

@@ -16,7 +16,7 @@ __all__ = ["INFO", "INTERPRETERS", "inspect", "load", "load_exchanging", "object
 
 INFO = RuntimeInfo(name=Runtime.LITERT, version=version("ai-edge-litert"))
 INTERPRETERS = Interpreters(Runtime.LITERT, interpreter, (pywrap_genai_ops.GenAIOpsRegisterer,))
-inspect, objection = INTERPRETERS.inspect, INTERPRETERS.objection
+inspect, load_error = INTERPRETERS.inspect, INTERPRETERS.load_error
 
 
 def load(request: Load, phase: Phase = UNTIMED) -> Session:

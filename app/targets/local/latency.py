@@ -20,16 +20,16 @@ from app.host.memory import resident_bytes
 from app.host.messages import Progress
 from app.host.processes import Parent, Worker
 from app.measure import loading
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.pacing import Pacer
 from app.measure.pipeline import account, contest, tips
 from app.measure.pipeline.loop import Loop, stepping
 from app.measure.pipeline.plan import Plan
 from app.measure.pipeline.planning import planned
 from app.measure.profiling import run as profiling
-from app.measure.profiling.load_spec import Bench
+from app.measure.profiling.load_spec import LoadSpec
 from app.measure.timing import DEFAULT_EXTENT, Extent, time_runs
-from app.messages import Assignment, Outcome
+from app.messages import JobContext, Outcome
 from app.runtimes.protocol import Load, Session
 from app.targets.local.placing import take_cpus
 from benchd import Device, LatencyJob, LatencyResult, Notice
@@ -46,43 +46,43 @@ _CARRIED = {
 }
 
 
-def run(parent: Parent, assignment: Assignment) -> Outcome:
-    job = assignment.job
+def run(parent: Parent, context: JobContext) -> Outcome:
+    job = context.job
     assert isinstance(job, LatencyJob)
-    return measure(parent, assignment, job, parent.send)
+    return measure(parent, context, job, parent.send)
 
 
 def measure(
     parent: Parent,
-    assignment: Assignment,
+    context: JobContext,
     job: LatencyJob,
     on_progress: Callable[[Progress], None],
     limit_s: float | None = None,
 ) -> Outcome:
-    outcome, bench = trial(parent, assignment, job, on_progress, limit_s)
+    outcome, load_spec = trial(parent, context, job, on_progress, limit_s)
     if job.profiling_level == Level.OFF:
         return outcome
     on_progress(Progress(_MEASURED, "profiling", "lower `profiling_level`, or raise `timeout_s`"))
-    profile, failure = profiling.profile(parent, bench, job.profiling_level, limit_s)
+    profile, failure = profiling.profile(parent, load_spec, job.profiling_level, limit_s)
     return replace(outcome, warnings=outcome.warnings + failure, run_profiles={0: profile} if profile else {})
 
 
 def trial(
     parent: Parent,
-    assignment: Assignment,
+    context: JobContext,
     job: LatencyJob,
     on_progress: Callable[[Progress], None],
     limit_s: float | None = None,
-) -> tuple[Outcome, Bench]:
+) -> tuple[Outcome, LoadSpec]:
     """The timed runs, and how to load the model again just so."""
-    subject = Subject.of(job, assignment.files).read_files()
-    runtime = runtimes.runtime_for(subject.facts.format, job.runtime)
+    model_inputs = ModelInputs.of(job, context.files).read_files()
+    runtime = runtimes.runtime_for(model_inputs.facts.format, job.runtime)
     job = job.model_copy(update={"runtime": runtime})
-    plan = planned(job.pipeline, subject) if job.pipeline else None
+    plan = planned(job.pipeline, model_inputs) if job.pipeline else None
 
     def in_a_worker(work: Callable[..., Value], threads: int, request: Load) -> Value:
-        cpus = take_cpus(parent, assignment, max(job.threads, threads), job.cpu_masks)
-        with Worker(parent, partial(work, subject=subject, request=request, cpus=cpus)) as worker:
+        cpus = take_cpus(parent, context, max(job.threads, threads), job.cpu_masks)
+        with Worker(parent, partial(work, model_inputs=model_inputs, request=request, cpus=cpus)) as worker:
             return worker.result(on_progress, limit_s)
 
     def attempt(request: Load) -> Outcome:
@@ -95,33 +95,35 @@ def trial(
         return in_a_worker(partial(_work, job=job, piped=(plan, findings)), threads, request)
 
     request = replace(
-        assignment.on(job.device, subject.request()), threads=job.threads, xnnpack=job.xnnpack is not False
+        context.on(job.device, model_inputs.request()), threads=job.threads, xnnpack=job.xnnpack is not False
     )
-    outcome, fallback = loading.with_fallback(subject, request, attempt, allowed=job.xnnpack is None)
+    outcome, fallback = loading.with_fallback(model_inputs, request, attempt, allowed=job.xnnpack is None)
     assert isinstance(outcome.result, LatencyResult)
     warnings = [
         *fallback,
-        *subject.warnings(but=plan.sized_by_the_loop if plan else set()),
+        *model_inputs.warnings(but=plan.sized_by_the_loop if plan else set()),
         *account.doubts(outcome.result),
-        *_about_state(subject, job),
+        *_about_state(model_inputs, job),
         *trust.about_result(outcome.result, job.rate_per_s),
         *trust.about_samples(outcome.samples[ITERATIONS]),
         *trust.about_machine(outcome.background_load),
     ]
     cpus = frozenset(outcome.result.cpus)
-    bench = Bench(runtime, replace(request, xnnpack=request.xnnpack and not fallback), [subject], cpus)
-    return replace(outcome, warnings=warnings), bench
+    load_spec = LoadSpec(
+        runtime, replace(request, xnnpack=request.xnnpack and not fallback), [model_inputs], cpus
+    )
+    return replace(outcome, warnings=warnings), load_spec
 
 
-def _about_state(subject: Subject, job: LatencyJob) -> list[Notice]:
-    if not (state := subject.facts.state) or job.reset_state:
+def _about_state(model_inputs: ModelInputs, job: LatencyJob) -> list[Notice]:
+    if not (state := model_inputs.facts.state) or job.reset_state:
         return []
     message = f"the model's {state.replace('_', ' ')} carry state from run to run; {_CARRIED[state]}"
     return [Notice(code="state_carried", message=message)]
 
 
 def _work(
-    parent: Parent, job: LatencyJob, piped: tuple[Plan, contest.Findings] | None, subject: Subject, request: Load,
+    parent: Parent, job: LatencyJob, piped: tuple[Plan, contest.Findings] | None, model_inputs: ModelInputs, request: Load,
     cpus: frozenset[int],
 ) -> Outcome:  # fmt: skip
     assert job.runtime
@@ -133,15 +135,15 @@ def _work(
         plan, findings = piped
         session, refusal = tips.load(job.runtime, request, plan, findings.tips, phases)
         loading_peak = peak_rss_bytes()
-        loop, obstacles = tips.loop_on(session, refusal, subject, plan, findings.tips)
+        loop, obstacles = tips.loop_on(session, refusal, model_inputs, plan, findings.tips)
         findings.reasons |= obstacles
     else:
         loop, session = None, adapter.load(request, phases)
         loading_peak = peak_rss_bytes()
-        loading.feed(session, subject)
+        loading.feed(session, model_inputs)
     forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
     with loading.running(), stepping() if loop else contextlib.nullcontext():
-        runs = _time(parent, session, job, subject, loop)
+        runs = _time(parent, session, job, model_inputs, loop)
     peak, background_load = max(loading_peak, peak_rss_bytes()), meter.read()
 
     summary, fed, outputs = summarise(runs.measured_ms), session.inputs(), session.outputs()
@@ -169,9 +171,9 @@ def _work(
         baseline_rss_bytes=baseline_rss_bytes,
         runtime=adapter.INFO,
         delegation=coverage.summary() if coverage else None,
-        signature=subject.signature.name,
+        signature=model_inputs.signature.name,
         cpus=sorted(allowed_cpus()),
-        feeds=subject.feeds(),
+        feeds=model_inputs.feeds(),
         device_name=session.hardware.name,
         software=session.hardware.software,
         achieved_rate_per_s=runs.achieved_rate_per_s,
@@ -190,10 +192,12 @@ class _Runs:
     achieved_rate_per_s: float | None
 
 
-def _time(parent: Parent, session: Session, job: LatencyJob, subject: Subject, loop: Loop | None) -> _Runs:
+def _time(
+    parent: Parent, session: Session, job: LatencyJob, model_inputs: ModelInputs, loop: Loop | None
+) -> _Runs:
     fewer, first = "ask for fewer runs, or raise `timeout_s`", "raise `timeout_s`"
     if endless := next(
-        (each.type for each in subject.facts.operators if each.type in ("WHILE", "Loop")), None
+        (each.type for each in model_inputs.facts.operators if each.type in ("WHILE", "Loop")), None
     ):
         first = (
             f"the model has a {endless} loop, which may never end on these inputs ({job.fill}); try another `fill`,"

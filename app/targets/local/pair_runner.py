@@ -15,8 +15,8 @@ from app.host.machine import LoadMeter
 from app.host.messages import Progress
 from app.host.processes import Parent
 from app.measure.profiling import run as profiling
-from app.measure.profiling.load_spec import Bench
-from app.messages import Assignment, LocalFile, Outcome
+from app.measure.profiling.load_spec import LoadSpec
+from app.messages import JobContext, LocalFile, Outcome
 from app.targets.local import latency
 from app.targets.local.pairs import Contender, Sample, Schedule, run_pair
 from app.targets.local.placing import take_cpus
@@ -39,11 +39,11 @@ class Arena(ABC):
     ties_operators = True
     """Whether its profiles say which of the model's operators each time belongs to."""
 
-    def __init__(self, assignment: Assignment, tell: Callable[[Progress], None]) -> None:
-        self._assignment, self.tell = assignment, tell
+    def __init__(self, context: JobContext, tell: Callable[[Progress], None]) -> None:
+        self._context, self.tell = context, tell
 
     def model(self, ref: str) -> LocalFile:
-        return self._assignment.files[ref]
+        return self._context.files[ref]
 
     @abstractmethod
     def trial(self, side: str, job: LatencyJob, tell: Callable[[Progress], None]) -> Outcome: ...
@@ -70,14 +70,14 @@ class Arena(ABC):
 
 
 class LocalArena(Arena):
-    def __init__(self, parent: Parent, assignment: Assignment) -> None:
-        super().__init__(assignment, parent.send)
+    def __init__(self, parent: Parent, context: JobContext) -> None:
+        super().__init__(context, parent.send)
         self._parent = parent
-        self._benches: dict[str, Bench] = {}
+        self._load_specs: dict[str, LoadSpec] = {}
         self._pairs: list[dict[str, Sample]] = []
 
     def trial(self, side: str, job: LatencyJob, tell: Callable[[Progress], None]) -> Outcome:
-        outcome, self._benches[side] = latency.trial(self._parent, self._assignment, job, tell)
+        outcome, self._load_specs[side] = latency.trial(self._parent, self._context, job, tell)
         return outcome
 
     def begin(self, job: CompareJob, trials: dict[str, LatencyResult]) -> None:
@@ -87,15 +87,15 @@ class LocalArena(Arena):
         threads = max(
             len(each.cpus) if Tip.THREADS in tips[side] else each.threads for side, each in trials.items()
         )
-        cpus = take_cpus(self._parent, self._assignment, threads, job.candidate.cpu_masks)
+        cpus = take_cpus(self._parent, self._context, threads, job.candidate.cpu_masks)
         if all(side.device == Device.CPU for side in job.sides.values()):  # A driver has threads of its own.
             cpus = fastest(cpus, threads)
         is_masked = any(side.cpu_masks for side in job.sides.values())
         self._contenders = {
             side: Contender(
-                job.sides[side].job(), bench if is_masked else replace(bench, cpus=cpus), tips[side]
+                job.sides[side].job(), load_spec if is_masked else replace(load_spec, cpus=cpus), tips[side]
             )
-            for side, bench in self._benches.items()
+            for side, load_spec in self._load_specs.items()
         }
         self._trials = trials
         self._schedule = Schedule.of(job, max(trial.typical_ms for trial in trials.values()))
@@ -117,7 +117,7 @@ class LocalArena(Arena):
         return trial.model_copy(
             update={
                 **summary,
-                "cpus": sorted(self._contenders[side].bench.cpus),
+                "cpus": sorted(self._contenders[side].load_spec.cpus),
                 "warmup": self._schedule.warmup,
                 "iterations": len(times_ms),
                 "throughput_items_per_s": trial.items_per_iteration / (summary["p50_ms"] / 1000),
@@ -133,4 +133,4 @@ class LocalArena(Arena):
         return [time_ms for pair in self._pairs for time_ms in pair[side].times_ms]
 
     def profile(self, side: str, limit_s: float) -> tuple[Profile | None, list[Notice]]:
-        return profiling.profile(self._parent, self._contenders[side].bench, Level.DETAILED, limit_s)
+        return profiling.profile(self._parent, self._contenders[side].load_spec, Level.DETAILED, limit_s)

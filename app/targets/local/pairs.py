@@ -19,7 +19,7 @@ from app.measure import loading
 from app.measure.pacing import Pacer
 from app.measure.pipeline import tips
 from app.measure.pipeline.planning import planned
-from app.measure.profiling.load_spec import Bench
+from app.measure.profiling.load_spec import LoadSpec
 from app.measure.timing import Extent, time_runs
 from app.runtimes.protocol import Session
 from benchd import CompareJob, Device, LatencyJob
@@ -57,14 +57,14 @@ class Schedule:
 @dataclass(frozen=True)
 class Contender:
     job: LatencyJob
-    bench: Bench
+    load_spec: LoadSpec
     tips: frozenset[Tip] = frozenset()
     """Of a pipeline: those that its trial chose."""
 
     @property
     def holds_its_device(self) -> bool:
         """An Edge TPU, for one, serves a single process."""
-        return self.job.device != Device.CPU and bool(self.bench.request.setup.delegate)
+        return self.job.device != Device.CPU and bool(self.load_spec.request.setup.delegate)
 
 
 @dataclass
@@ -153,18 +153,18 @@ def _ready(
     contender: Contender, phases: loading.Phases
 ) -> tuple[Session, Callable[[], object], list[Callable[[], None]]]:
     """With the call to time, and those to make before each."""
-    bench, pipeline = contender.bench, contender.job.pipeline
+    load_spec, pipeline = contender.load_spec, contender.job.pipeline
     if not pipeline:
-        return (session := bench.load(phases)), session.invoke, []
-    plan = planned(pipeline, subject := bench.subjects[0])
-    loaded = tips.load(bench.runtime, bench.request, plan, contender.tips, phases)
-    loop, _ = tips.loop_on(*loaded, subject, plan, contender.tips)
+        return (session := load_spec.load(phases)), session.invoke, []
+    plan = planned(pipeline, model_inputs := load_spec.input_sets[0])
+    loaded = tips.load(load_spec.runtime, load_spec.request, plan, contender.tips, phases)
+    loop, _ = tips.loop_on(*loaded, model_inputs, plan, contender.tips)
     return loop.session, loop.step, [loop.between_steps]
 
 
 def _serve(parent: Parent, contender: Contender, warmup: int, padding: int) -> None:
     job, phases = contender.job, loading.Phases()
-    confine(contender.bench.cpus)
+    confine(contender.load_spec.cpus)
     # Every worker is forked with one heap, so without this a side's tensors would lie alike in each pair.
     _shift = bytearray(padding)
     session, step, resets = _ready(contender, phases)

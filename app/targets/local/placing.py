@@ -3,15 +3,15 @@
 from app.host.cpus import clusters, confine, masked, measured_cpus
 from app.host.messages import KeepTo
 from app.host.processes import Parent
-from app.messages import Assignment
+from app.messages import JobContext
 from benchd.jobs import CpuMask
 
 
 def take_cpus(
-    parent: Parent, assignment: Assignment, threads: int, mask: CpuMask | None = None
+    parent: Parent, context: JobContext, threads: int, mask: CpuMask | None = None
 ) -> frozenset[int]:
-    cpus = masked(mask, assignment.cpus, clusters()) if mask else measured_cpus(assignment.cpus, threads)
-    spare = assignment.cpus - cpus or cpus
+    cpus = masked(mask, context.cpus, clusters()) if mask else measured_cpus(context.cpus, threads)
+    spare = context.cpus - cpus or cpus
     confine(spare)
     parent.send(KeepTo(spare))
     return cpus

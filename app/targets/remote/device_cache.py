@@ -38,7 +38,7 @@ def free_bytes(adb: Adb) -> int:
     return 1024 * int(adb.do(f"mkdir -p {_FILES} && rm -f {_ARRIVING} && df -Pk {_FILES}").split()[-3])
 
 
-def stock(adb: Adb, items: Collection[Item], limit_bytes: int) -> None:
+def push_missing(adb: Adb, items: Collection[Item], limit_bytes: int) -> None:
     wanted = {item.sha256: item for item in items}
     if (wanted_bytes := sum(item.size_bytes for item in wanted.values())) > limit_bytes:
         raise RunError(

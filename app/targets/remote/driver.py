@@ -13,12 +13,12 @@ from app.errors import InvalidError, RunError, SetupError
 from app.formats.imports import benchmark_model
 from app.formats.imports.reading import Run
 from app.formats.imports.text import plain_lines
-from app.measure.inputs import Subject
-from app.messages import Handset
+from app.measure.inputs import ModelInputs
+from app.messages import PhoneSetup
 from app.runtimes.android import DelegateSetup
 from app.targets.remote import flags
 from app.targets.remote.adb import Adb
-from app.targets.remote.device_cache import HOME, Item, stock
+from app.targets.remote.device_cache import HOME, Item, push_missing
 from benchd import Device, LatencyJob
 
 _LIBRARIES = f"{HOME}/libraries"
@@ -45,18 +45,18 @@ def _processor(path: Path) -> str | None:
 
 
 class Driver:
-    def __init__(self, handset: Handset, scratch: Path) -> None:
-        assert handset.machine.phone
-        self.adb, self.phone = Adb(handset.machine.phone.serial), handset.machine.phone
-        self.handset, self._setup, self.scratch = handset, handset.setup, scratch
+    def __init__(self, phone_setup: PhoneSetup, scratch: Path) -> None:
+        assert phone_setup.machine.phone
+        self.adb, self.phone = Adb(phone_setup.machine.phone.serial), phone_setup.machine.phone
+        self.phone_setup, self._setup, self.scratch = phone_setup, phone_setup.setup, scratch
         self.binary = Item.of(self._setup.binary)
         self.version = f"sha256:{self.binary.sha256[:12]}"
         self._libraries = list(map(Item.of, self._setup.libraries))
         self._kept: set[Item] = set()
         self.known_flags = self._ask_for_flags()
 
-    def _stock(self, *items: Item) -> None:
-        stock(self.adb, [self.binary, *self._libraries, *items], self._setup.cache_bytes)
+    def _push(self, *items: Item) -> None:
+        push_missing(self.adb, [self.binary, *self._libraries, *items], self._setup.cache_bytes)
 
     def _ask_for_flags(self) -> list[str]:
         for item in (self.binary, *self._libraries):
@@ -67,7 +67,7 @@ class Driver:
                     f"{item.name} is built for {built_for}, but the phone runs {', '.join(self.phone.abis)};"
                     " name the Android build for that in the device file",
                 )
-        self._stock()
+        self._push()
         links = (
             shlex.join(["ln", "-s", each.there, f"{_LIBRARIES}/{each.name}"]) for each in self._libraries
         )
@@ -106,20 +106,23 @@ class Driver:
             )
         return found
 
-    def files_for(self, subject: Subject, *, keep: bool = False) -> flags.Flags:
+    def files_for(self, model_inputs: ModelInputs, *, keep: bool = False) -> flags.Flags:
         """Pushes the model and its inputs. With `keep`, a later call does not take their room."""
         inputs = []
-        for at, values in enumerate(subject.arrays()):
+        for at, values in enumerate(model_inputs.arrays()):
             with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
                 is_text = values.dtype.kind in "SU"
                 strings = (each if isinstance(each, bytes) else each.encode() for each in values.flat)
                 file.write(b"".join(each + b"\0" for each in strings) if is_text else values.data)
             inputs.append(Item(f"input {at}", path := Path(file.name), Item.of(path).sha256))
-        model = Item(subject.model.name, subject.model.path, subject.model.sha256)
-        self._stock(model, *inputs, *self._kept)
+        model = Item(model_inputs.model.name, model_inputs.model.path, model_inputs.model.sha256)
+        self._push(model, *inputs, *self._kept)
         if keep:
             self._kept |= {model, *inputs}
-        return {"graph": model.there, **flags.for_inputs(subject.shapes, [each.there for each in inputs])}
+        return {
+            "graph": model.there,
+            **flags.for_inputs(model_inputs.shapes, [each.there for each in inputs]),
+        }
 
     def run(
         self, job: LatencyJob, given: flags.Flags, limit_s: float | None = None, *, logs: bool = True
@@ -166,7 +169,7 @@ def _failure(status: int, text: str) -> RunError:
 
 
 @contextlib.contextmanager
-def driving(handset: Handset | None) -> Iterator[Driver]:
-    assert handset
-    with tempfile.TemporaryDirectory(dir=handset.scratch) as scratch:
-        yield Driver(handset, Path(scratch))
+def driving(phone_setup: PhoneSetup | None) -> Iterator[Driver]:
+    assert phone_setup
+    with tempfile.TemporaryDirectory(dir=phone_setup.scratch) as scratch:
+        yield Driver(phone_setup, Path(scratch))

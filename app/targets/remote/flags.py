@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from app.errors import InvalidError
 from app.host.cpus import clusters_of, masked
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from benchd import Device, LatencyJob, Level, Runtime
 from benchd.reports import Phone
 
@@ -19,10 +19,10 @@ def refusal(field: str, reason: str) -> InvalidError:
     return InvalidError("not_on_a_phone", f"{field}: {reason}")
 
 
-def _check(job: LatencyJob, subject: Subject) -> None:
-    inputs = list(zip(subject.signature.inputs, subject.shapes, strict=True))
+def _check(job: LatencyJob, model_inputs: ModelInputs) -> None:
+    inputs = list(zip(model_inputs.signature.inputs, model_inputs.shapes, strict=True))
     for field, applies, reason in (
-        ("model", subject.facts.format != "tflite", "runs only TFLite models"),
+        ("model", model_inputs.facts.format != "tflite", "runs only TFLite models"),
         ("runtime", job.runtime not in (None, Runtime.LITERT), "has LiteRT built in"),
         ("pipeline", job.pipeline, "times only the model"),
         ("reset_state", job.reset_state, "cannot clear a model's state"),
@@ -47,9 +47,9 @@ def cpus_for(job: LatencyJob, phone: Phone) -> frozenset[int]:
     return masked(job.cpu_masks, frozenset(tops), clusters_of(tops)) if job.cpu_masks else frozenset(tops)
 
 
-def flags_for(job: LatencyJob, subject: Subject) -> Flags:
+def flags_for(job: LatencyJob, model_inputs: ModelInputs) -> Flags:
     """All but those for files and for the device."""
-    _check(job, subject)
+    _check(job, model_inputs)
     flags: Flags = {"num_threads": job.threads, "warmup_runs": job.warmup, "warmup_min_secs": 0}
     if job.iterations:
         flags |= {"num_runs": job.iterations, "min_secs": 0, "max_secs": _FOR_EVER_S}
@@ -59,10 +59,10 @@ def flags_for(job: LatencyJob, subject: Subject) -> Flags:
         flags["run_frequency"] = job.rate_per_s
     if job.device == Device.CPU or job.xnnpack is False:
         flags["use_xnnpack"] = job.xnnpack is not False
-    if len(subject.facts.signatures) > 1 or subject.signature.subgraph:
-        if not subject.signature.name:
+    if len(model_inputs.facts.signatures) > 1 or model_inputs.signature.subgraph:
+        if not model_inputs.signature.name:
             raise refusal("signature", "a phone's benchmark_model needs one for this model; name it")
-        flags["signature_to_run_for"] = subject.signature.name
+        flags["signature_to_run_for"] = model_inputs.signature.name
     return flags
 
 

@@ -8,9 +8,9 @@ from app.analysis import trust
 from app.analysis.profiles import completed
 from app.errors import RunError
 from app.host.messages import Progress
-from app.measure.inputs import Subject
+from app.measure.inputs import ModelInputs
 from app.measure.refusals import explained
-from app.messages import Assignment, Outcome
+from app.messages import JobContext, Outcome
 from app.targets.remote import facts, flags
 from app.targets.remote.driver import Driver, Output
 from benchd import Device, LatencyJob, LatencyResult, Level, Notice, Profile
@@ -32,12 +32,12 @@ class Staged:
 
 def measure(
     driver: Driver,
-    assignment: Assignment,
+    context: JobContext,
     job: LatencyJob,
     on_progress: Callable[[Progress], None],
     limit_s: float | None = None,
 ) -> Outcome:
-    outcome, staged = trial(driver, job, Subject.of(job, assignment.files), on_progress, limit_s)
+    outcome, staged = trial(driver, job, ModelInputs.of(job, context.files), on_progress, limit_s)
     if job.profiling_level == Level.OFF:
         return replace(outcome, run_profiles={})
     if job.profiling_level == Level.BASIC:
@@ -51,7 +51,7 @@ def measure(
 def trial(
     driver: Driver,
     job: LatencyJob,
-    subject: Subject,
+    model_inputs: ModelInputs,
     on_progress: Callable[[Progress], None],
     limit_s: float | None = None,
     *,
@@ -59,9 +59,9 @@ def trial(
 ) -> tuple[Outcome, Staged]:
     """The timed runs, with their phases as a basic profile."""
     on_progress(Progress(0, "pushing its files to the phone", "raise `timeout_s`"))
-    given = flags.flags_for(job, subject.read_files()) | driver.files_for(subject, keep=keep)
+    given = flags.flags_for(job, model_inputs.read_files()) | driver.files_for(model_inputs, keep=keep)
     on_progress(Progress(0.05, "measuring", "ask for fewer runs, or raise `timeout_s`"))
-    warnings = subject.warnings()
+    warnings = model_inputs.warnings()
     try:
         try:
             output = driver.run(job, given, limit_s)
@@ -72,8 +72,8 @@ def trial(
             message = f"with XNNPACK {error}. So it ran on the plain kernels, which are often slower"
             warnings.append(Notice(code="without_xnnpack", message=message))
     except RunError as error:
-        raise explained(subject, error, job.device) from None
-    result, load = _result(driver, job, subject, output), facts.condition(driver.adb).load()
+        raise explained(model_inputs, error, job.device) from None
+    result, load = _result(driver, job, model_inputs, output), facts.condition(driver.adb).load()
     warnings += [*trust.about_result(result, job.rate_per_s), *trust.about_machine(load)]
     if result.p95_ms is not None:
         warnings += trust.about_count(result.iterations, ["p95"])
@@ -116,17 +116,17 @@ def _delegation(text: str, subgraph: int) -> Delegation | None:
     )
 
 
-def _result(driver: Driver, job: LatencyJob, subject: Subject, output: Output) -> LatencyResult:
-    figures, signature, delegate = output.run.figures, subject.signature, driver.delegate(job.device)
-    items = subject.shapes[0][job.batch_axis] if job.batch_axis >= 0 else 1
-    is_as_declared = not subject.request().shapes and all(
+def _result(driver: Driver, job: LatencyJob, model_inputs: ModelInputs, output: Output) -> LatencyResult:
+    figures, signature, delegate = output.run.figures, model_inputs.signature, driver.delegate(job.device)
+    items = model_inputs.shapes[0][job.batch_axis] if job.batch_axis >= 0 else 1
+    is_as_declared = not model_inputs.request().shapes and all(
         -1 not in each.shape_signature for each in signature.outputs
     )
     return LatencyResult(
         **{name: figures.get(name) for name in _PRINTED},
         shapes=[
             TensorShape(name=each.name, shape=shape, dtype=each.dtype)
-            for each, shape in zip(signature.inputs, subject.shapes, strict=True)
+            for each, shape in zip(signature.inputs, model_inputs.shapes, strict=True)
         ],
         outputs=[TensorShape(**dict(each)) for each in signature.outputs] if is_as_declared else None,
         device=job.device,
@@ -149,7 +149,7 @@ def _result(driver: Driver, job: LatencyJob, subject: Subject, output: Output) -
         delegation=_delegation(output.text, signature.subgraph),
         signature=signature.name,
         cpus=sorted(flags.cpus_for(job, driver.phone)),
-        feeds=subject.feeds(),
+        feeds=model_inputs.feeds(),
         device_name=None
         if job.device == Device.CPU
         else delegate.name or delegate.delegate or figures["device"],

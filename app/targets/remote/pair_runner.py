@@ -10,8 +10,8 @@ import numpy as np
 
 from app.errors import RunError
 from app.host.messages import Progress
-from app.measure.inputs import Subject
-from app.messages import Assignment, Outcome
+from app.measure.inputs import ModelInputs
+from app.messages import JobContext, Outcome
 from app.targets.local.pair_runner import Arena, Turn
 from app.targets.local.pairs import Schedule, blaming
 from app.targets.remote import facts, latency
@@ -27,15 +27,15 @@ _FINE_MS = 0.2
 class PhoneArena(Arena):
     ties_operators = False
 
-    def __init__(self, driver: Driver, assignment: Assignment, tell: Callable[[Progress], None]) -> None:
-        super().__init__(assignment, tell)
+    def __init__(self, driver: Driver, context: JobContext, tell: Callable[[Progress], None]) -> None:
+        super().__init__(context, tell)
         self._driver = driver
         self._staged: dict[str, latency.Staged] = {}
         self._printed: dict[str, list[dict[str, Any]]] = {}
 
     def trial(self, side: str, job: LatencyJob, tell: Callable[[Progress], None]) -> Outcome:
-        subject = Subject.of(job, self._assignment.files)
-        outcome, self._staged[side] = latency.trial(self._driver, job, subject, tell, keep=True)
+        model_inputs = ModelInputs.of(job, self._context.files)
+        outcome, self._staged[side] = latency.trial(self._driver, job, model_inputs, tell, keep=True)
         return outcome
 
     def begin(self, job: CompareJob, trials: dict[str, LatencyResult]) -> None:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from app.errors import InvalidError, RunError
-from app.measure.inputs import Subject
-from app.messages import Handset, LocalFile, Outcome
+from app.measure.inputs import ModelInputs
+from app.messages import LocalFile, Outcome, PhoneSetup
 from app.models.tflite import facts as tflite_facts
 from app.models.tflite import networks
 from app.targets.remote import device_cache, facts, latency
@@ -21,7 +21,7 @@ def _sample(driver: Driver, limit_s: float = 120, **fields: Any) -> tuple[Outcom
     (path := driver.scratch / "sample.tflite").write_bytes(networks.conv_chain(10))
     file = LocalFile(path.name, device_cache.Item.of(path).sha256, path, tflite_facts.facts(path))
     job = LatencyJob(**{"model": path.name, "iterations": 50, **fields})
-    return latency.trial(driver, job, Subject.of(job, {path.name: file}), lambda progress: None, limit_s)
+    return latency.trial(driver, job, ModelInputs.of(job, {path.name: file}), lambda progress: None, limit_s)
 
 
 def _timed(driver: Driver, **fields: Any) -> LatencyResult:
@@ -42,16 +42,16 @@ def _status(driver: Driver, device: Device) -> DeviceStatus:
     )
 
 
-def survey(parent: object, handset: Handset, tries_devices: bool) -> MachineInfo:
-    with driving(handset) as driver:
+def survey(parent: object, phone_setup: PhoneSetup, tries_devices: bool) -> MachineInfo:
+    with driving(phone_setup) as driver:
         return MachineInfo(
-            **dict(handset.machine),
+            **dict(phone_setup.machine),
             runtimes=[RuntimeStatus(name=Runtime.LITERT, version=driver.version, problem=None)],
             devices=[
                 _status(driver, device)
                 if tries_devices
                 else DeviceStatus(device=device, runtime=Runtime.LITERT, available=True)
-                for device in handset.setup.devices
+                for device in phone_setup.setup.devices
             ],
             probed_at=datetime.now(UTC),
             cpus=driver.phone.cpus,
@@ -59,8 +59,8 @@ def survey(parent: object, handset: Handset, tries_devices: bool) -> MachineInfo
         )
 
 
-def canary(parent: object, handset: Handset) -> float | None:
-    with driving(handset) as driver:
+def canary(parent: object, phone_setup: PhoneSetup) -> float | None:
+    with driving(phone_setup) as driver:
         return _timed(driver, iterations=200).min_ms or None
 
 
@@ -105,7 +105,7 @@ def steps(driver: Driver) -> Iterator[Step]:
 
     yield "sensors", state
     yield "storage", lambda: f"{device_cache.free_bytes(driver.adb) / 2**30:.1f} GiB free"
-    for device in driver.handset.setup.devices:
+    for device in driver.phone_setup.setup.devices:
         yield str(device), timing(device=device)
     yield "CPU mask", timing(cpu_masks=driver.phone.clusters[-1].cpus)
     yield "profile", profiling

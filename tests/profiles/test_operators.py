@@ -47,8 +47,8 @@ def test_each_level_adds_to_the_one_before(server):
     )
 
 
-def test_a_planted_layer_ranks_first_under_its_own_name_and_no_event_is_lost(bench):
-    profile = profiled(bench, networks.conv_chain(100, size=16, heavy=57))
+def test_a_planted_layer_ranks_first_under_its_own_name_and_no_event_is_lost(sqlite_server):
+    profile = profiled(sqlite_server, networks.conv_chain(100, size=16, heavy=57))
     operators = profile["operators"]
     assert [each["index"] for each in operators] == list(range(100))
     assert all(len(each["kernels"]) == 1 and each["min"] <= each["mean"] <= each["max"] for each in operators)
@@ -66,10 +66,10 @@ def test_a_planted_layer_ranks_first_under_its_own_name_and_no_event_is_lost(ben
     )
 
 
-def test_shapes_and_macs_are_those_of_the_resized_model(bench):
-    last = profiled(bench, "conv_chain_10.tflite", inputs={"image": {"shape": [2, 40, 8, 16]}})["operators"][
-        -1
-    ]
+def test_shapes_and_macs_are_those_of_the_resized_model(sqlite_server):
+    last = profiled(sqlite_server, "conv_chain_10.tflite", inputs={"image": {"shape": [2, 40, 8, 16]}})[
+        "operators"
+    ][-1]
     assert (last["outputs"][0]["shape"], last["macs"]) == ([2, 40, 8, 16], 2 * 40 * 8 * 16 * 9 * 16)
 
 
@@ -95,19 +95,19 @@ def test_the_profiler_runs_the_threads_and_the_kernels_asked_for():
     ],
     ids=["variable tensors", "strings", "signature", "loop"],
 )
-def test_what_the_profiler_cannot_show_is_timed_in_slices(bench, content, job, types):
-    profile = profiled(bench, content, **job)
+def test_what_the_profiler_cannot_show_is_timed_in_slices(sqlite_server, content, job, types):
+    profile = profiled(sqlite_server, content, **job)
     assert [each["type"] for each in profile["operators"]] == types
     assert "cut out and run alone" in profile["method"]
 
 
-def test_a_profile_that_fails_leaves_the_timings(bench):
-    bench.put("worn.tflite", models.wears_out(3))
-    report = bench.run(model="worn.tflite", warmup=0, iterations=1, profiling_level="detailed")
+def test_a_profile_that_fails_leaves_the_timings(sqlite_server):
+    sqlite_server.put("worn.tflite", models.wears_out(3))
+    report = sqlite_server.run(model="worn.tflite", warmup=0, iterations=1, profiling_level="detailed")
     assert (report["passed"], "profile_failed" in codes(report)) == (True, True)
 
 
-def test_findings_name_edge_conversions_operators_off_the_delegate_and_denormals(bench):
+def test_findings_name_edge_conversions_operators_off_the_delegate_and_denormals(sqlite_server):
     def build(graph):
         shape, scale = [1, 50_000], Quantization(scales=[0.1], zero_points=[0], axis=0)
         graph.operator(
@@ -117,7 +117,7 @@ def test_findings_name_edge_conversions_operators_off_the_delegate_and_denormals
         tiny = graph.constant("tiny", np.full(shape, 1e-40, np.float32))
         return awkward.apply(graph, "MUL", [x, tiny], shape, options="MulOptions")
 
-    profile = profiled(bench, awkward.single(build))
+    profile = profiled(sqlite_server, awkward.single(build))
     findings = found(profile)
     assert [
         findings[code]["operators"] for code in ("edge_conversion", "off_delegate", "denormal_weights")
@@ -125,7 +125,9 @@ def test_findings_name_edge_conversions_operators_off_the_delegate_and_denormals
     assert "split its part into 2" in findings["off_delegate"]["message"]
     assert all(each["advice"] for each in findings.values())
     rows = list(
-        csv.DictReader(bench.http.get(f"/reports/{profile['id']}/profile?format=csv").text.splitlines())
+        csv.DictReader(
+            sqlite_server.http.get(f"/reports/{profile['id']}/profile?format=csv").text.splitlines()
+        )
     )
     assert (rows[0]["name"], rows[0]["inputs"], float(rows[2]["mean"])) == (
         "'=small",
@@ -147,43 +149,49 @@ def test_an_operator_far_slower_than_its_kind_is_found():
     ]
 
 
-def test_the_views_agree(bench):
-    profile = profiled(bench, "mobilenet_int8.tflite")
+def test_the_views_agree(sqlite_server):
+    profile = profiled(sqlite_server, "mobilenet_int8.tflite")
     route = f"/reports/{profile['id']}"
-    totals = list(csv.DictReader(bench.http.get(f"{route}/profile?format=csv&by=type").text.splitlines()))
+    totals = list(
+        csv.DictReader(sqlite_server.http.get(f"{route}/profile?format=csv&by=type").text.splitlines())
+    )
     assert sum(int(row["count"]) for row in totals) == len(profile["operators"])
     slices = [
         each
-        for each in bench.http.get(f"{route}/trace").json()["traceEvents"]
+        for each in sqlite_server.http.get(f"{route}/trace").json()["traceEvents"]
         if each["ph"] == "X" and each["tid"] == 2
     ]
     assert slices[-1]["ts"] + slices[-1]["dur"] == pytest.approx(
         sum(float(row["mean"]) for row in totals), abs=0.1
     )
-    text = bench.command("report", profile["id"], "--profile", "--server", bench.url).stdout
+    text = sqlite_server.command("report", profile["id"], "--profile", "--server", sqlite_server.url).stdout
     assert all(each["name"] in text for each in profile["operators"] if each["name"])
     assert (
         json.loads(
-            bench.command("report", profile["id"], "--profile", "--json", "--server", bench.url).stdout
+            sqlite_server.command(
+                "report", profile["id"], "--profile", "--json", "--server", sqlite_server.url
+            ).stdout
         )["types"]
         == profile["types"]
     )
 
 
-def test_each_run_of_a_sweep_has_its_own(bench):
-    report = bench.run(
+def test_each_run_of_a_sweep_has_its_own(sqlite_server):
+    report = sqlite_server.run(
         iterations=1, profiling_level="detailed", sweep={"model": ["residual.tflite", "add.tflite"]}
     )
     route = f"/reports/{report['id']}/profile"
-    assert [len(bench.http.get(route, params={"run": run}).json()["operators"]) for run in (0, 1)] == [12, 1]
-    assert "run 2" in problem(bench.http.get(route, params={"run": 2}), 409)
+    assert [
+        len(sqlite_server.http.get(route, params={"run": run}).json()["operators"]) for run in (0, 1)
+    ] == [12, 1]
+    assert "run 2" in problem(sqlite_server.http.get(route, params={"run": 2}), 409)
 
 
-def test_onnx_nodes_are_tied_to_the_model_through_fusion(bench):
+def test_onnx_nodes_are_tied_to_the_model_through_fusion(sqlite_server):
     text = """net (float[1, 16, 32, 32] x) => (float[1, 16, 32, 32] y)
         {a = Conv<pads=[1,1,1,1]>(x, w)  b = Relu(a)  y = Softmax(b)}"""
     model = awkward.onnx_model(text, w=np.full((16, 16, 3, 3), 1e-40, np.float32))
-    profile = profiled(bench, model.SerializeToString())
+    profile = profiled(sqlite_server, model.SerializeToString())
     tied = {each["index"]: each for each in profile["operators"] if each["index"] is not None}
     assert {index: each["type"] for index, each in tied.items()} == {0: "Conv", 2: "Softmax"}
     assert (tied[0]["macs"], found(profile)["denormal_weights"]["operators"]) == (16 * 32 * 32 * 16 * 9, [0])
@@ -218,5 +226,5 @@ def test_a_matrix_product_has_the_same_macs_transposed(first):
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("name", ["retinaface_mbv2_quant_160", "blazeface_short_fp16"])
-def test_public_networks_are_tied_to_their_own_operators(bench, name):
-    assert profiled(bench, (CORPUS / "models" / f"{name}.tflite").read_bytes())["tied_share"] > 0.95
+def test_public_networks_are_tied_to_their_own_operators(sqlite_server, name):
+    assert profiled(sqlite_server, (CORPUS / "models" / f"{name}.tflite").read_bytes())["tied_share"] > 0.95
