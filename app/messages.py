@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from app import runtimes
 from app.analysis.costs.calibration import Calibration
 from app.analysis.costs.table import Table
 from app.runtimes.android import AndroidSetup
@@ -74,6 +75,13 @@ class JobContext:
     probed: Sequence[DeviceStatus]
     """Filled in for a scenario. Other jobs just try their device."""
     phone: PhoneSetup | None = None
+
+    @property
+    def preload(self) -> tuple[str, ...]:
+        """A job that names no model is a calibration, which builds TFLite models."""
+        return runtimes.preload_for(
+            {file.facts.format for file in self.files.values() if file.facts} or {"tflite"}
+        )
 
     def on(self, device: Device, request: Load) -> Load:
         return replace(request, device=device, setup=self.devices.get(device, request.setup))

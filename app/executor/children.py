@@ -31,17 +31,14 @@ def _child_environment() -> dict[str, str]:
     return {**kept, "OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
 
 
-class Children:
-    def __init__(self, memory_limit_bytes: int) -> None:
-        self.cpus = allowed_cpus()
-        self._memory_limit_bytes = memory_limit_bytes
-        self._start()
-
-    def _start(self) -> None:
-        self._requests, far_end = socket.socketpair(type=socket.SOCK_DGRAM)
+class _ForkServer:
+    def __init__(self) -> None:
+        self.preload: tuple[str, ...] | None = None
+        """What it has imported beyond the usual. None until a call asks for something."""
+        self.requests, far_end = socket.socketpair(type=socket.SOCK_DGRAM)
         with far_end:
-            descriptors = far_end.fileno(), self._requests.fileno()
-            self._server = subprocess.Popen(
+            descriptors = far_end.fileno(), self.requests.fileno()
+            self.process = subprocess.Popen(
                 # -P: no file in the working directory may hide a module.
                 [sys.executable, "-P", "-c", _START_FORK_SERVER, *map(str, descriptors)],
                 stdin=subprocess.PIPE,
@@ -51,14 +48,39 @@ class Children:
             )
 
     def close(self) -> None:
+        self.requests.close()
+        self.process.communicate()  # It exits when its standard input closes.
+
+
+class Children:
+    """It keeps a fork server for each set of preloaded runtimes, so that no job carries another's runtime."""
+
+    def __init__(self, memory_limit_bytes: int) -> None:
+        self.cpus = allowed_cpus()
+        self._memory_limit_bytes = memory_limit_bytes
+        self._servers = [_ForkServer()]
+
+    def close(self) -> None:
         """Kills every child."""
-        self._requests.close()
-        self._server.communicate()  # It exits when its standard input closes.
+        for server in self._servers:
+            server.close()
 
     def keep_to(self, cpus: Set[int]) -> None:
-        """Moves the service and the fork server, and so any inspection that starts meanwhile."""
+        """Moves the service and the fork servers, and so any inspection that starts meanwhile."""
         confine(cpus)
-        confine(cpus, self._server.pid)
+        for server in self._servers:
+            confine(cpus, server.process.pid)
+
+    def _server_for(self, preload: tuple[str, ...] | None) -> _ForkServer:
+        for dead in [each for each in self._servers if each.process.poll() is not None]:
+            dead.close()
+            self._servers.remove(dead)
+        fitting = (each for each in self._servers if preload is None or each.preload in (preload, None))
+        if (server := next(fitting, None)) is None:
+            self._servers.append(server := _ForkServer())
+        if preload is not None:
+            server.preload = preload
+        return server
 
     async def call(
         self,
@@ -72,7 +94,7 @@ class Children:
         Raises what the call raised, or ChildDiedError.
         """
         async with contextlib.AsyncExitStack() as stack:
-            sockets = [stack.enter_context(end) for end in self._request(inherited)]
+            sockets = [stack.enter_context(end) for end in self._request(entry, inherited)]
             (fate, _), (answers, calls), (output, _) = [
                 await stack.enter_async_context(_streams(end)) for end in sockets
             ]
@@ -96,14 +118,15 @@ class Children:
             raise message
         return message.value
 
-    def _request(self, inherited: Sequence[int]) -> tuple[socket.socket, socket.socket, socket.socket]:
-        if self._server.poll() is not None:
-            self.close()
-            self._start()
+    def _request(
+        self, entry: Entry, inherited: Sequence[int]
+    ) -> tuple[socket.socket, socket.socket, socket.socket]:
+        server = self._server_for(entry.preload)
         output, far_output = socket.socketpair()
         with far_output:
             lifeline, connection = request_child(
-                self._requests,
+                server.requests,
+                preload=entry.preload or (),
                 log=far_output.fileno(),
                 inherited=inherited,
                 memory_limit_bytes=self._memory_limit_bytes,

@@ -83,7 +83,7 @@ class Supervisor:
 
     async def _measure(self) -> Outcome | MachineLostError:
         limit_s = self._context.job.timeout_s
-        entry = Entry("app.kinds.runner:run", self._context)
+        entry = Entry("app.kinds.runner:run", self._context, preload=self._context.preload)
         failure: ServiceError
         try:
             warnings = await self._prepare(self._hear)

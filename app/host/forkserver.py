@@ -15,6 +15,7 @@ import signal
 import socket
 import sys
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -22,13 +23,16 @@ from typing import NoReturn
 from app.host.channel import Channel
 from app.host.memory import MemoryLimit
 from app.host.processes import Parent, perform
-from app.host.spawning import EXITED, MAX_DESCRIPTORS, REQUEST, STARTED
+from app.host.spawning import EXITED, MAX_DESCRIPTORS, MAX_REQUEST_BYTES, REQUEST, STARTED
 
 PRELOADED = (
     "app.kinds.runner",
+    "app.kinds.compare",
+    "app.kinds.imports",
+    "app.kinds.scenario.run",
+    "app.kinds.sweep.run",
     "app.measure.inspection",
     "app.targets.local.probing",
-    "app.runtimes.litert.adapter",
     "numpy.ma",  # The first percentile imports it, in the worker and again in the runner.
     "numpy.random",
 )
@@ -85,8 +89,10 @@ class ForkServer:
         return sys.stdin not in ready
 
     def _spawn(self) -> None:
-        request, descriptors, _, _ = socket.recv_fds(self._requests, REQUEST.size, MAX_DESCRIPTORS)
-        runner, memory_limit_bytes = REQUEST.unpack(request)
+        request, descriptors, _, _ = socket.recv_fds(self._requests, MAX_REQUEST_BYTES, MAX_DESCRIPTORS)
+        runner, memory_limit_bytes = REQUEST.unpack_from(request)
+        with contextlib.suppress(Exception):  # The child meets the fault again, and reports it.
+            _preload(request[REQUEST.size :].decode().split())
         lifeline = socket.socket(fileno=descriptors.pop(0))
         server_pid = os.getpid()
         pid = os.fork()
@@ -159,11 +165,17 @@ def _die_first() -> None:
             Path("/proc/self/oom_score_adj").write_text("1000")
 
 
+def _preload(modules: Iterable[str]) -> None:
+    for module in (each for each in modules if each not in sys.modules):
+        gc.disable()  # Imports make little garbage.
+        try:
+            importlib.import_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
+
+
 def main() -> None:
-    gc.disable()  # Imports make little garbage.
-    for module in PRELOADED:
-        importlib.import_module(module)
-    gc.freeze()
-    gc.enable()
+    _preload(PRELOADED)
     receive, send = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:])
     ForkServer(receive, send).serve()

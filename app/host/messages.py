@@ -8,7 +8,9 @@ from typing import Any
 class Entry:
     """A call for a child to make, given by name so that the server need not import its module."""
 
-    def __init__(self, name: str, *arguments: object) -> None:
+    def __init__(self, name: str, *arguments: object, preload: tuple[str, ...] | None = None) -> None:
+        """With `preload`, the child has imported these modules and no other runtime's. None leaves that open."""
+        self.preload = preload
         self._name = name
         self._arguments = arguments
 

@@ -14,10 +14,13 @@ from dataclasses import dataclass
 from app.errors import RunError
 
 REQUEST = struct.Struct("=qq")
-"""The pid of the runner that the child works for, or 0; the memory limit of a child with no runner."""
+"""The pid of the runner that the child works for, or 0; the memory limit of a child with no runner.
+
+The names of modules to import before the fork follow it.
+"""
 STARTED = struct.Struct("=q")
 EXITED = struct.Struct("=qq")
-MAX_DESCRIPTORS = 16
+MAX_REQUEST_BYTES, MAX_DESCRIPTORS = 2048, 16
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ def request_child(
     *,
     log: int,
     inherited: Sequence[int],
+    preload: Sequence[str] = (),
     runner: int = 0,
     memory_limit_bytes: int = 0,
 ) -> tuple[socket.socket, socket.socket]:
@@ -66,7 +70,7 @@ def request_child(
         try:
             socket.send_fds(
                 requests,
-                [REQUEST.pack(runner, memory_limit_bytes)],
+                [REQUEST.pack(runner, memory_limit_bytes), " ".join(preload).encode()],
                 [far_lifeline.fileno(), far_channel.fileno(), log, *inherited],
             )
         except OSError:

@@ -3,21 +3,23 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+import pkgutil
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 from app.errors import InvalidError, NotFoundError
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
-from app.intake import calibrate, compare, imports, latency, phones, scenario
+from app.intake import compare, phones
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part, account_for, match_part, sole_model
 from app.intake.uploads import Source, Uploads
+from app.kinds import KINDS
 from app.messages import LocalFile
 from app.settings import Settings
 from app.store import Store
 from app.store.queue import Idempotency
-from benchd import CompareJob, Job, Kind, Notice, parse_job
+from benchd import CompareJob, Job, Notice, parse_job
 from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL, Ref
 from benchd.parsing import lacks_a_model, overridden
@@ -25,14 +27,9 @@ from benchd.parsing import lacks_a_model, overridden
 if TYPE_CHECKING:
     from app.lab.reconciler import WorkflowReconciler
 
-PREPARATIONS: dict[Kind, Callable[[Any, Context], Awaitable[Prepared]]] = {
-    Kind.LATENCY: latency.prepare,
-    Kind.SCENARIO: scenario.prepare,
-    Kind.SWEEP: latency.prepare_sweep,
-    Kind.COMPARE: compare.prepare,
-    Kind.IMPORT: imports.prepare,
-    Kind.CALIBRATE: calibrate.prepare,
-}
+
+async def _prepare(job: Job, context: Context) -> Prepared:
+    return cast(Prepared, await pkgutil.resolve_name(KINDS[job.kind].prepare)(job, context))
 
 
 def _fingerprint(value: object) -> str:
@@ -109,7 +106,7 @@ class Intake:
         )
         if found_phones := await context.phones(job.pool):
             await asyncio.to_thread(phones.check, job, found_phones, context)
-        job, doubts, outcome = await PREPARATIONS[job.kind](job, context)
+        job, doubts, outcome = await _prepare(job, context)
         hold_up = None if outcome else await self._check_pool(job)
         if not outcome:
             await self._store.queue.require_room(self._settings.max_queued_jobs)

@@ -28,7 +28,7 @@ async def prepare(job: LatencyJob, context: Context) -> Prepared:
     runtime = await _check_loading(job, model_inputs, context)
     defaults = {
         "name": job.name or model_inputs.model.name,
-        "runtime": runtime,
+        "runtime": runtime if isinstance(runtime, Runtime) else None,
         "signature": model_inputs.signature.name,
     }
     return Prepared(job.model_copy(update=defaults))
@@ -66,7 +66,7 @@ def _inputs_key(job: LatencyJob) -> str:
     return repr((job.model, job.signature, job.inputs, job.dimensions))
 
 
-async def _check_loading(job: LatencyJob, model_inputs: ModelInputs, context: Context) -> Runtime:
+async def _check_loading(job: LatencyJob, model_inputs: ModelInputs, context: Context) -> str:
     runtime = runtimes.runtime_for(model_inputs.facts.format, job.runtime)
     await input_checks.check_shapes(model_inputs, context)
     return runtime
@@ -131,7 +131,7 @@ def _check_fit(job: LatencySettings, model_inputs: ModelInputs) -> None:
             "invalid_batch_axis",
             f"batch_axis: the first input has {rank} dimensions; use an axis below that, or -1 for none",
         )
-    if model_inputs.facts.format != "tflite" and (
+    if not runtimes.named(runtimes.runtime_for(model_inputs.facts.format)).default_delegate and (
         job.xnnpack or (isinstance(job, SweepJob) and job.sweep.xnnpack)
     ):
         raise InvalidError("invalid_job", "xnnpack: it is for TFLite models; leave it out")

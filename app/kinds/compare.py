@@ -1,9 +1,10 @@
-"""The runner's part of a comparison."""
+"""The compare job: pairs of a baseline and a candidate, until the verdict is clear."""
 
 import math
 import random
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,9 @@ from app.analysis.causes import Measured, causes
 from app.analysis.sequential import CONFIDENCE, Evidence, to_pct
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
-from app.host.processes import Parent
+from app.kinds import latency
 from app.messages import JobContext, Outcome
-from app.targets.local.pair_runner import Arena, LocalArena, Turn
-from app.targets.local.pairs import blaming
+from app.targets.protocol import Measurement, OnProgress, PairRunner, Target, Turn, blaming
 from benchd import CompareJob, CompareResult, LatencyResult, Notice, Profile
 from benchd.compare import SIDES, Verdict
 
@@ -26,15 +26,20 @@ _SPARE_S = 2
 _OF_THE_TRIAL_ALONE = {"few_samples", "drift", "background_load", "throttled", "rate_not_kept"}
 
 
-def run(parent: Parent, context: JobContext) -> Outcome:
-    assert isinstance(context.job, CompareJob)
-    return judge(context.job, LocalArena(parent, context))
-
-
-def judge(job: CompareJob, arena: Arena) -> Outcome:
+def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
+    job = context.job
+    assert isinstance(job, CompareJob)
     if "baseline" not in job.sides:
-        return _alone(job, arena)
-    began, warnings = time.monotonic(), _try_each(job, arena)
+        return _alone(target, context, job, on_progress)
+    began = time.monotonic()
+    trials = {side: _trial(target, context, job, side, on_progress) for side in SIDES}
+    warnings = [
+        Notice(code=each.code, message=f"the {side}: {each.message}")
+        for side, trial in trials.items()
+        for each in latency.outcome_of(target, trial).warnings
+        if each.code not in _OF_THE_TRIAL_ALONE
+    ]
+    runner = target.pair_runner(job, trials)
     pairs, log_ratios, chance, started = (
         list[dict[str, Turn]](),
         list[float](),
@@ -42,7 +47,7 @@ def judge(job: CompareJob, arena: Arena) -> Outcome:
         time.monotonic(),
     )
     while True:
-        pairs.append(pair := arena.play(chance))
+        pairs.append(pair := runner.run_pair(chance))
         log_ratios.append(math.log(pair["candidate"].typical_ms / pair["baseline"].typical_ms))
         evidence, now = Evidence.of(log_ratios), time.monotonic()
         pair_s, measured_s = (now - started) / len(pairs), now - began
@@ -52,25 +57,29 @@ def judge(job: CompareJob, arena: Arena) -> Outcome:
             or len(pairs) == MAX_PAIRS
         ):
             break
-        arena.tell(
+        on_progress(
             Progress(
                 _MEASURED * measured_s / job.max_time_s,
                 "comparing",
                 "lower `max_time_s`, or raise `timeout_s`",
             )
         )
-    load, verdict = arena.load(), evidence.verdict(job.threshold_pct)
+    load, verdict = runner.background_load(), evidence.verdict(job.threshold_pct)
     needed = evidence.pairs_needed(job.threshold_pct) if verdict == Verdict.INCONCLUSIVE else None
     has_changed = verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
-    profiles = _profiles(arena, warnings, began + job.timeout_s) if has_changed else {}
+    profiles = {}
+    if has_changed:
+        on_progress(Progress(_MEASURED, "looking for the cause"))
+        profiles = _profiles(runner, warnings, began + job.timeout_s)
+    sides = [runner.measurement(side) for side in SIDES]
     old, new = (
         Measured(
-            arena.result(side),
-            (model := arena.model(job.sides[side].model)).model_facts,
-            model.path.stat().st_size,
-            profiles.get(at) if arena.ties_operators else None,
+            latency.result_of(each),
+            each.model_inputs.facts,
+            each.model_inputs.model.path.stat().st_size,
+            profiles.get(at) if runner.profiles_name_operators else None,
         )
-        for at, side in enumerate(SIDES)
+        for at, each in enumerate(sides)
     )
     loading = Evidence.of(
         [math.log(pair["candidate"].load_ms / pair["baseline"].load_ms) for pair in pairs]
@@ -95,54 +104,46 @@ def judge(job: CompareJob, arena: Arena) -> Outcome:
     if [each.shape for each in old.result.shapes] != [each.shape for each in new.result.shapes]:
         message = "the two sides have different input shapes, so the change is not the model's alone"
         warnings.append(Notice(code="different_shapes", message=message))
-    samples = [time_ms for side in SIDES for time_ms in arena.times_ms(side)]
+    samples = np.concatenate([[] if each.times_ms is None else each.times_ms for each in sides])
     # Noise widens the interval and does not bend it, but it does bend the figures that budgets judge.
     doubts = (
         list(trust.about_machine(load)) if verdict == Verdict.INCONCLUSIVE or job.budgets.limits() else []
     )
     if job.budgets.p95_ms or job.budgets.p99_ms:
         doubts += trust.about_count(new.result.iterations)
-    return Outcome(result, {ITERATIONS: np.array(samples)}, warnings + doubts, load, run_profiles=profiles)
+    return Outcome(result, {ITERATIONS: samples}, warnings + doubts, load, run_profiles=profiles)
 
 
-def _try_each(job: CompareJob, arena: Arena) -> list[Notice]:
-    """A short latency job for each side, which shows all about it but its time."""
-    trials, warnings = {}, []
-    for side in SIDES:
-        single = job.sides[side].job().model_copy(update={"iterations": _TRIAL_RUNS, "warmup": 1})
+def _trial(
+    target: Target[Any], context: JobContext, job: CompareJob, side: str, on_progress: OnProgress
+) -> Measurement[Any]:
+    """A short latency job for one side, which shows all about it but its time."""
+    single = job.sides[side].job().model_copy(update={"iterations": _TRIAL_RUNS, "warmup": 1})
 
-        def report(progress: Progress, side: str = side) -> None:
-            arena.tell(replace(progress, fraction=0, stage=f"{progress.stage} (the {side})"))
+    def report(progress: Progress) -> None:
+        on_progress(replace(progress, fraction=0, stage=f"{progress.stage} (the {side})"))
 
-        with blaming(side):
-            outcome = arena.trial(side, single, report)
-        assert isinstance(outcome.result, LatencyResult)
-        trials[side] = outcome.result
-        warnings += [
-            Notice(code=each.code, message=f"the {side}: {each.message}")
-            for each in outcome.warnings
-            if each.code not in _OF_THE_TRIAL_ALONE
-        ]
-    arena.begin(job, trials)
-    return warnings
+    with blaming(side):
+        return latency.measure(target, context, single, report)
 
 
-def _profiles(arena: Arena, warnings: list[Notice], deadline: float) -> dict[int, Profile]:
-    arena.tell(Progress(_MEASURED, "looking for the cause"))
+def _profiles(runner: PairRunner[Any], warnings: list[Notice], deadline: float) -> dict[int, Profile]:
     profiles = {}
     for at, side in enumerate(SIDES):
         # Four steps share what is left, so that looking for the cause cannot cost the verdict.
         limit_s = max(deadline - time.monotonic() - _SPARE_S, 0.01) / 4
-        profile, failure = arena.profile(side, limit_s)
+        profile, failure = runner.profile(side, limit_s)
         warnings += failure
         if profile:
             profiles[at] = profile
     return profiles
 
 
-def _alone(job: CompareJob, arena: Arena) -> Outcome:
+def _alone(target: Target[Any], context: JobContext, job: CompareJob, on_progress: OnProgress) -> Outcome:
     with blaming("candidate"):
-        outcome = arena.trial("candidate", job.candidate.job(), arena.tell)
+        outcome = latency.outcome_of(
+            target, latency.measure(target, context, job.candidate.job(), on_progress)
+        )
     assert isinstance(outcome.result, LatencyResult)
     result = CompareResult(
         verdict=Verdict.NO_BASELINE,
@@ -159,4 +160,4 @@ def _alone(job: CompareJob, arena: Arena) -> Outcome:
         candidate=outcome.result,
         causes=[],
     )
-    return replace(outcome, result=result, run_profiles={})
+    return replace(outcome, result=result)

@@ -4,8 +4,9 @@ import platform
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from app import runtimes
+from app import models, runtimes
 from app.errors import InvalidError
 from app.formats import imports
 from app.formats.imports.reading import Reading, Run
@@ -16,13 +17,12 @@ from app.measure.inputs import ModelInputs
 from app.measure.profiling import run as profiling
 from app.measure.profiling.load_spec import LoadSpec
 from app.messages import JobContext, LocalFile, Outcome
-from app.models.dataflow import PLAIN_TYPES
-from app.models.tflite import flatbuffer
+from app.models.protocol import Marks
 from app.targets.local.placing import take_cpus
+from app.targets.protocol import OnProgress, Target
 from benchd import Fill, Notice
 from benchd.imports import ImportJob
 from benchd.profile import Level
-from benchd.recorder_log import marks
 
 
 def read(parent: Parent, job: ImportJob, files: Mapping[str, LocalFile]) -> tuple[str | None, Outcome]:
@@ -92,23 +92,9 @@ def _replays(
     return replays
 
 
-def _marks(model: LocalFile) -> set[int]:
-    """Those that every interpreter of this file shows. It has more: its other tensors, which change with the inputs."""
-    content = flatbuffer.read(model.path)
-    graph = content.subgraphs[0]
-    weights = (
-        flatbuffer.tensor_info(each)
-        for each in graph.tensors
-        if content.buffers[each.buffer].data is not None
-    )
-    return marks(
-        ((each.name, each.dtype, each.shape) for each in weights if each.dtype in PLAIN_TYPES),
-        (flatbuffer.text(graph.tensors[at].name) for at in flatbuffer.integers(graph.outputs)),
-    )
-
-
 def _doubts(run: Run, model: LocalFile) -> list[Notice]:
-    if not run.marks or (model.model_facts.format == "tflite" and _marks(model) <= run.marks):
+    reader = models.named(model.model_facts.format).reader()
+    if not run.marks or (isinstance(reader, Marks) and reader.marks(model.path) <= run.marks):
         return []
     message = (
         f"{model.name} has other layers than the model that ran as {run.figures['label']},"
@@ -117,14 +103,14 @@ def _doubts(run: Run, model: LocalFile) -> list[Notice]:
     return [Notice(code="other_model", message=message)]
 
 
-def run(parent: Parent, context: JobContext) -> Outcome:
-    job = context.job
+def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
+    job, parent = context.job, target.workers()
     assert isinstance(job, ImportJob)
     reading = imports.read(context.files[job.file].path.read_bytes())
     outcome, replays = _outcome(reading, job), _replays(reading, job, context.files)
     profiles = dict(outcome.run_profiles)
     for done, (at, input_sets) in enumerate(replays.items()):
-        parent.send(Progress(done / len(replays), "replaying the recorded inputs"))
+        on_progress(Progress(done / len(replays), "replaying the recorded inputs"))
         threads, runtime = (
             min(reading.runs[at].figures.get("threads") or 1, 256),
             runtimes.runtime_for(input_sets[0].facts.format),

@@ -1,28 +1,20 @@
-"""The runner: the first process of a job. It starts the workers and hands back the outcome."""
+"""The runner: the first process of a job. It runs the job's kind on its target, and returns the outcome."""
 
-from collections.abc import Callable
+import contextlib
+import pkgutil
+from collections.abc import Iterator
+from typing import Any
 
 from app.errors import RunError
+from app.host.messages import Progress
 from app.host.processes import Parent
 from app.integrity import kept_if_whole
-from app.kinds import compare
-from app.kinds import imports as importing
-from app.kinds.calibrate import run as calibrate
-from app.kinds.scenario import run as scenario
-from app.kinds.sweep import run as sweep
+from app.kinds import KINDS
 from app.messages import JobContext, Outcome
-from app.targets.local import latency
-from app.targets.remote import run as phone
-from benchd import Kind
-
-KINDS: dict[Kind, Callable[[Parent, JobContext], Outcome]] = {
-    Kind.LATENCY: latency.run,
-    Kind.SCENARIO: scenario.run,
-    Kind.SWEEP: sweep.run,
-    Kind.COMPARE: compare.run,
-    Kind.IMPORT: importing.run,
-    Kind.CALIBRATE: calibrate.run,
-}
+from app.targets.local.target import LocalTarget
+from app.targets.protocol import Target
+from app.targets.remote.driver import driving
+from app.targets.remote.target import PhoneTarget
 
 
 def run(parent: Parent, context: JobContext) -> Outcome:
@@ -31,4 +23,16 @@ def run(parent: Parent, context: JobContext) -> Outcome:
             raise RunError("file_missing", f"{file.name} has gone from the file store; upload it again")
         if not kept_if_whole(file.path, file.sha256):
             raise RunError("file_damaged", f"the stored copy of {file.name} was damaged; upload it again")
-    return (phone.run if context.phone else KINDS[context.job.kind])(parent, context)
+    with _target(parent, context) as target:
+        run_kind = pkgutil.resolve_name(KINDS[context.job.kind].run)
+        return target.describe(run_kind(target, context, parent.send))
+
+
+@contextlib.contextmanager
+def _target(parent: Parent, context: JobContext) -> Iterator[Target[Any]]:
+    if not context.phone:
+        yield LocalTarget(parent, context)
+        return
+    parent.send(Progress(0, "pushing its files to the phone", "raise `timeout_s`"))
+    with driving(context.phone) as driver:
+        yield PhoneTarget(driver, context.job.kind)

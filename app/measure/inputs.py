@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app import models
 from app.errors import InvalidError, about
 from app.measure import feeds, input_files
 from app.messages import LocalFile
@@ -64,6 +65,10 @@ class ModelInputs:
         return self.model.model_facts
 
     @property
+    def format(self) -> models.Format:
+        return models.named(self.facts.format)
+
+    @property
     def has_files(self) -> bool:
         return bool(self._setup.input_file) or any(each.spec.file for each in self._inputs)
 
@@ -96,9 +101,8 @@ class ModelInputs:
                 f"the shape {shape} has {len(shape)} dimensions, but the input has {len(tensor.shape)};"
                 f" give one like {tensor.shape}",
             )
-        # Most TFLite models take other sizes than they declare. No ONNX model does.
         pairs = zip(tensor.shape_signature, shape, strict=False)
-        if self.facts.format == "onnx" and any(fixed not in (-1, extent) for fixed, extent in pairs):
+        if self.format.declares_shapes and any(fixed not in (-1, extent) for fixed, extent in pairs):
             raise InvalidError(
                 "invalid_shape",
                 f"the model rejects the shape {shape}, as it declares {declared(tensor)}; keep the fixed extents",

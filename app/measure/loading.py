@@ -1,4 +1,4 @@
-"""Brings a subject onto a device, for every kind of job."""
+"""Brings a model onto a device, for every kind of job."""
 
 import contextlib
 import time
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Self, TypeVar
 
+from app import runtimes
 from app.errors import RunError
 from app.measure.inputs import ModelInputs
 from app.measure.refusals import explained
@@ -68,7 +69,7 @@ def used(session: Session, device: Device) -> Coverage | None:
 def with_fallback(
     model_inputs: ModelInputs, request: Load, attempt: Callable[[Load], Value], *, allowed: bool = True
 ) -> tuple[Value, list[Notice]]:
-    """Tries again without XNNPACK where the runtime refuses. Each attempt needs a fresh process."""
+    """Tries again without the default delegate if the runtime refuses the model. Each attempt needs a fresh process."""
     try:
         return attempt(request), []
     except RunError as error:
@@ -80,14 +81,15 @@ def with_fallback(
             " job's log, and try another `runtime`, or the device CPU",
         )
     refused = refusal.code in ("load_failed", "invoke_failed")
-    if not (refused and allowed and request.xnnpack and model_inputs.facts.format == "tflite"):
+    delegate = runtimes.named(runtimes.runtime_for(model_inputs.facts.format)).default_delegate
+    if not (refused and allowed and delegate and request.default_delegate):
         raise explained(model_inputs, refusal, request.device)
     try:
-        value = attempt(replace(request, xnnpack=False))
+        value = attempt(replace(request, default_delegate=False))
     except RunError as error:
         raise explained(model_inputs, error, request.device) from None
     message = (
-        f"with XNNPACK {refusal}. So it ran on the plain kernels, which are often slower, as an application"
+        f"with {delegate} {refusal}. So it ran on the plain kernels, which are often slower, as an application"
         " must too; try other inputs, or export the model with fixed shapes throughout"
     )
-    return value, [Notice(code="without_xnnpack", message=message)]
+    return value, [Notice(code=f"without_{delegate.lower()}", message=message)]

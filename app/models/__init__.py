@@ -1,1 +1,44 @@
-"""Reading and building model files."""
+"""Model formats. Each has a module that follows `protocol.py`, and a line in `FORMATS`."""
+
+import importlib
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from app.models.protocol import Reader
+
+
+class Format(NamedTuple):
+    name: str
+    title: str
+    module: str
+    """By name, since it may import a runtime's library, which only child processes may do."""
+    magic: bytes
+    magic_offset: int = 0
+    declares_shapes: bool = False
+    """Whether a model takes exactly the shapes that it declares, with any size for a dynamic dimension."""
+
+    def recognises(self, head: bytes) -> bool:
+        return head.startswith(self.magic, self.magic_offset)
+
+    def reader(self) -> Reader:
+        return cast(Reader, importlib.import_module(self.module))
+
+
+FORMATS = [
+    Format("tflite", "TFLite", "app.models.tflite.reader", b"TFL3", magic_offset=4),
+    # ONNX has no magic number, but every writer begins with the field that holds its version.
+    Format("onnx", "ONNX", "app.models.onnx.facts", b"\x08", declares_shapes=True),
+]
+
+
+def named(name: str) -> Format:
+    return next(each for each in FORMATS if each.name == name)
+
+
+def read_head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(64)
+
+
+def recognised(head: bytes) -> Format | None:
+    return next((each for each in FORMATS if each.recognises(head)), None)

@@ -1,6 +1,7 @@
-"""One adapter per runtime, behind the protocol in `protocol.py`."""
+"""Runtimes. Each has an adapter module that follows `protocol.py`, and a line in `RUNTIMES`."""
 
 import importlib
+from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 from app.errors import InvalidError, RunError
@@ -9,22 +10,55 @@ from benchd import Runtime
 
 
 class Listing(NamedTuple):
-    module: str
-    """By name, since importing an adapter loads native code, which only child processes may do."""
+    """Modules are given by name, since importing one loads native code, which only child processes may do."""
+
+    name: str
     format: str
+    adapter: str
     extra: str | None = None
+    profiler: str | None = None
+    """A function that times the operators: it takes a `LoadSpec` and returns a `Breakdown`."""
+    default_delegate: str | None = None
+    """Faster CPU kernels that it uses unasked. A model that they refuse runs again without them."""
+    preload: tuple[str, ...] = ()
+    """What a fork server imports once for this format's jobs. It must be safe to fork afterwards."""
 
 
-ADAPTERS = {
-    Runtime.LITERT: Listing("app.runtimes.litert.adapter", "tflite"),
-    Runtime.TFLITE_RUNTIME: Listing("app.runtimes.tflite_runtime", "tflite", "tflite-runtime"),
-    Runtime.ONNXRUNTIME: Listing("app.runtimes.onnx_runtime", "onnx", "onnx"),
-}
-"""The first for a format is its default."""
+_LITERT, _TFLITE_PROFILER = "app.runtimes.litert.adapter", "app.measure.profiling.tflite"
+RUNTIMES = [
+    Listing(
+        Runtime.LITERT,
+        "tflite",
+        _LITERT,
+        profiler=f"{_TFLITE_PROFILER}:trace_or_slice",
+        default_delegate="XNNPACK",
+        preload=(_LITERT, _TFLITE_PROFILER, "app.models.tflite.reader", "app.kinds.calibrate.run"),
+    ),
+    Listing(
+        Runtime.TFLITE_RUNTIME,
+        "tflite",
+        "app.runtimes.tflite_runtime",
+        extra="tflite-runtime",
+        profiler=f"{_TFLITE_PROFILER}:slice_only",
+        default_delegate="XNNPACK",
+    ),
+    Listing(
+        Runtime.ONNXRUNTIME,
+        "onnx",
+        "app.runtimes.onnx_runtime",
+        extra="onnx",
+        profiler="app.measure.profiling.onnx_nodes:measure",
+    ),
+]
+"""The first for a format is its default. Jobs can name only those in `benchd.Runtime`, which is a closed list."""
 
 
-def runtime_for(format: str, asked: Runtime | None = None) -> Runtime:
-    fitting = [runtime for runtime, listing in ADAPTERS.items() if listing.format == format]
+def named(name: str) -> Listing:
+    return next(each for each in RUNTIMES if each.name == name)
+
+
+def runtime_for(format: str, asked: str | None = None) -> str:
+    fitting = [each.name for each in RUNTIMES if each.format == format]
     if asked and asked not in fitting:
         raise InvalidError(
             "wrong_runtime", f"runtime: {asked} cannot run this {format} model; use {' or '.join(fitting)}"
@@ -32,12 +66,17 @@ def runtime_for(format: str, asked: Runtime | None = None) -> Runtime:
     return asked or fitting[0]
 
 
-def adapter(runtime: Runtime) -> Adapter:
+def preload_for(formats: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({module for each in formats for module in named(runtime_for(each)).preload}))
+
+
+def adapter(runtime: str) -> Adapter:
+    listing = named(runtime)
     try:
-        return cast(Adapter, importlib.import_module(ADAPTERS[runtime].module))
+        return cast(Adapter, importlib.import_module(listing.adapter))
     except ImportError as error:
         raise RunError(
             "runtime_missing",
             f"{runtime} is not usable on this machine ({one_line(error)}); in benchd's source folder run"
-            f" pip install '.[{ADAPTERS[runtime].extra}]', and restart the service",
+            f" pip install '.[{listing.extra}]', and restart the service",
         ) from None

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import RunError
-from app.models.tflite import facts as tflite_facts
 from app.models.tflite import flatbuffer, networks
+from app.runtimes import protocol
 from app.runtimes.devices import no_route
-from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, Sample, one_line
+from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, SampleModel, one_line
 from benchd import Device, Runtime
-from benchd.catalog import ModelFacts, TensorShape
+from benchd.catalog import TensorShape
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Interpreters:
             custom_op_registerers=list(self.custom_operators),
             num_threads=request.threads,
             experimental_op_resolver_type=kinds.AUTO
-            if request.xnnpack
+            if request.default_delegate
             else kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         )
 
@@ -70,26 +70,24 @@ class Interpreters:
                 "load_failed", f"{self.runtime} cannot load the model: {_words(error, request)}"
             ) from None
 
-    def inspect(self, path: Path) -> ModelFacts:
-        facts = tflite_facts.facts(path)
+    def verify(self, path: Path) -> None:
         try:
-            self.open(Load(path, xnnpack=False))
+            self.open(Load(path, default_delegate=False))
         except ValueError as error:
             # A model may need operators that only some machine has, so other complaints wait for its job.
             if "not a valid Flatbuffer" in str(error):
                 raise flatbuffer.damaged("LiteRT's verifier rejects it") from None
-        return facts
 
     def load_error(self, request: Load) -> str | None:
         try:
-            Session(self, replace(request, xnnpack=False), UNTIMED)
+            Session(self, replace(request, default_delegate=False), UNTIMED)
         except (ValueError, RuntimeError) as error:
             return _words(error, request)
         return None
 
 
-def sample() -> Sample:
-    return Sample(networks.conv_chain(1, size=8, channels=4), (1, 8, 8, 4))
+def sample() -> SampleModel:
+    return SampleModel(networks.conv_chain(1, size=8, channels=4), (1, 8, 8, 4))
 
 
 def _words(error: Exception, request: Load) -> str:
@@ -97,11 +95,10 @@ def _words(error: Exception, request: Load) -> str:
     return words.replace(str(request.model), "the model") if isinstance(request.model, Path) else words
 
 
-class Session:
+class Session(protocol.Session):
     def __init__(self, interpreters: Interpreters, request: Load, phase: Phase) -> None:
         self._interpreters, self._request = interpreters, request
         self._subgraph = subgraph = request.subgraph
-        self.hardware = Hardware()
         with phase("create"):
             self._interpreter = interpreters.open(request)
         self._native = native = self._interpreter._interpreter
@@ -119,7 +116,7 @@ class Session:
             setup = request.setup
             self.hardware = Hardware(setup.name or Path(setup.delegate or "").name, setup.software)
         with phase("allocate"):  # XNNPACK takes what is left, and packs its weights.
-            if interpreters.runtime == Runtime.TFLITE_RUNTIME and request.xnnpack:
+            if interpreters.runtime == Runtime.TFLITE_RUNTIME and request.default_delegate:
                 native.AllocateTensors()  # It applies XNNPACK only when no graph is named.
             native.AllocateTensors(subgraph)
         self.invoke = partial(native.Invoke, subgraph)

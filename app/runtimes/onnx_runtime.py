@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import RunError
+from app.runtimes import protocol
 from app.runtimes.devices import no_route
-from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, Sample, one_line
+from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, SampleModel, one_line
 from benchd import Device, Runtime
-from benchd.catalog import ModelFacts, TensorShape
+from benchd.catalog import TensorShape
 from benchd.latency import RuntimeInfo
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read on import. Without it the runtime reports to its makers.
@@ -125,19 +126,8 @@ def _open(request: Load, options: Any, phase: Phase) -> "Session":
     return Session(request, session, provider)
 
 
-def load_error(request: Load) -> str | None:
-    """It meets shapes only when it runs. Those that contradict the model's are refused before."""
-    return None
-
-
-def inspect(path: Path) -> ModelFacts:
-    from app.models.onnx import facts as onnx_facts
-
-    return onnx_facts.facts(path)
-
-
-def sample() -> Sample:
-    return Sample(Path(onnxruntime.datasets.get_example("sigmoid.onnx")).read_bytes(), (3, 4, 5))
+def sample() -> SampleModel:
+    return SampleModel(Path(onnxruntime.datasets.get_example("sigmoid.onnx")).read_bytes(), (3, 4, 5))
 
 
 def _describe(name: str, value: Any) -> TensorShape:
@@ -148,14 +138,13 @@ def _describe(name: str, value: Any) -> TensorShape:
     )
 
 
-class Session:
+class Session(protocol.Session):
     def __init__(self, request: Load, session: Any, provider: str) -> None:
         self._request, self.native, self.provider = request, session, provider
         self._inputs = [each.name for each in session.get_inputs()]
         self._outputs = [each.name for each in session.get_outputs()]
         self._fed: dict[str, NDArray[Any]] = {}
         self._results: list[Any] = []
-        self.hardware = Hardware()
         if request.device != Device.CPU:
             self.hardware = Hardware(
                 request.setup.name or provider, request.setup.software or provider == _CPU
@@ -192,9 +181,6 @@ class Session:
     def shape_of(self, position: int, *, output: bool) -> Sequence[int]:
         return np.shape(self._results[position] if output else self._fed[self._inputs[position]])
 
-    def reset_state(self) -> None:
-        """An ONNX model has none."""
-
     def inputs(self) -> list[TensorShape]:
         return [_describe(name, self._fed[name]) for name in self._inputs]
 
@@ -202,7 +188,7 @@ class Session:
         return [_describe(*pair) for pair in zip(self._outputs, self._results, strict=True)]
 
     def output_addresses(self) -> list[int | None]:
-        return [None] * len(self._outputs)  # Each run makes new arrays.
+        return [None] * len(self._outputs)  # Each run makes new arrays, and none exists before the first.
 
     def close(self) -> None:
         del self.native

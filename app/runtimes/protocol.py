@@ -1,6 +1,7 @@
 """The contract between the harness, which owns the clock, and a runtime."""
 
 import contextlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.runtimes.devices import DeviceSetup
 from benchd import Device
-from benchd.catalog import ModelFacts, TensorShape
+from benchd.catalog import TensorShape
 from benchd.latency import Delegation, RuntimeInfo
 
 Phase = Callable[[str], contextlib.AbstractContextManager[object]]
@@ -26,7 +27,8 @@ class Load:
     device: Device = Device.CPU
     setup: DeviceSetup = field(default_factory=DeviceSetup)
     threads: int = 1
-    xnnpack: bool = True
+    default_delegate: bool = True
+    """False turns off the faster CPU kernels that a runtime uses unasked, such as XNNPACK."""
     shapes: Mapping[int, list[int]] = field(default_factory=dict)
     """New shapes, by input position."""
     external_data: Mapping[str, Path] = field(default_factory=dict)
@@ -58,7 +60,7 @@ class Coverage(NamedTuple):
         )
 
 
-class Sample(NamedTuple):
+class SampleModel(NamedTuple):
     """A small model to try a device on."""
 
     model: bytes
@@ -66,42 +68,52 @@ class Sample(NamedTuple):
     """Of its one input, which is float32."""
 
 
-class Session(Protocol):
-    """A loaded model with its tensors allocated. Inputs and outputs are known by position."""
+class Session(ABC):
+    """A loaded model with its tensors allocated. Inputs and outputs are known by position.
 
-    hardware: Hardware
+    An adapter sets `invoke` and writes the four abstract methods. It overrides the others where it can do better.
+    """
 
-    @property
-    def invoke(self) -> Callable[[], object]:
-        """The call that is timed. It returns once every output is ready, and raises RuntimeError."""
+    hardware = Hardware()
+    invoke: Callable[[], object]
+    """The call that is timed. It returns once every output is ready, and raises RuntimeError."""
 
+    @abstractmethod
     def write(self, position: int, values: NDArray[Any]) -> None: ...
 
+    @abstractmethod
     def read(self, position: int) -> NDArray[Any]:
         """A copy of an output."""
 
-    def read_into(self, position: int, target: NDArray[Any]) -> None: ...
+    @abstractmethod
+    def inputs(self) -> list[TensorShape]: ...
+
+    @abstractmethod
+    def outputs(self) -> list[TensorShape]: ...
+
+    def read_into(self, position: int, target: NDArray[Any]) -> None:
+        target[...] = self.read(position)
 
     def viewer(self, position: int, *, output: bool) -> Callable[[], NDArray[Any]] | None:
-        """Gives the tensor's own memory, which holds until the next run. None where the host cannot reach it."""
+        """Gives the tensor's own memory, which is valid until the next run. None where the host cannot reach it."""
+        return None
 
     def shape_of(self, position: int, *, output: bool) -> Sequence[int]:
         """Asks the runtime."""
-
-    def reset_state(self) -> None:
-        """Clears variable tensors."""
-
-    def inputs(self) -> list[TensorShape]: ...
-
-    def outputs(self) -> list[TensorShape]: ...
+        return (self.outputs() if output else self.inputs())[position].shape
 
     def output_addresses(self) -> list[int | None]:
-        """Where each output's memory is now, or None where it has none yet."""
+        """Where each output's memory is now, or None where it has no lasting memory."""
+        return [None] * len(self.outputs())
 
     def coverage(self) -> Coverage | None:
         """Ask after the last run: it may load the model again, in this session's place."""
+        return None
 
-    def close(self) -> None:
+    def reset_state(self) -> None:  # noqa: B027
+        """Clears variable tensors."""
+
+    def close(self) -> None:  # noqa: B027
         """Frees the model. Only a profile needs to, as a worker's end frees all."""
 
 
@@ -126,20 +138,37 @@ class Exchanger(Protocol):
 
 
 class Adapter(Protocol):
-    """What an adapter's module provides."""
+    """What every adapter's module provides. The protocols below are optional."""
 
     INFO: RuntimeInfo
 
     def load(self, request: Load, phase: Phase = UNTIMED) -> Session:
         """Raises RunError."""
 
-    def inspect(self, path: Path) -> ModelFacts:
-        """Raises InvalidError."""
+
+@runtime_checkable
+class Sampler(Protocol):
+    """An adapter whose devices are tried when a machine is probed."""
+
+    def sample(self) -> SampleModel: ...
+
+
+@runtime_checkable
+class Checker(Protocol):
+    """An adapter that can judge a model at submission, without running it."""
+
+    def verify(self, path: Path) -> None:
+        """Raises InvalidError for a damaged file."""
 
     def load_error(self, request: Load) -> str | None:
-        """Why the model cannot be loaded so, found without preparing it for a device."""
+        """Why the model cannot be loaded in this way, found without preparing it for a device."""
 
-    def sample(self) -> Sample: ...
+
+@runtime_checkable
+class ExchangeLoader(Protocol):
+    """An adapter that must load a model in another way for its session to be an `Exchanger`."""
+
+    def load_exchanging(self, request: Load, phase: Phase = UNTIMED) -> Session: ...
 
 
 def one_line(error: Exception | str) -> str:

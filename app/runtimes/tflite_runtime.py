@@ -9,11 +9,11 @@ from app.runtimes.protocol import Load
 from benchd import Runtime
 from benchd.latency import RuntimeInfo
 
-__all__ = ["INFO", "inspect", "load", "objection", "sample"]
+__all__ = ["INFO", "load", "load_error", "sample", "verify"]
 
 INFO = RuntimeInfo(name=Runtime.TFLITE_RUNTIME, version=tflite_runtime.__version__)
 _INTERPRETERS = Interpreters(Runtime.TFLITE_RUNTIME, interpreter)
-load, inspect, load_error = _INTERPRETERS.load, _INTERPRETERS.inspect, _INTERPRETERS.load_error
+load, verify, load_error = _INTERPRETERS.load, _INTERPRETERS.verify, _INTERPRETERS.load_error
 
 try:
     _INTERPRETERS.open(Load(sample().model))

@@ -31,7 +31,7 @@ def test_the_timed_call_returns_with_the_work_done(gpu):
 import time
 from pathlib import Path
 from app.models.tflite import networks
-from app.runtimes import litert
+from app.runtimes.litert import adapter as litert
 from app.runtimes.devices import read_devices
 from app.runtimes.protocol import Load
 from benchd import Device

@@ -80,7 +80,7 @@ def test_the_profiler_runs_the_threads_and_the_kernels_asked_for():
     compiled.close()
     assert [
         event.tag
-        for event in Compiled(Load(networks.conv_chain(1), xnnpack=False), traced=True).trace()
+        for event in Compiled(Load(networks.conv_chain(1), default_delegate=False), traced=True).trace()
         if event.type == 2
     ] == ["CONV_2D"]
 

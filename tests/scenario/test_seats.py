@@ -1,8 +1,6 @@
-import numpy as np
 import pytest
 
 from app.kinds.scenario.seats import seat_workers
-from app.kinds.scenario.verification import compare
 from benchd import Device, parse_job
 
 BASE = {"models": [{"graph": "m"}], "schedulers": ["round_robin"], "execution_mode": "stream"}
@@ -66,22 +64,6 @@ def test_a_worker_inherits_what_it_does_not_set(tmp_path):
         (3, {0}, 7),
         (2, {1}, 3),
     ]
-
-
-@pytest.mark.parametrize(
-    ("expected", "actual", "agrees"),
-    [
-        (np.int8([-128, 5]), np.int8([-128, 6]), False),
-        (np.float32([100, 1]), np.float32([100, 1.001]), True),
-        (np.float32([100, 1]), np.float32([100, 1.1]), False),
-        (np.float32([np.nan, 1]), np.float32([np.nan, 1.00001]), True),
-        (np.float32([2, 1]), np.float32([np.nan, 1]), False),
-    ],
-)
-def test_integers_must_be_equal_and_floats_close(expected, actual, agrees):
-    verdict = compare(expected, actual)
-    assert verdict.agrees == agrees
-    assert 0 < verdict.max_difference < np.inf
 
 
 @pytest.mark.parametrize(("mhz", "equal"), [((0, 0), True), ((1500, 1500), True), ((1000, 2000), False)])

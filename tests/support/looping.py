@@ -7,6 +7,7 @@ from app.measure.inputs import ModelInputs
 from app.measure.pipeline import tips
 from app.measure.pipeline.planning import planned
 from app.messages import LocalFile
+from app.models import named
 from app.models.tflite.builder import ModelBuilder
 from benchd import LatencyJob
 from benchd.pipeline import Tip
@@ -17,7 +18,7 @@ def subject_of(path, content=None, files=(), **fields):
     if content is not None:
         path.write_bytes(content)
     job = LatencyJob(model=path.name, **fields)
-    facts = runtimes.adapter(runtimes.runtime_for(path.suffix[1:])).inspect(path)
+    facts = named(path.suffix[1:]).reader().facts(path)
     known = {each.name: LocalFile(each.name, "", each, None) for each in files}
     return job, ModelInputs.of(job, known | {path.name: LocalFile(path.name, "", path, facts)}).read_files()
 

@@ -120,8 +120,8 @@ class Server:
 
     def job_processes(self):
         """The runner, then its workers."""
-        (fork_server,) = psutil.Process(self.process.pid).children()
-        return sorted(fork_server.children(), key=lambda child: (child.create_time(), child.pid))
+        found = [each for forker in psutil.Process(self.process.pid).children() for each in forker.children()]
+        return sorted(found, key=lambda child: (child.create_time(), child.pid))
 
     def stored_files(self):
         folders = self.data_dir / "files", self.data_dir / "scratch"

@@ -73,9 +73,9 @@ class _Bench:
     def on(self, device: Device, model: Load, inputs: Sequence[NDArray[Any]] | None) -> Session | None:
         """None if it does not run there."""
         request = replace(self._request, model=model.model, subgraph=model.subgraph, shapes=model.shapes)
-        for xnnpack in (True, False):
+        for default_delegate in (True, False):
             try:
-                return self.open(replace(request, device=device, xnnpack=xnnpack), inputs)
+                return self.open(replace(request, device=device, default_delegate=default_delegate), inputs)
             except RunError as error:
                 if error.code != "load_failed":
                     raise

@@ -4,13 +4,14 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from app import runtimes
 from app.analysis.costs.calibration import Calibration
 from app.errors import RunError
 from app.host.cpus import confine
 from app.host.messages import Progress
-from app.host.processes import Parent, ask
+from app.host.processes import ask
 from app.kinds.calibrate import operators, transfers
 from app.kinds.calibrate.operators import Findings, Source
 from app.kinds.calibrate.pace import reference_networks
@@ -19,6 +20,7 @@ from app.messages import JobContext, Outcome
 from app.models.tflite.grid import GRID
 from app.runtimes.protocol import Load
 from app.targets.local.placing import take_cpus
+from app.targets.protocol import OnProgress, Target
 from benchd import CalibrateJob, CalibrateResult, CostMeasurement, Device, Notice
 from benchd.costs import UNSUPPORTED, CalibratedModel
 from benchd.inputs import ModelSetup
@@ -28,8 +30,8 @@ _OPERATORS = 0.95
 _FATAL = "device_missing", "runtime_missing"
 
 
-def run(parent: Parent, context: JobContext) -> Outcome:
-    job = context.job
+def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
+    job, parent = context.job, target.workers()
     assert isinstance(job, CalibrateJob)
     files = [context.files[ref] for ref in dict.fromkeys(job.models)]
     sources = [Source(file.name, ModelInputs(file, ModelSetup(), {}, job.fill, job.seed)) for file in files]
@@ -47,7 +49,7 @@ def run(parent: Parent, context: JobContext) -> Outcome:
         advice = (
             "calibrate fewer models at a time, or raise `timeout_s`; if one has a loop, try another `fill`"
         )
-        parent.send(
+        on_progress(
             Progress(_OPERATORS * at / len(sources), f"timing the operators of {source.name}", advice)
         )
         try:
@@ -67,7 +69,7 @@ def run(parent: Parent, context: JobContext) -> Outcome:
         )
         raise RunError(cause.code, f"no operator was timed; of {first.name}, {cause.message}")
 
-    parent.send(Progress(_OPERATORS, "timing transfers"))
+    on_progress(Progress(_OPERATORS, "timing transfers"))
     confine(context.cpus)
     cpu = Load(b"")
     routes = [(request, request)] + [(cpu, request), (request, cpu)] * (

@@ -16,7 +16,7 @@ from app.measure.inputs import ModelInputs
 from app.measure.loading import with_fallback
 from app.messages import JobContext
 from app.models.dataflow import Dataflow
-from app.models.tflite.slicing import Slicer
+from app.models.protocol import Slices
 from app.runtimes.protocol import Load
 from app.scheduling.partition import partition
 from app.scheduling.routes import Routes
@@ -62,9 +62,12 @@ class Blueprint:
         model_inputs = ModelInputs(
             context.files[spec.graph], spec, context.files, job.fill, job.seed
         ).read_files()
-        is_tflite = model_inputs.facts.format == "tflite"
+        reader, path = model_inputs.format.reader(), model_inputs.model.path
+        can_split = isinstance(reader, Slices)
         self.flow = flow = (
-            Slicer(model_inputs.model.path).dataflow if is_tflite else Dataflow.opaque(model_inputs.facts)
+            reader.slicer(path).dataflow
+            if isinstance(reader, Slices)
+            else Dataflow.opaque(model_inputs.facts)
         )
         self.source = ModelSource(spec.label, model_inputs, flow.inputs)
         self.warnings: list[Notice] = []
@@ -87,7 +90,7 @@ class Blueprint:
         self.preparation = job.subgraph_preparation_type
         if not POLICIES[self.scheduler].splits:
             self.preparation = Preparation.NO_FALLBACK_SUBGRAPH
-        elif obstacle and self.preparation != Preparation.NO_FALLBACK_SUBGRAPH and (others or not is_tflite):
+        elif obstacle and self.preparation != Preparation.NO_FALLBACK_SUBGRAPH and (others or not can_split):
             self.preparation = Preparation.NO_FALLBACK_SUBGRAPH
             if others:
                 self.warnings.append(

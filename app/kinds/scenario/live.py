@@ -16,7 +16,8 @@ from app.kinds.scenario.crew import Crew
 from app.kinds.scenario.loop import Loop
 from app.kinds.scenario.profiling import Profile, Profiler
 from app.kinds.scenario.summary import Run
-from app.kinds.scenario.verification import Verdict, verify
+from app.kinds.scenario.verification import verify
+from app.measure.outputs import Agreement
 from app.messages import Outcome, ProfileKey
 from app.scheduling.conduct import Conduct, conduct_of, overlaps_us
 from benchd import Notice
@@ -65,7 +66,7 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
     )
 
 
-def _verify(parent: Parent, model: Blueprint, crew: Crew) -> Verdict | None:
+def _verify(parent: Parent, model: Blueprint, crew: Crew) -> Agreement | None:
     if model.flow.obstacle:
         message = f"the outputs of {model.spec.label} cannot be compared, as {model.flow.obstacle}"
         model.warnings.append(Notice(code="not_verified", message=message))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from app import runtimes
 from app.errors import RunError, ServiceError
@@ -13,13 +14,14 @@ from app.kinds.scenario.arrangement import Scenario
 from app.kinds.scenario.blueprint import Blueprint
 from app.kinds.scenario.seats import Seat, Seating, seat_workers
 from app.messages import JobContext, Outcome
+from app.targets.protocol import OnProgress, Target
 from benchd import Device, ScenarioJob
 
 MAX_SUBGRAPHS = 4096
 
 
-def run(parent: Parent, context: JobContext) -> Outcome:
-    job = context.job
+def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
+    job, parent = context.job, target.workers()
     assert isinstance(job, ScenarioJob)
     seating = _take_seats(parent, job, context)
     frames = demand.frames_of(job, context.files)

@@ -7,7 +7,7 @@ from pathlib import Path
 from app.errors import InvalidError
 from app.formats.band_profile import BandProfile, Setup
 from app.host.cpus import SYSFS, clusters
-from benchd import Device, Notice, Runtime, ScenarioJob
+from benchd import Device, Notice, ScenarioJob
 from benchd.jobs import Cluster
 from benchd.scenario import WorkerSpec
 
@@ -44,7 +44,7 @@ class Seat:
     def setup(self) -> Setup:
         return Setup(self.id, self.device, self.threads, self.mask, self.emulated)
 
-    def profile_key(self, runtime: Runtime) -> str:
+    def profile_key(self, runtime: str) -> str:
         """Workers with one key take the same time. It is stored, so its form must stay."""
         cpus = ",".join(map(str, sorted(self.cpus)))
         return f"{runtime}/{self.device}/{self.threads}/cpus={cpus}" + "/emulated" * self.emulated

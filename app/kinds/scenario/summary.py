@@ -9,7 +9,7 @@ from app.kinds.scenario import demand
 from app.kinds.scenario.arrangement import Scenario
 from app.kinds.scenario.profiling import Profile
 from app.kinds.scenario.seats import Seat
-from app.kinds.scenario.verification import Verdict
+from app.measure.outputs import Agreement
 from app.scheduling.course import Course, EarlyEnd
 from app.scheduling.ledger import DROPPED, FAILED, REQUESTS, STEPS, Effort, Fate
 from app.scheduling.partition import members
@@ -28,7 +28,7 @@ class Run:
     def __init__(
         self,
         scenario: Scenario,
-        verdicts: Sequence[Verdict | None],
+        verdicts: Sequence[Agreement | None],
         profile: Profile,
         course: Course,
         effort: Effort,

@@ -10,9 +10,9 @@ from app import runtimes
 from app.host.processes import Parent
 from app.measure import loading
 from app.measure.inputs import ModelInputs
-from app.models.tflite.slicing import Slicer
+from app.models.protocol import Slicer, Slices
 from app.runtimes.protocol import Load, Session
-from benchd import Device, Runtime
+from benchd import Device
 from benchd.latency import RuntimeInfo
 
 Values = dict[int, NDArray[Any]]
@@ -26,12 +26,17 @@ class ModelSource:
     """Their tensors, in the model's order."""
 
     @property
-    def runtime(self) -> Runtime:
+    def runtime(self) -> str:
         return runtimes.runtime_for(self.model_inputs.facts.format)
 
     @property
     def shapes(self) -> dict[int, list[int]]:
         return dict(zip(self.inputs, self.model_inputs.shapes, strict=True))
+
+    def slicer(self) -> Slicer:
+        reader = self.model_inputs.format.reader()
+        assert isinstance(reader, Slices)
+        return reader.slicer(self.model_inputs.model.path)
 
     def feed(self) -> Values:
         """The same for every request."""
@@ -59,7 +64,7 @@ def try_whole(parent: Parent, model: ModelSource, request: Load, outputs: Sequen
 
 def boundaries(parent: Parent, model: ModelSource, request: Load, tensors: Sequence[int]) -> Values:
     """The values of tensors between its units."""
-    slicer = Slicer(model.model_inputs.model.path)
+    slicer = model.slicer()
     opened_up = slicer.cut(
         {op.index for op in slicer.dataflow.operators}, model.inputs, tensors, model.shapes
     )

@@ -18,7 +18,6 @@ from app.kinds.scenario.seats import Seat
 from app.kinds.scenario.survey import ModelSource, Values
 from app.kinds.scenario.tensors import Arena, Port
 from app.kinds.scenario.tickets import TicketTaker
-from app.models.tflite.slicing import Slicer
 from app.runtimes.protocol import Load, Session, one_line
 
 # Once loaded, the two ends exchange these fixed records, which cost less than pickles.
@@ -80,7 +79,7 @@ class _Loaded:
 
 
 def _load(brief: Brief, arena: Arena) -> dict[int, _Loaded]:
-    seat, slicer = brief.seat, functools.cache(Slicer)
+    seat, slicer = brief.seat, functools.cache(lambda at: brief.models[at].slicer())
     feeds = [model.feed() for model in brief.models]
     loaded = {}
     for piece in brief.pieces:
@@ -89,9 +88,7 @@ def _load(brief: Brief, arena: Arena) -> dict[int, _Loaded]:
         assert request
         if not piece.whole:
             shapes = {tensor: list(port.shape) for tensor, port in ports.items()} | model.shapes
-            part = slicer(model.model_inputs.model.path).cut(
-                piece.operators, piece.inputs, piece.outputs, shapes
-            )
+            part = slicer(at).cut(piece.operators, piece.inputs, piece.outputs, shapes)
             request = replace(request, model=part, shapes={})
         try:
             session = runtimes.adapter(model.runtime).load(replace(request, threads=seat.threads))

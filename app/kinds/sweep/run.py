@@ -1,19 +1,18 @@
 """The sweep job: one latency job after another. A run that fails keeps its error, and the rest go on."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from app.errors import MachineLostError, RunError, ServiceError
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
-from app.host.processes import Parent
+from app.kinds import latency
 from app.kinds.sweep.combinations import job_for, labels
 from app.messages import JobContext, Outcome
-from app.targets.local import latency
-from benchd import LatencyJob, LatencyResult, Notice, SweepJob, SweepResult
+from app.targets.protocol import OnProgress, Target
+from benchd import LatencyResult, Notice, SweepJob, SweepResult
 from benchd.sweep import SweepRun
 
 _CLOSE = 0.05
@@ -24,15 +23,7 @@ def _speed(result: LatencyResult) -> float:
     return result.items_per_iteration / max(result.typical_ms, 1e-9)
 
 
-def run(parent: Parent, context: JobContext) -> Outcome:
-    return run_with(partial(latency.measure, parent, context), parent, context)
-
-
-def run_with(
-    measure: Callable[[LatencyJob, Callable[[Progress], None], float], Outcome],
-    parent: Parent,
-    context: JobContext,
-) -> Outcome:
+def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
     job = context.job
     assert isinstance(job, SweepJob)
     combinations, runs, outcomes = job.sweep.combinations(), [], []
@@ -40,11 +31,11 @@ def run_with(
 
         def report(progress: Progress, at: int = at, words: str = words) -> None:
             fraction = (at + progress.fraction) / len(combinations)
-            parent.send(replace(progress, fraction=fraction, stage=f"{progress.stage} ({words})"))
+            on_progress(replace(progress, fraction=fraction, stage=f"{progress.stage} ({words})"))
 
         try:
             single = job_for(job, settings, context.files)
-            outcome = measure(single, report, job.run_timeout_s)
+            outcome = latency.run_one(target, context, single, report, job.run_timeout_s)
         except MachineLostError:
             raise
         except ServiceError as error:

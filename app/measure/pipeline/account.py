@@ -1,7 +1,8 @@
 """What a pipeline adds to a latency result."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +16,34 @@ from benchd.inputs import Feed
 from benchd.pipeline import Before, Io, PipelineResult, Stages, Tip, TipResult
 
 
-def with_pipeline(
-    result: LatencyResult, io: Io, loop: Loop, findings: Findings, stages_ms: NDArray[np.float64]
-) -> LatencyResult:
+@dataclass(frozen=True)
+class PipelineFacts:
+    result: PipelineResult
+    stages: Stages | None
+    feeds: list[Feed]
+    sized_inputs: Set[int]
+    """The inputs whose shapes the pipeline decides."""
+    outputs_leave: bool
+    """Whether outputs are taken out of the runtime."""
+
+    def without_times(self) -> Self:
+        return replace(self, stages=None, result=self.result.model_copy(update={"decode": None}))
+
+    def added_to(self, result: LatencyResult) -> LatencyResult:
+        is_in_place = Tip.VIEWS in self.result.applied or not self.outputs_leave
+        update = {
+            "stages": self.stages,
+            "pipeline": self.result,
+            "feeds": self.feeds,
+            "outputs_reused": result.outputs_reused and is_in_place,
+            "outputs_on_device": result.outputs_on_device and not self.outputs_leave,
+        }
+        return result.model_copy(update=update)
+
+
+def facts(
+    feeds: Sequence[Feed], io: Io, loop: Loop, findings: Findings, stages_ms: NDArray[np.float64]
+) -> PipelineFacts:
     plan, unasked = loop.plan, "`io` is naive" if io == Io.NAIVE else "it is not among the job's `tips`"
     reasons = {tip: findings.reasons.get(tip, unasked) for tip in Tip if tip not in loop.tips}
     routes = loop.handover.routes(reasons.get(Tip.STATE))
@@ -43,17 +69,13 @@ def with_pipeline(
         decode=loop.decoder.result(stages_ms.sum(axis=1)) if loop.decoder else None,
         comparison=findings.comparison,
     )
-    leaves_the_runtime = bool(plan.outputs) or any(each.copied for each in routes)
-    update: dict[str, Any] = {
-        "stages": Stages.model_validate(
-            dict(zip(Stages.model_fields, map(summarise, stages_ms.T), strict=True))
-        ),
-        "pipeline": pipeline,
-        "feeds": _feeds(result.feeds, plan),
-        "outputs_reused": result.outputs_reused and (Tip.VIEWS in loop.tips or not leaves_the_runtime),
-        "outputs_on_device": result.outputs_on_device and not leaves_the_runtime,
-    }
-    return result.model_copy(update=update)
+    return PipelineFacts(
+        pipeline,
+        Stages.model_validate(dict(zip(Stages.model_fields, map(summarise, stages_ms.T), strict=True))),
+        _feeds(feeds, plan),
+        plan.sized_by_the_loop,
+        outputs_leave=bool(plan.outputs) or any(each.copied for each in routes),
+    )
 
 
 def _roles(plan: Plan) -> dict[int, str]:

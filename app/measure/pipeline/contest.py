@@ -15,15 +15,15 @@ from app.analysis.statistics import median_interval
 from app.host.cpus import confine
 from app.host.messages import Progress
 from app.host.processes import Parent
-from app.measure import loading
-from app.measure.inputs import ModelInputs
+from app.measure import loading, outputs
 from app.measure.pipeline import tips as tipping
 from app.measure.pipeline.loop import Loop, stepping
 from app.measure.pipeline.plan import Plan
 from app.measure.pipeline.tensors import Array
+from app.measure.profiling.load_spec import LoadSpec
 from app.measure.timing import Extent, time_runs
-from app.runtimes.protocol import Exchanger, Load
-from benchd import Device, Runtime
+from app.runtimes.protocol import Exchanger
+from benchd import Device
 from benchd.catalog import State
 from benchd.pipeline import Io, IoComparison, Medians, Pipeline, Tip
 
@@ -36,6 +36,7 @@ _MOST_CHECKED = 100
 _LOAD_BIAS = 0.05
 """Two loaded copies of one model differ by up to about this share, however long they are timed."""
 _WORTH_EXCHANGING = 0.005
+_TOLERANCE = outputs.Tolerance(absolute=1e-6, relative=1e-5)
 
 
 class Saving(NamedTuple):
@@ -59,11 +60,9 @@ def settled(pipeline: Pipeline) -> Findings | None:
     return Findings(frozenset(pipeline.tips or ()))
 
 
-def hold(
-    parent: Parent, pipeline: Pipeline, plan: Plan, model_inputs: ModelInputs, runtime: Runtime, request: Load,
-    cpus: frozenset[int],
-) -> Findings:  # fmt: skip
-    confine(cpus)
+def hold(parent: Parent, pipeline: Pipeline, plan: Plan, load_spec: LoadSpec) -> Findings:
+    confine(load_spec.cpus)
+    runtime, request, model_inputs = load_spec.runtime, load_spec.request, load_spec.input_sets[0]
     parent.send(
         Progress(0, "trying the tips", "name the `tips` to use, raise `timeout_s`, or try another `fill`")
     )
@@ -203,10 +202,4 @@ def _observed(loop: Loop, steps: int) -> list[Array]:
 
 
 def _agree(ours: list[Array], theirs: list[Array]) -> bool:
-    return all(
-        one.shape == other.shape
-        and (
-            np.allclose(one, other, 1e-5, 1e-6, True) if one.dtype.kind == "f" else np.array_equal(one, other)
-        )
-        for one, other in zip(ours, theirs, strict=True)
-    )
+    return all(outputs.compare(*pair, _TOLERANCE).agrees for pair in zip(ours, theirs, strict=True))

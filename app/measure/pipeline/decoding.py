@@ -64,7 +64,7 @@ def planned(
                 f"it needs a row of int32 or int64, but {label(inputs[at])!r} is {inputs[at].dtype}"
                 f" {model_inputs.shapes[at]}",
             )
-    is_open = model_inputs.facts.format == "onnx" and inputs[tokens].shape_signature[-1:] == [-1]
+    is_open = model_inputs.format.declares_shapes and inputs[tokens].shape_signature[-1:] == [-1]
     width = None if is_open else math.prod(model_inputs.shapes[tokens])
     if positions is not None and width and math.prod(model_inputs.shapes[positions]) not in (1, width):
         raise misfit(
@@ -93,7 +93,7 @@ def planned(
 
 
 def grows(mask: TensorInfo, model_inputs: ModelInputs) -> bool:
-    return model_inputs.facts.format == "onnx" and mask.shape_signature[-1:] == [-1]
+    return model_inputs.format.declares_shapes and mask.shape_signature[-1:] == [-1]
 
 
 def _holds_ids(tensor: TensorInfo) -> bool:

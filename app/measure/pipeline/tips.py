@@ -9,22 +9,19 @@ from app.measure import loading
 from app.measure.inputs import ModelInputs
 from app.measure.pipeline.loop import Loop, stepping
 from app.measure.pipeline.plan import Plan
-from app.runtimes.protocol import UNTIMED, Borrower, Exchanger, Load, Phase, Session
-from benchd import Runtime
+from app.runtimes.protocol import UNTIMED, Borrower, ExchangeLoader, Exchanger, Load, Phase, Session
 from benchd.pipeline import Tip
 
 
 def load(
-    runtime: Runtime, request: Load, plan: Plan, tips: Set[Tip], phase: Phase = UNTIMED
+    runtime: str, request: Load, plan: Plan, tips: Set[Tip], phase: Phase = UNTIMED
 ) -> tuple[Session, str | None]:
     """With the reason why it exchanges no buffers, where that was wanted."""
     adapter, refusal = runtimes.adapter(runtime), None
     is_wanted = Tip.STATE in tips and any(not each.mismatch for each in plan.pairs)
-    if is_wanted and runtime == Runtime.LITERT:
-        from app.runtimes.litert import adapter as litert
-
+    if is_wanted and isinstance(adapter, ExchangeLoader):
         try:
-            return litert.load_exchanging(request, phase), None
+            return adapter.load_exchanging(request, phase), None
         except RunError as error:
             refusal = error.message
     return adapter.load(request, phase), refusal

@@ -17,7 +17,6 @@ from app.measure.timing import Extent, time_runs
 from app.models.operators import OperatorFacts
 from app.runtimes.protocol import UNTIMED, Load, Phase, Session
 from app.wording import counted
-from benchd import Runtime
 from benchd.profile import Level, OperatorTime, PartitionTime, PhaseTime, Profile
 
 Trace = TypeVar("Trace")
@@ -30,7 +29,7 @@ _RUNS_A_TURN = 10
 class LoadSpec:
     """The model as it was measured."""
 
-    runtime: Runtime
+    runtime: str
     request: Load
     input_sets: Sequence[ModelInputs]
     """Sets of inputs of one shape, which take turns."""

@@ -26,7 +26,7 @@ class _Slices:
         self._load_spec, self._slicer, self._runs = load_spec, slicer, runs
         self._values = dict(zip(slicer.dataflow.inputs, load_spec.input_sets[0].arrays(), strict=True))
 
-    def time_us(self, operators: Set[int], device: Device, xnnpack: bool) -> list[float] | None:
+    def time_us(self, operators: Set[int], device: Device, default_delegate: bool) -> list[float] | None:
         """None if it cannot run alone."""
         inputs, outputs = self._slicer.dataflow.boundary(operators)
         if not self._values.keys() >= set(inputs):
@@ -35,7 +35,12 @@ class _Slices:
             operators, inputs, outputs, {tensor: self._values[tensor].shape for tensor in inputs}
         )
         request = replace(
-            self._load_spec.request, model=part, subgraph=0, shapes={}, device=device, xnnpack=xnnpack
+            self._load_spec.request,
+            model=part,
+            subgraph=0,
+            shapes={},
+            device=device,
+            default_delegate=default_delegate,
         )
         try:
             session = runtimes.adapter(self._load_spec.runtime).load(request)
@@ -68,11 +73,13 @@ def measure(
         _Slices(load_spec, slicer, runs),
         Frontier(slicer.dataflow),
     )
-    device, xnnpack, untimed = load_spec.request.device, load_spec.request.xnnpack, 0
+    device, default_delegate, untimed = load_spec.request.device, load_spec.request.default_delegate, 0
     while (first := frontier.first()) is not None:
         if first not in coverage.taken:
             operators, partition = frontier.take({first}), None
-        elif samples := slices.time_us(set(operators := frontier.take(coverage.taken)), device, xnnpack):
+        elif samples := slices.time_us(
+            set(operators := frontier.take(coverage.taken)), device, default_delegate
+        ):
             if device != Device.CPU:
                 breakdown.add_closed_partition(coverage.delegate, device, operators, samples)
                 continue
@@ -82,7 +89,7 @@ def measure(
             continue
         for index in operators:
             if samples := slices.time_us(
-                {index}, Device.CPU, xnnpack and (partition is not None or device != Device.CPU)
+                {index}, Device.CPU, default_delegate and (partition is not None or device != Device.CPU)
             ):
                 breakdown.add_operator(index, samples, Device.CPU, None, partition)
             else:

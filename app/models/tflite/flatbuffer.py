@@ -32,10 +32,6 @@ def damaged(cause: str) -> InvalidError:
     )
 
 
-def recognises(head: bytes) -> bool:
-    return head[4:8] == IDENTIFIER
-
-
 def _mapped(path: Path, access: int = mmap.ACCESS_READ) -> mmap.mmap:
     with path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=access)

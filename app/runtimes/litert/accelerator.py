@@ -13,6 +13,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from app.errors import RunError
+from app.runtimes import protocol
 from app.runtimes.litert import c_api
 from app.runtimes.litert.compiled import OPERATOR_EVENT, Buffer, Compiled
 from app.runtimes.protocol import Coverage, Hardware, Load, Phase, one_line
@@ -73,7 +74,7 @@ def load(request: Load, phase: Phase) -> "Session":
     )
 
 
-class Session:
+class Session(protocol.Session):
     def __init__(self, request: Load, compiled: Compiled, hardware: Hardware) -> None:
         self._request, self._compiled = request, compiled
         self.hardware = hardware
@@ -106,9 +107,6 @@ class Session:
     def shape_of(self, position: int, *, output: bool) -> Sequence[int]:
         return self._buffer(position, output).shape()
 
-    def reset_state(self) -> None:
-        """It refuses a model with variable tensors."""
-
     def inputs(self) -> list[TensorShape]:
         return [buffer.tensor for buffer in self._inputs]
 
@@ -128,7 +126,7 @@ class Session:
             with buffer.locked(c_api.READ) as view:
                 fed.append(view.copy())
         self._compiled.close()
-        self._compiled = twin = Compiled(replace(self._request, xnnpack=False), traced=True)
+        self._compiled = twin = Compiled(replace(self._request, default_delegate=False), traced=True)
         self.invoke = twin.run
         for position, values in enumerate(fed):
             self.write(position, values)

@@ -12,11 +12,11 @@ from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, Sess
 from benchd import Device, Runtime
 from benchd.latency import RuntimeInfo
 
-__all__ = ["INFO", "INTERPRETERS", "inspect", "load", "load_exchanging", "objection", "sample"]
+__all__ = ["INFO", "INTERPRETERS", "load", "load_error", "load_exchanging", "sample", "verify"]
 
 INFO = RuntimeInfo(name=Runtime.LITERT, version=version("ai-edge-litert"))
 INTERPRETERS = Interpreters(Runtime.LITERT, interpreter, (pywrap_genai_ops.GenAIOpsRegisterer,))
-inspect, load_error = INTERPRETERS.inspect, INTERPRETERS.load_error
+verify, load_error = INTERPRETERS.verify, INTERPRETERS.load_error
 
 
 def load(request: Load, phase: Phase = UNTIMED) -> Session:

@@ -65,7 +65,7 @@ class Buffer:
 class Compiled:
     def __init__(self, request: Load, phase: Phase = UNTIMED, *, traced: bool = False) -> None:
         accelerators = c_api.CPU | (c_api.GPU if request.device == Device.GPU else 0)
-        kernels = "" if request.xnnpack else 'kernel_mode = "builtin"'
+        kernels = "" if request.default_delegate else 'kernel_mode = "builtin"'
         texts = {"cpu_options": f"num_threads = {request.threads}\n{kernels}"}
         if traced:
             texts["runtime_options_string"] = "enable_profiling = true"

@@ -1,4 +1,4 @@
-"""The latency job: the runner's part, and the worker's."""
+"""Times one model in a fresh process on this machine."""
 
 import contextlib
 import os
@@ -11,9 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app import runtimes
-from app.analysis import trust
-from app.analysis.statistics import summarise
-from app.formats.records import ITERATIONS
 from app.host.cpus import allowed_cpus, confine
 from app.host.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
 from app.host.memory import resident_bytes
@@ -26,114 +23,68 @@ from app.measure.pipeline import account, contest, tips
 from app.measure.pipeline.loop import Loop, stepping
 from app.measure.pipeline.plan import Plan
 from app.measure.pipeline.planning import planned
-from app.measure.profiling import run as profiling
 from app.measure.profiling.load_spec import LoadSpec
 from app.measure.timing import DEFAULT_EXTENT, Extent, time_runs
-from app.messages import JobContext, Outcome
+from app.messages import JobContext
 from app.runtimes.protocol import Load, Session
 from app.targets.local.placing import take_cpus
-from benchd import Device, LatencyJob, LatencyResult, Notice
-from benchd.catalog import State
+from app.targets.protocol import TIMED, Measurement, OnProgress
+from benchd import Device, LatencyJob
 from benchd.pipeline import Tip
-from benchd.profile import Level
 
 Value = TypeVar("Value")
-_LOADED, _WARM, _MEASURED = 0.02, 0.05, 0.98
-"""The progress that loading, warming up and measuring stand for."""
-_CARRIED = {
-    State.VARIABLE_TENSORS: "set `reset_state` to start each run afresh",
-    State.RESOURCE_VARIABLES: "`first_call_ms` is the one run that starts afresh",
-}
-
-
-def run(parent: Parent, context: JobContext) -> Outcome:
-    job = context.job
-    assert isinstance(job, LatencyJob)
-    return measure(parent, context, job, parent.send)
+_LOADED, _WARM = 0.02, 0.05
+"""The progress after loading, and after warming up."""
 
 
 def measure(
     parent: Parent,
     context: JobContext,
     job: LatencyJob,
-    on_progress: Callable[[Progress], None],
-    limit_s: float | None = None,
-) -> Outcome:
-    outcome, load_spec = trial(parent, context, job, on_progress, limit_s)
-    if job.profiling_level == Level.OFF:
-        return outcome
-    on_progress(Progress(_MEASURED, "profiling", "lower `profiling_level`, or raise `timeout_s`"))
-    profile, failure = profiling.profile(parent, load_spec, job.profiling_level, limit_s)
-    return replace(outcome, warnings=outcome.warnings + failure, run_profiles={0: profile} if profile else {})
-
-
-def trial(
-    parent: Parent,
-    context: JobContext,
-    job: LatencyJob,
-    on_progress: Callable[[Progress], None],
-    limit_s: float | None = None,
-) -> tuple[Outcome, LoadSpec]:
-    """The timed runs, and how to load the model again just so."""
-    model_inputs = ModelInputs.of(job, context.files).read_files()
+    model_inputs: ModelInputs,
+    on_progress: OnProgress,
+    limit_s: float | None,
+) -> Measurement[LoadSpec]:
     runtime = runtimes.runtime_for(model_inputs.facts.format, job.runtime)
-    job = job.model_copy(update={"runtime": runtime})
     plan = planned(job.pipeline, model_inputs) if job.pipeline else None
 
     def in_a_worker(work: Callable[..., Value], threads: int, request: Load) -> Value:
         cpus = take_cpus(parent, context, max(job.threads, threads), job.cpu_masks)
-        with Worker(parent, partial(work, model_inputs=model_inputs, request=request, cpus=cpus)) as worker:
+        with Worker(
+            parent, partial(work, load_spec=LoadSpec(runtime, request, [model_inputs], cpus))
+        ) as worker:
             return worker.result(on_progress, limit_s)
 
-    def attempt(request: Load) -> Outcome:
+    def attempt(request: Load) -> Measurement[LoadSpec]:
         if not (plan and job.pipeline):
             return in_a_worker(partial(_work, job=job, piped=None), 1, request)
-        # The contest has a process of its own, as it may hold the model twice.
-        hold = partial(contest.hold, pipeline=job.pipeline, plan=plan, runtime=runtime)
-        findings = contest.settled(job.pipeline) or in_a_worker(hold, plan.heads, request)
+        # The tuning has a process of its own, as it may hold the model twice.
+        tune = partial(contest.hold, pipeline=job.pipeline, plan=plan)
+        findings = contest.settled(job.pipeline) or in_a_worker(tune, plan.heads, request)
         threads = plan.heads if Tip.THREADS in findings.tips else 1
         return in_a_worker(partial(_work, job=job, piped=(plan, findings)), threads, request)
 
     request = replace(
-        context.on(job.device, model_inputs.request()), threads=job.threads, xnnpack=job.xnnpack is not False
+        context.on(job.device, model_inputs.request()),
+        threads=job.threads,
+        default_delegate=job.xnnpack is not False,
     )
-    outcome, fallback = loading.with_fallback(model_inputs, request, attempt, allowed=job.xnnpack is None)
-    assert isinstance(outcome.result, LatencyResult)
-    warnings = [
-        *fallback,
-        *model_inputs.warnings(but=plan.sized_by_the_loop if plan else set()),
-        *account.doubts(outcome.result),
-        *_about_state(model_inputs, job),
-        *trust.about_result(outcome.result, job.rate_per_s),
-        *trust.about_samples(outcome.samples[ITERATIONS]),
-        *trust.about_machine(outcome.background_load),
-    ]
-    cpus = frozenset(outcome.result.cpus)
-    load_spec = LoadSpec(
-        runtime, replace(request, xnnpack=request.xnnpack and not fallback), [model_inputs], cpus
-    )
-    return replace(outcome, warnings=warnings), load_spec
-
-
-def _about_state(model_inputs: ModelInputs, job: LatencyJob) -> list[Notice]:
-    if not (state := model_inputs.facts.state) or job.reset_state:
-        return []
-    message = f"the model's {state.replace('_', ' ')} carry state from run to run; {_CARRIED[state]}"
-    return [Notice(code="state_carried", message=message)]
+    measured, fallback = loading.with_fallback(model_inputs, request, attempt, allowed=job.xnnpack is None)
+    return replace(measured, warnings=fallback)
 
 
 def _work(
-    parent: Parent, job: LatencyJob, piped: tuple[Plan, contest.Findings] | None, model_inputs: ModelInputs, request: Load,
-    cpus: frozenset[int],
-) -> Outcome:  # fmt: skip
-    assert job.runtime
-    confine(cpus)
-    adapter, phases = runtimes.adapter(job.runtime), loading.Phases()
-    parent.send(Progress(0, "loading the model" + f" on the {job.device}" * (job.device != Device.CPU)))
+    parent: Parent, job: LatencyJob, piped: tuple[Plan, contest.Findings] | None, load_spec: LoadSpec
+) -> Measurement[LoadSpec]:
+    confine(load_spec.cpus)
+    request, model_inputs = load_spec.request, load_spec.input_sets[0]
+    adapter, phases = runtimes.adapter(load_spec.runtime), loading.Phases()
+    place = "" if job.device == Device.CPU else f" on the {job.device}"
+    parent.send(Progress(0, f"loading the model{place}"))
     meter, baseline_rss_bytes = LoadMeter(), resident_bytes(os.getpid())
     if piped:
         plan, findings = piped
-        session, refusal = tips.load(job.runtime, request, plan, findings.tips, phases)
+        session, refusal = tips.load(load_spec.runtime, request, plan, findings.tips, phases)
         loading_peak = peak_rss_bytes()
         loop, obstacles = tips.loop_on(session, refusal, model_inputs, plan, findings.tips)
         findings.reasons |= obstacles
@@ -146,41 +97,32 @@ def _work(
         runs = _time(parent, session, job, model_inputs, loop)
     peak, background_load = max(loading_peak, peak_rss_bytes()), meter.read()
 
-    summary, fed, outputs = summarise(runs.measured_ms), session.inputs(), session.outputs()
+    inputs, outputs = session.inputs(), session.outputs()
     coverage = loading.used(session, job.device)
-    items = fed[0].shape[job.batch_axis] if job.batch_axis >= 0 else 1
-    result = LatencyResult(
-        shapes=fed,
+    return Measurement(
+        job=job,
+        model_inputs=model_inputs,
+        setup=replace(load_spec, cpus=allowed_cpus()),
+        runtime=adapter.INFO,
+        hardware=session.hardware,
+        cpus=allowed_cpus(),
+        inputs=inputs,
         outputs=outputs,
-        device=job.device,
-        fill=job.fill,
+        delegation=coverage.summary() if coverage else None,
+        load_ms=sum(phases.times_ms.values()),
+        first_call_ms=runs.first_call_ms,
         warmup=job.warmup,
         iterations=len(runs.measured_ms),
-        threads=job.threads,
-        outputs_reused=runs.outputs_reused,
-        outputs_on_device=session.hardware.holds_outputs,
-        first_call_ms=runs.first_call_ms,
-        **summary,
-        batch_axis=job.batch_axis,
-        items_per_iteration=items,
-        throughput_items_per_s=items / (summary["p50_ms"] / 1000),
+        times_ms=runs.measured_ms,
         peak_rss_bytes=peak,
-        device_memory=None,
-        device_memory_valid=False,
-        load_ms=sum(phases.times_ms.values()),
         baseline_rss_bytes=baseline_rss_bytes,
-        runtime=adapter.INFO,
-        delegation=coverage.summary() if coverage else None,
-        signature=model_inputs.signature.name,
-        cpus=sorted(allowed_cpus()),
-        feeds=model_inputs.feeds(),
-        device_name=session.hardware.name,
-        software=session.hardware.software,
+        outputs_reused=runs.outputs_reused,
         achieved_rate_per_s=runs.achieved_rate_per_s,
+        pipeline=account.facts(model_inputs.feeds(), job.pipeline.io, loop, findings, runs.stages_ms)
+        if loop and job.pipeline
+        else None,
+        background_load=background_load,
     )
-    if loop and job.pipeline:
-        result = account.with_pipeline(result, job.pipeline.io, loop, findings, runs.stages_ms)
-    return Outcome(result, samples={ITERATIONS: runs.measured_ms}, background_load=background_load)
 
 
 @dataclass(frozen=True)
@@ -222,7 +164,7 @@ def _time(
     measured_ms = time_runs(
         step,
         Extent.exactly(job.iterations) if job.iterations else extent,
-        lambda done: parent.send(Progress(_WARM + (_MEASURED - _WARM) * done, "measuring", fewer)),
+        lambda done: parent.send(Progress(_WARM + (TIMED - _WARM) * done, "measuring", fewer)),
         before_each=[*resets, pacer.wait] if pacer else resets,
     )
     stages_ms = np.empty((0, 3))

@@ -10,9 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
 
-from app.errors import MachineLostError, RunError, ServiceError
 from app.host.cpus import confine
 from app.host.processes import Parent, Worker
 from app.measure import loading
@@ -22,40 +20,16 @@ from app.measure.pipeline.planning import planned
 from app.measure.profiling.load_spec import LoadSpec
 from app.measure.timing import Extent, time_runs
 from app.runtimes.protocol import Session
-from benchd import CompareJob, Device, LatencyJob
+from app.targets.protocol import blaming
+from app.targets.schedule import Schedule
+from benchd import Device, LatencyJob
 from benchd.pipeline import Tip
 
-_MIN_TURNS, _MAX_TURNS = 12, 48
 _AGREEMENT = 0.004
-_TURN_MS, _MOST_IN_A_TURN = 2, 25
-_SLOW_MS = 200
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """One for both sides, since any difference would bend every pair alike."""
-
-    warmup: int
-    runs_a_turn: int
-    min_turns: int
-    max_turns: int
-
-    @classmethod
-    def of(cls, job: CompareJob, run_ms: float) -> Self:
-        """From the slower side's time. A slow model is soon warm, and needs the time for more pairs."""
-        sides = job.sides.values()
-        pause_ms = max(1000 / side.rate_per_s if side.rate_per_s else side.delay_ms or 0 for side in sides)
-        affordable = max(round(_SLOW_MS / (run_ms + pause_ms)), 1)
-        return cls(
-            warmup=max(min(max(side.warmup for side in sides), int(_SLOW_MS / run_ms)), 1),
-            runs_a_turn=min(max(round(_TURN_MS / (run_ms + pause_ms)), 1), _MOST_IN_A_TURN),
-            min_turns=min(affordable, _MIN_TURNS),
-            max_turns=min(affordable, _MAX_TURNS),
-        )
-
-
-@dataclass(frozen=True)
-class Contender:
+class PairSide:
     job: LatencyJob
     load_spec: LoadSpec
     tips: frozenset[Tip] = frozenset()
@@ -68,7 +42,7 @@ class Contender:
 
 
 @dataclass
-class Sample:
+class SideTimes:
     """One process's part."""
 
     load_ms: float
@@ -77,25 +51,15 @@ class Sample:
     cpu_s: float = 0
 
 
-@contextlib.contextmanager
-def blaming(side: str) -> Iterator[None]:
-    try:
-        yield
-    except MachineLostError:
-        raise
-    except ServiceError as error:
-        raise RunError(error.code, f"the {side}: {error}") from None
-
-
 def run_pair(
-    parent: Parent, contenders: Mapping[str, Contender], schedule: Schedule, chance: random.Random
-) -> dict[str, Sample]:
-    if not all(each.holds_its_device for each in contenders.values()):
-        return _take_turns(parent, contenders, schedule, chance)
-    samples: dict[str, Sample] = {}
-    for side in chance.sample(list(contenders), len(contenders)):
-        samples |= _take_turns(parent, {side: contenders[side]}, schedule, chance)
-    return samples
+    parent: Parent, sides: Mapping[str, PairSide], schedule: Schedule, chance: random.Random
+) -> dict[str, SideTimes]:
+    if not all(each.holds_its_device for each in sides.values()):
+        return _take_turns(parent, sides, schedule, chance)
+    times: dict[str, SideTimes] = {}
+    for side in chance.sample(list(sides), len(sides)):
+        times |= _take_turns(parent, {side: sides[side]}, schedule, chance)
+    return times
 
 
 def is_settled(one_ms: Sequence[float], other_ms: Sequence[float]) -> bool:
@@ -109,34 +73,32 @@ def is_settled(one_ms: Sequence[float], other_ms: Sequence[float]) -> bool:
 
 
 def _take_turns(
-    parent: Parent, contenders: Mapping[str, Contender], schedule: Schedule, chance: random.Random
-) -> dict[str, Sample]:
-    order, workers, samples = chance.sample(list(contenders), len(contenders)), {}, dict[str, Sample]()
+    parent: Parent, sides: Mapping[str, PairSide], schedule: Schedule, chance: random.Random
+) -> dict[str, SideTimes]:
+    order, workers, times = chance.sample(list(sides), len(sides)), {}, dict[str, SideTimes]()
     with contextlib.ExitStack() as stack:
         for side in order:
             with blaming(side):
                 call = partial(
                     _serve,
-                    contender=contenders[side],
+                    side=sides[side],
                     warmup=schedule.warmup,
                     padding=chance.randrange(2**16),
                 )
                 workers[side] = stack.enter_context(Worker(parent, call))
                 workers[side].stage = "loading or running the model"
                 with _awake(workers[side]):
-                    samples[side] = workers[side].receive()
+                    times[side] = workers[side].receive()
         for turn in range(1, schedule.max_turns + 1):
             chance.shuffle(order)
             for side in order:
                 with blaming(side), _awake(workers[side]):
                     workers[side].send(schedule.runs_a_turn)
-                    times_ms, samples[side].cpu_s = workers[side].receive()
-                samples[side].times_ms += times_ms
-            if turn >= schedule.min_turns and is_settled(
-                samples[order[0]].times_ms, samples[order[-1]].times_ms
-            ):
+                    times_ms, times[side].cpu_s = workers[side].receive()
+                times[side].times_ms += times_ms
+            if turn >= schedule.min_turns and is_settled(times[order[0]].times_ms, times[order[-1]].times_ms):
                 break
-    return samples
+    return times
 
 
 @contextlib.contextmanager
@@ -150,28 +112,28 @@ def _awake(worker: Worker[None]) -> Iterator[None]:
 
 
 def _ready(
-    contender: Contender, phases: loading.Phases
+    side: PairSide, phases: loading.Phases
 ) -> tuple[Session, Callable[[], object], list[Callable[[], None]]]:
     """With the call to time, and those to make before each."""
-    load_spec, pipeline = contender.load_spec, contender.job.pipeline
+    load_spec, pipeline = side.load_spec, side.job.pipeline
     if not pipeline:
         return (session := load_spec.load(phases)), session.invoke, []
     plan = planned(pipeline, model_inputs := load_spec.input_sets[0])
-    loaded = tips.load(load_spec.runtime, load_spec.request, plan, contender.tips, phases)
-    loop, _ = tips.loop_on(*loaded, model_inputs, plan, contender.tips)
+    loaded = tips.load(load_spec.runtime, load_spec.request, plan, side.tips, phases)
+    loop, _ = tips.loop_on(*loaded, model_inputs, plan, side.tips)
     return loop.session, loop.step, [loop.between_steps]
 
 
-def _serve(parent: Parent, contender: Contender, warmup: int, padding: int) -> None:
-    job, phases = contender.job, loading.Phases()
-    confine(contender.load_spec.cpus)
+def _serve(parent: Parent, side: PairSide, warmup: int, padding: int) -> None:
+    job, phases = side.job, loading.Phases()
+    confine(side.load_spec.cpus)
     # Every worker is forked with one heap, so without this a side's tensors would lie alike in each pair.
     _shift = bytearray(padding)
-    session, step, resets = _ready(contender, phases)
+    session, step, resets = _ready(side, phases)
     resets += [session.reset_state] if job.reset_state else []
     with loading.running():
         first_ms = time_runs(step, Extent.exactly(warmup), before_each=resets)[0]
-        parent.send(Sample(sum(phases.times_ms.values()), float(first_ms)))
+        parent.send(SideTimes(sum(phases.times_ms.values()), float(first_ms)))
         while True:
             runs = parent.channel.receive()
             time_runs(step, Extent.exactly(1), before_each=resets)  # The other side has had the caches.

@@ -9,7 +9,7 @@ from app.errors import RunError
 from app.host.processes import Parent, ask
 from app.measure import loading
 from app.runtimes.devices import Devices, DeviceSetup
-from app.runtimes.protocol import Hardware, Load
+from app.runtimes.protocol import Hardware, Load, Sampler
 from benchd import Device, Runtime
 from benchd.machines import DeviceStatus, RuntimeStatus
 
@@ -22,6 +22,7 @@ def probe(parent: Parent, runtime: Runtime, devices: Devices) -> tuple[RuntimeSt
         adapter = runtimes.adapter(runtime)
     except RunError as error:
         return RuntimeStatus(name=runtime, version=None, problem=error.message), []
+    assert isinstance(adapter, Sampler)
     found, sample = [], adapter.sample()
     for device in (each for each in Device if each in {Device.CPU, Device.GPU, *devices}):
         request = Load(sample.model, device=device, setup=devices.get(device, DeviceSetup()))

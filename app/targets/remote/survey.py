@@ -6,39 +6,35 @@ from typing import Any
 
 from app.errors import InvalidError, RunError
 from app.measure.inputs import ModelInputs
-from app.messages import LocalFile, Outcome, PhoneSetup
+from app.messages import LocalFile, PhoneSetup
 from app.models.tflite import facts as tflite_facts
 from app.models.tflite import networks
+from app.targets.protocol import Measurement
 from app.targets.remote import device_cache, facts, latency
 from app.targets.remote.driver import Driver, driving
-from benchd import Device, LatencyJob, LatencyResult, MachineInfo, Runtime
+from benchd import Device, LatencyJob, MachineInfo, Runtime
 from benchd.machines import DeviceStatus, RuntimeStatus
 
 Step = tuple[str, Callable[[], str]]
 
 
-def _sample(driver: Driver, limit_s: float = 120, **fields: Any) -> tuple[Outcome, latency.Staged]:
+def _sample(driver: Driver, limit_s: float = 120, **fields: Any) -> Measurement[latency.PhoneRun]:
     (path := driver.scratch / "sample.tflite").write_bytes(networks.conv_chain(10))
     file = LocalFile(path.name, device_cache.Item.of(path).sha256, path, tflite_facts.facts(path))
     job = LatencyJob(**{"model": path.name, "iterations": 50, **fields})
-    return latency.trial(driver, job, ModelInputs.of(job, {path.name: file}), lambda progress: None, limit_s)
-
-
-def _timed(driver: Driver, **fields: Any) -> LatencyResult:
-    result = _sample(driver, **fields)[0].result
-    assert isinstance(result, LatencyResult)
-    return result
+    model_inputs = ModelInputs.of(job, {path.name: file})
+    return latency.measure(driver, job, model_inputs, lambda progress: None, limit_s, keep_files=False)
 
 
 def _status(driver: Driver, device: Device) -> DeviceStatus:
     known = {"device": device, "runtime": Runtime.LITERT}
     try:
-        result = _timed(driver, device=device, iterations=1, warmup=0)
+        hardware = _sample(driver, device=device, iterations=1, warmup=0).hardware
     except (RunError, InvalidError) as error:
         loads = error.code == "device_unused"
         return DeviceStatus(**known, available=loads, problem=None if loads else error.message)
     return DeviceStatus(
-        **known, available=True, ran_sample=True, name=result.device_name, software=result.software
+        **known, available=True, ran_sample=True, name=hardware.name, software=hardware.software
     )
 
 
@@ -61,7 +57,7 @@ def survey(parent: object, phone_setup: PhoneSetup, tries_devices: bool) -> Mach
 
 def canary(parent: object, phone_setup: PhoneSetup) -> float | None:
     with driving(phone_setup) as driver:
-        return _timed(driver, iterations=200).min_ms or None
+        return _sample(driver, iterations=200).summary["min_ms"] or None
 
 
 def steps(driver: Driver) -> Iterator[Step]:
@@ -75,18 +71,15 @@ def steps(driver: Driver) -> Iterator[Step]:
 
     def timing(**fields: Any) -> Callable[[], str]:
         def step() -> str:
-            result = _timed(driver, **fields)
-            median = (
-                "no median, as the binary is old"
-                if result.p50_ms is None
-                else f"median {result.p50_ms:.4g} ms"
-            )
-            return f"mean {result.mean_ms:.4g} ms, {median}"
+            summary = _sample(driver, **fields).summary
+            if summary["p50_ms"] is None:
+                return f"mean {summary['mean_ms']:.4g} ms, no median, as the binary is old"
+            return f"mean {summary['mean_ms']:.4g} ms, median {summary['p50_ms']:.4g} ms"
 
         return step
 
     def profiling() -> str:
-        found, failure = latency.profile(driver, _sample(driver)[1], 120)
+        found, failure = latency.profile(driver, _sample(driver), None, 120)
         if not (found and found.operators):
             raise RunError("profile_failed", failure[0].message if failure else "it printed no operators")
         return f"{len(found.operators)} operators"

@@ -1,0 +1,113 @@
+"""The latency job, and the one place where any target's measurement becomes a result and warnings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from app.analysis import trust
+from app.analysis.statistics import Summary, summarise
+from app.formats.records import ITERATIONS
+from app.host.messages import Progress
+from app.measure.inputs import ModelInputs
+from app.measure.pipeline import account
+from app.messages import JobContext, Outcome
+from app.targets.protocol import TIMED, Measurement, OnProgress, Target
+from benchd import LatencyJob, LatencyResult, Level, Notice
+from benchd.catalog import State
+
+
+def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
+    assert isinstance(context.job, LatencyJob)
+    return run_one(target, context, context.job, on_progress)
+
+
+def run_one(
+    target: Target[Any],
+    context: JobContext,
+    job: LatencyJob,
+    on_progress: OnProgress,
+    limit_s: float | None = None,
+) -> Outcome:
+    outcome = outcome_of(target, measured := measure(target, context, job, on_progress, limit_s))
+    if job.profiling_level == Level.OFF:
+        return outcome
+    on_progress(Progress(TIMED, "profiling", "lower `profiling_level`, or raise `timeout_s`"))
+    profile, failure = target.profile(measured, job.profiling_level, limit_s)
+    return replace(outcome, warnings=outcome.warnings + failure, run_profiles={0: profile} if profile else {})
+
+
+def measure(
+    target: Target[Any],
+    context: JobContext,
+    job: LatencyJob,
+    on_progress: OnProgress,
+    limit_s: float | None = None,
+) -> Measurement[Any]:
+    return target.measure(job, ModelInputs.of(job, context.files).read_files(), on_progress, limit_s)
+
+
+def outcome_of(target: Target[Any], measured: Measurement[Any]) -> Outcome:
+    result = result_of(measured)
+    return Outcome(
+        result,
+        samples={} if measured.times_ms is None else {ITERATIONS: measured.times_ms},
+        warnings=list(_warnings(target, measured, result)),
+        background_load=measured.background_load,
+    )
+
+
+def result_of(measured: Measurement[Any]) -> LatencyResult:
+    job, hardware, times_ms = measured.job, measured.hardware, measured.times_ms
+    summary: Any = measured.summary if times_ms is None else summarise(times_ms)
+    items = measured.inputs[0].shape[job.batch_axis] if job.batch_axis >= 0 else 1
+    result = LatencyResult(
+        **{name: summary.get(name) for name in Summary.__annotations__},
+        **({"has_samples": False} if times_ms is None else {}),
+        shapes=measured.inputs,
+        outputs=measured.outputs,
+        device=job.device,
+        fill=job.fill,
+        warmup=measured.warmup,
+        iterations=measured.iterations,
+        threads=job.threads,
+        outputs_reused=measured.outputs_reused,
+        outputs_on_device=hardware.holds_outputs,
+        first_call_ms=measured.first_call_ms,
+        batch_axis=job.batch_axis,
+        items_per_iteration=items,
+        throughput_items_per_s=items / (summary["p50_ms"] / 1000) if summary.get("p50_ms") else None,
+        peak_rss_bytes=measured.peak_rss_bytes,
+        device_memory=None,
+        device_memory_valid=False,
+        load_ms=measured.load_ms,
+        baseline_rss_bytes=measured.baseline_rss_bytes,
+        runtime=measured.runtime,
+        delegation=measured.delegation,
+        signature=measured.model_inputs.signature.name,
+        cpus=sorted(measured.cpus),
+        feeds=measured.model_inputs.feeds(),
+        device_name=hardware.name,
+        software=hardware.software,
+        achieved_rate_per_s=measured.achieved_rate_per_s,
+    )
+    return measured.pipeline.added_to(result) if measured.pipeline else result
+
+
+def _warnings(target: Target[Any], measured: Measurement[Any], result: LatencyResult) -> Iterator[Notice]:
+    yield from measured.warnings
+    yield from measured.model_inputs.warnings(
+        but=measured.pipeline.sized_inputs if measured.pipeline else set()
+    )
+    yield from account.doubts(result)
+    if (state := measured.model_inputs.facts.state) and not measured.job.reset_state:
+        advice = "`first_call_ms` is the one run that starts afresh"
+        if state == State.VARIABLE_TENSORS and target.can_reset_state:
+            advice = "set `reset_state` to start each run afresh"
+        message = f"the model's {state.replace('_', ' ')} carry state from run to run; {advice}"
+        yield Notice(code="state_carried", message=message)
+    yield from trust.about_result(result, measured.job.rate_per_s)
+    if measured.times_ms is not None:
+        yield from trust.about_samples(measured.times_ms)
+    elif result.p95_ms is not None:
+        yield from trust.about_count(result.iterations, ["p95"])
+    yield from trust.about_machine(measured.background_load)

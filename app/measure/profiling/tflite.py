@@ -1,0 +1,54 @@
+"""Chooses how to time a TFLite model's operators: by LiteRT's profiler, or by running each alone."""
+
+from dataclasses import replace
+
+from app.errors import RunError
+from app.measure import loading
+from app.measure.profiling import sliced, traced
+from app.measure.profiling.load_spec import Breakdown, LoadSpec
+from app.models.tflite import flatbuffer
+from app.models.tflite.operators import operator_facts
+from app.models.tflite.slicing import Slicer
+from app.runtimes.litert.adapter import INTERPRETERS
+from benchd import Device
+
+
+def slice_only(load_spec: LoadSpec) -> Breakdown:
+    return _measure(load_spec, f"{load_spec.runtime} has no profiler")
+
+
+def trace_or_slice(load_spec: LoadSpec) -> Breakdown:
+    # The profiler takes no external delegate, and slows a GPU tenfold.
+    device = load_spec.request.device
+    return _measure(
+        load_spec, None if device == Device.CPU else f"LiteRT's profiler cannot time the {device}"
+    )
+
+
+def _measure(load_spec: LoadSpec, why_untraced: str | None) -> Breakdown:
+    request = load_spec.request
+    model = flatbuffer.with_graph_first(request.model, request.subgraph)
+    slicer = Slicer(model)
+    facts = operator_facts(flatbuffer.read(model), _real_shapes(load_spec))
+    spent = load_spec.load()
+    coverage = spent.coverage()
+    assert coverage
+    spent.close()
+    plain = load_spec.load()
+    if not why_untraced:
+        try:
+            return traced.measure(load_spec, plain, coverage, slicer.dataflow, facts)
+        except traced.UntraceableError as reason:
+            why_untraced = str(reason)
+    return sliced.measure(load_spec, plain, coverage, slicer, facts, why_untraced)
+
+
+def _real_shapes(load_spec: LoadSpec) -> dict[int, list[int]]:
+    """Inside a delegate, tensors keep their stored shapes. On the plain kernels they get their real ones."""
+    try:
+        session = INTERPRETERS.load(replace(load_spec.request, device=Device.CPU, default_delegate=False))
+        loading.feed(session, load_spec.input_sets[0])
+        session.invoke()
+    except (RunError, RuntimeError):
+        return {}  # Only its device can run it, and such a model has fixed shapes.
+    return session.shapes()

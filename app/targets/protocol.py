@@ -1,0 +1,126 @@
+"""What a kind of job can ask of the place where its models run.
+
+A target returns raw measurements. `kinds/latency.py` alone turns them into results and warnings.
+"""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import MachineLostError, RunError, ServiceError
+from app.host.messages import Progress
+from app.host.processes import Parent
+from app.measure.inputs import ModelInputs
+from app.measure.pipeline.account import PipelineFacts
+from app.messages import Outcome
+from app.runtimes.protocol import Hardware
+from benchd import CompareJob, LatencyJob, Level, Notice, Profile
+from benchd.catalog import TensorShape
+from benchd.latency import Delegation, RuntimeInfo
+from benchd.reports import BackgroundLoad
+
+Setup = TypeVar("Setup")
+OnProgress = Callable[[Progress], None]
+TIMED = 0.98
+"""A latency job's progress when its timed runs have ended."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement(Generic[Setup]):
+    """One model's timed runs. What a target cannot see is None."""
+
+    job: LatencyJob
+    model_inputs: ModelInputs
+    setup: Setup
+    """The target's own note of how to load the model in the same way again."""
+    runtime: RuntimeInfo
+    hardware: Hardware
+    cpus: frozenset[int]
+    inputs: list[TensorShape]
+    outputs: list[TensorShape] | None
+    delegation: Delegation | None
+    load_ms: float
+    first_call_ms: float | None
+    warmup: int
+    iterations: int
+    times_ms: NDArray[np.float64] | None = None
+    summary: Mapping[str, float | None] = field(default_factory=dict)
+    """The statistics, from a target that gives no `times_ms`."""
+    peak_rss_bytes: int | None = None
+    baseline_rss_bytes: int | None = None
+    outputs_reused: bool | None = None
+    achieved_rate_per_s: float | None = None
+    pipeline: PipelineFacts | None = None
+    background_load: BackgroundLoad | None = None
+    warnings: list[Notice] = field(default_factory=list)
+    """Only those that nobody but the target could give."""
+
+    @property
+    def typical_ms(self) -> float:
+        """The median, or without one the mean."""
+        if self.times_ms is not None:
+            return float(np.median(self.times_ms))
+        return self.summary.get("p50_ms") or self.summary["mean_ms"] or 0
+
+
+class Turn(NamedTuple):
+    """One side's part in a pair."""
+
+    typical_ms: float
+    load_ms: float
+    runs: int
+
+
+class PairRunner(Protocol[Setup]):
+    """Runs the two sides of one comparison. Sides are known by name."""
+
+    profiles_name_operators: bool
+    """Whether its profiles say which of the model's operators each time belongs to."""
+
+    def run_pair(self, chance: random.Random) -> dict[str, Turn]:
+        """One pair of fresh processes."""
+
+    def background_load(self) -> BackgroundLoad: ...
+
+    def measurement(self, side: str) -> Measurement[Setup]:
+        """Over all pairs so far."""
+
+    def profile(self, side: str, limit_s: float) -> tuple[Profile | None, list[Notice]]: ...
+
+
+class Target(Protocol[Setup]):
+    can_reset_state: bool
+
+    def measure(
+        self, job: LatencyJob, model_inputs: ModelInputs, on_progress: OnProgress, limit_s: float | None
+    ) -> Measurement[Setup]: ...
+
+    def profile(
+        self, measured: Measurement[Setup], level: Level, limit_s: float | None
+    ) -> tuple[Profile | None, list[Notice]]:
+        """A profile that fails costs a warning, and not the timings."""
+
+    def pair_runner(self, job: CompareJob, trials: Mapping[str, Measurement[Setup]]) -> PairRunner[Setup]:
+        """`trials` has a short measurement of each side."""
+
+    def workers(self) -> Parent:
+        """For a kind of job that starts worker processes itself. Raises InvalidError where there can be none."""
+
+    def describe(self, outcome: Outcome) -> Outcome:
+        """Adds the machine to a job's outcome, if it is not the one that took the job."""
+
+
+@contextlib.contextmanager
+def blaming(side: str) -> Iterator[None]:
+    """Says which side of a comparison an error within is about."""
+    try:
+        yield
+    except MachineLostError:
+        raise
+    except ServiceError as error:
+        raise RunError(error.code, f"the {side}: {error}") from None

@@ -1,0 +1,40 @@
+"""How many runs each side of a comparison makes in one process."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from benchd import CompareJob
+
+_MIN_TURNS, _MAX_TURNS = 12, 48
+_TURN_MS, _MOST_IN_A_TURN = 2, 25
+_SLOW_MS = 200
+
+
+def pause_ms(job: CompareJob) -> float:
+    """Between the runs of the side that pauses longer."""
+    return max(
+        1000 / side.rate_per_s if side.rate_per_s else side.delay_ms or 0 for side in job.sides.values()
+    )
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One for both sides, since any difference would bend every pair alike."""
+
+    warmup: int
+    runs_a_turn: int
+    min_turns: int
+    max_turns: int
+
+    @classmethod
+    def of(cls, job: CompareJob, run_ms: float) -> Self:
+        """From the slower side's time. A slow model is soon warm, and needs the time for more pairs."""
+        sides = job.sides.values()
+        step_ms = run_ms + pause_ms(job)
+        affordable = max(round(_SLOW_MS / step_ms), 1)
+        return cls(
+            warmup=max(min(max(side.warmup for side in sides), int(_SLOW_MS / run_ms)), 1),
+            runs_a_turn=min(max(round(_TURN_MS / step_ms), 1), _MOST_IN_A_TURN),
+            min_turns=min(affordable, _MIN_TURNS),
+            max_turns=min(affordable, _MAX_TURNS),
+        )
