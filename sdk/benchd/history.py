@@ -1,5 +1,6 @@
 """A name's figures over time. docs/compare.md has the method."""
 
+import operator
 from datetime import datetime
 from typing import Any
 
@@ -48,5 +49,7 @@ class HistorySeries(BaseModel):
 class History(BaseModel):
     series: list[HistorySeries]
     truncated: bool = Field(
-        False, description="Older reports were left out, because the reports are very large."
+        False,
+        description="Present if older reports were left out, because they are very large.",
+        exclude_if=operator.not_,
     )
