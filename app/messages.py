@@ -51,7 +51,7 @@ class StoredProfile(NamedTuple):
 
 @dataclass(frozen=True)
 class PhoneSetup:
-    """A phone, and what its computer has for it."""
+    """A phone, with the settings and the scratch folder that this computer has for it."""
 
     machine: Machine
     setup: AndroidSetup
@@ -89,7 +89,7 @@ class JobContext:
 
 @dataclass(frozen=True)
 class JobPayload:
-    """What the store knows for an attempt at a job, on whichever machine."""
+    """What the store knows about a job, for any machine that may run it."""
 
     job: Job
     files: Sequence[tuple[FileInfo, ModelFacts | None]]
@@ -104,7 +104,7 @@ class JobPayload:
         devices: Devices,
         probed: Sequence[DeviceStatus],
     ) -> JobContext:
-        """`path` finds a file by its hash."""
+        """The context for this machine. `path` finds a file by its hash."""
         files = {
             HASH_PREFIX + file.sha256: LocalFile(file.name, file.sha256, path(file.sha256), facts)
             for file, facts in self.files

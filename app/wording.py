@@ -12,10 +12,10 @@ def listing(items: Sequence[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def told_apart(names: Sequence[str]) -> list[str]:
-    """A name that stands twice gets its position."""
+    """Adds its position to each name that occurs more than once."""
     counts = Counter(names)
     return [f"{name} #{at}" if counts[name] > 1 else name for at, name in enumerate(names)]

@@ -11,7 +11,7 @@ from temporalio import activity
 from temporalio.worker import Worker
 
 from app.agent.link import RETRY_S, Link, RemoteAttempt, persist
-from app.agent.station import Station
+from app.agent.machine import OfferedMachine
 from app.errors import ConflictError, MachineLostError, RunError, ServiceError, SetupError, UnavailableError
 from app.lab.temporal import ATTEMPT, Turn, connect, queue_of, stop_worker
 from app.lab.wire import Standing
@@ -29,11 +29,11 @@ _REST_HEARTBEATS = 2
 
 
 class Agent:
-    def __init__(self, settings: Settings, link: Link, station: Station) -> None:
-        self._settings, self._link, self._station = settings, link, station
+    def __init__(self, settings: Settings, link: Link, offered: OfferedMachine) -> None:
+        self._settings, self._link, self._offered = settings, link, offered
         self._stopping, self._abort, self._idle = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._idle.set()
-        self._standing: Standing
+        self._server_status: Standing
         self._machine: MachineInfo
         self._away_until: float | None = None
 
@@ -44,7 +44,7 @@ class Agent:
         self._stopping.set()
 
     async def run(self) -> None:
-        """Until it is stopped, or raises SetupError."""
+        """Runs until it is stopped. Raises SetupError if it cannot go on."""
         living = asyncio.create_task(self._live())
         stopped = asyncio.create_task(self._stopping.wait())
         await asyncio.wait([living, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -70,8 +70,8 @@ class Agent:
         listening = asyncio.create_task(self._listen(self._machine.pool))
         try:
             while not listening.done():
-                await asyncio.wait([listening], timeout=self._standing.heartbeat_s / _BEATS)
-                await self._pulse()
+                await asyncio.wait([listening], timeout=self._server_status.heartbeat_s / _BEATS)
+                await self._report_status()
         finally:
             self._abort.set()
             listening.cancel()
@@ -80,10 +80,10 @@ class Agent:
 
     async def _enter(self) -> bool:
         """A phone that was away may be back with another Android, so it is surveyed each time."""
-        async with self._station.lock.hold(give_up=self._stopping) as lock:
+        async with self._offered.lock.hold(give_up=self._stopping) as lock:
             if lock is None:
                 return False
-            self._machine = await self._station.survey()
+            self._machine = await self._offered.survey()
         await self._join()
         self._away_until = None
         return True
@@ -94,7 +94,7 @@ class Agent:
         while True:
             try:
                 current = machine.model_copy(update=dict(await self._vitals() or Vitals()))
-                self._standing = await persist(partial(self._link.join, current))
+                self._server_status = await persist(partial(self._link.join, current))
             except ConflictError as error:
                 if waited_since is None:
                     waited_since = time.monotonic()
@@ -106,42 +106,42 @@ class Agent:
                 return logger.info("joined the pool %s as %s", machine.pool, machine.name)
 
     def _go_away(self, cause: object, least_s: float = 0) -> None:
-        """The machine then takes no job and sends no pulse, so it soon counts as lost."""
+        """The machine then takes no job and sends no status report, so it soon counts as lost."""
         if self._away_until is None:
             logger.warning("%s; taking no job until the machine is back", cause)
         self._away_until = max(self._away_until or 0, time.monotonic() + least_s)
 
     async def _vitals(self) -> Vitals | None:
         try:
-            return await self._station.vitals()
+            return await self._offered.vitals()
         except MachineLostError as error:
             self._go_away(error)
             return None
 
-    async def _pulse(self) -> None:
+    async def _report_status(self) -> None:
         try:
             if not (vitals := await self._vitals()):
                 return
             if self._away_until is None or not self._idle.is_set():
-                self._standing = await self._link.pulse(vitals)
+                self._server_status = await self._link.report_status(vitals)
             elif time.monotonic() > self._away_until:
                 await self._enter()
         except ConflictError:
             await self._join()
         except MachineLostError as error:
-            self._go_away(error, _REST_HEARTBEATS * self._standing.heartbeat_s)
+            self._go_away(error, _REST_HEARTBEATS * self._server_status.heartbeat_s)
         except (UnavailableError, RunError) as error:
-            logger.debug("no pulse: %s", error)
+            logger.debug("no status report: %s", error)
 
     def _takes_jobs(self) -> bool:
-        return not (self._standing.draining or self._away_until or self._stopping.is_set())
+        return not (self._server_status.draining or self._away_until or self._stopping.is_set())
 
     async def _listen(self, pool: str) -> None:
         has_complained = False
         while True:
             try:
                 if self._takes_jobs():
-                    await self._poll(pool, self._standing)
+                    await self._poll(pool, self._server_status)
                 has_complained = False
             except (UnavailableError, RuntimeError) as error:  # Temporal's worker raises the second.
                 if not has_complained:
@@ -149,20 +149,20 @@ class Agent:
                 has_complained = True
             await asyncio.sleep(RETRY_S)
 
-    async def _poll(self, pool: str, standing: Standing) -> None:
-        """Until the machine drains, or the server names another Temporal."""
+    async def _poll(self, pool: str, server_status: Standing) -> None:
+        """Takes jobs until the machine drains, or the server names another Temporal."""
         worker = Worker(
-            await connect(self._settings, standing.temporal_address, standing.temporal_namespace),
+            await connect(self._settings, server_status.temporal_address, server_status.temporal_namespace),
             task_queue=queue_of(pool),
             activities=[self._take],
             max_concurrent_activities=1,
-            max_heartbeat_throttle_interval=timedelta(seconds=standing.heartbeat_s / _BEATS),
+            max_heartbeat_throttle_interval=timedelta(seconds=server_status.heartbeat_s / _BEATS),
             graceful_shutdown_timeout=timedelta(days=400),
         )
         running = asyncio.create_task(worker.run())
         logger.info("taking jobs")
         try:
-            while not running.done() and self._takes_jobs() and self._standing == standing:
+            while not running.done() and self._takes_jobs() and self._server_status == server_status:
                 await asyncio.wait([running], timeout=RETRY_S)
         finally:
             await stop_worker(worker, running)
@@ -171,7 +171,7 @@ class Agent:
 
     @activity.defn(name=ATTEMPT)
     async def _take(self, turn: Turn) -> None:
-        """Once the job is claimed only its row can end the attempt, so Temporal's cancelling ends just the wait."""
+        """Runs one job. A cancel from Temporal ends only the wait for the machine; a claimed job goes on."""
         if not (self._takes_jobs() and self._idle.is_set()):
             return
         self._idle.clear()
@@ -181,20 +181,20 @@ class Agent:
         while not attempt.done():
             try:
                 activity.heartbeat()
-                await asyncio.wait([attempt], timeout=min(self._standing.heartbeat_s / _BEATS, RETRY_S))
+                await asyncio.wait([attempt], timeout=min(self._server_status.heartbeat_s / _BEATS, RETRY_S))
             except asyncio.CancelledError:
                 withdrawn.set()
             if not self._takes_jobs() or self._abort.is_set():
                 withdrawn.set()
         if remote.fault:
-            self._go_away(remote.fault, _REST_HEARTBEATS * self._standing.heartbeat_s)
+            self._go_away(remote.fault, _REST_HEARTBEATS * self._server_status.heartbeat_s)
         self._idle.set()
         if error := attempt.exception():
             expected = isinstance(error, ServiceError | ExceptionGroup)
             logger.warning("job %s was left: %s", turn.job_id, error, exc_info=None if expected else error)
 
     async def _attempt(self, attempt: RemoteAttempt, withdrawn: asyncio.Event) -> None:
-        async with self._station.lock.hold(give_up=withdrawn) as lock:
+        async with self._offered.lock.hold(give_up=withdrawn) as lock:
             while lock is not None and not withdrawn.is_set() and await self._vitals():
                 try:
                     wired = await attempt.claim()
@@ -202,7 +202,9 @@ class Agent:
                     await asyncio.sleep(RETRY_S)
                     continue
                 except ConflictError as error:
-                    self._standing = self._standing.model_copy(update={"draining": error.code == "draining"})
+                    self._server_status = self._server_status.model_copy(
+                        update={"draining": error.code == "draining"}
+                    )
                     return None
                 try:
                     payload = wired.payload()
@@ -212,4 +214,4 @@ class Agent:
                     )
                     return await attempt.finish(Outcome(error=failure.notice()), b"")
                 logger.info("job %s (%s) started", attempt.job_id, payload.job.name)
-                return await self._station.run(payload, attempt, lock, self._abort, wired.wants_canary)
+                return await self._offered.run(payload, attempt, lock, self._abort, wired.wants_canary)

@@ -1,4 +1,4 @@
-"""An agent's copies of its jobs' files, by hash. Those used longest ago make room."""
+"""An agent's copies of its jobs' files, by hash. The least recently used are removed first."""
 
 import asyncio
 import fcntl

@@ -45,15 +45,15 @@ class Link:
         await self._http.aclose()
 
     async def join(self, machine: MachineInfo) -> wire.Standing:
-        return await self._standing("PUT", "", machine)
+        return await self._server_status("PUT", "", machine)
 
-    async def pulse(self, vitals: Vitals) -> wire.Standing:
-        return await self._standing("POST", "/pulse", vitals)
+    async def report_status(self, vitals: Vitals) -> wire.Standing:
+        return await self._server_status("POST", "/pulse", vitals)
 
     async def leave(self) -> None:
         await self.call("DELETE", "", timeout=2)
 
-    async def _standing(self, method: str, route: str, body: Vitals) -> wire.Standing:
+    async def _server_status(self, method: str, route: str, body: Vitals) -> wire.Standing:
         answer = await self.call(method, route, content=body.model_dump_json(), timeout=10)
         try:
             return wire.Standing.model_validate_json(answer)
@@ -106,9 +106,9 @@ class RemoteAttempt:
     async def claim(self) -> wire.WirePayload:
         return wire.WirePayload.model_validate_json(await self._link.call("PUT", self._route))
 
-    async def pulse(self, vitals: Vitals) -> None:
+    async def report_status(self, vitals: Vitals) -> None:
         with contextlib.suppress(ConflictError, UnavailableError):
-            await self._link.pulse(vitals)
+            await self._link.report_status(vitals)
 
     async def download(self, sha256: str, write: Callable[[bytes], object]) -> None:
         async with self._link.stream("GET", f"{self._route}/files/{sha256}") as response:

@@ -1,4 +1,4 @@
-"""An agent as a process, from its parts to its signals."""
+"""Builds an agent from its parts, and runs it until a signal stops it."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from urllib.parse import quote
 from app.agent.agent import Agent
 from app.agent.cache import Cache
 from app.agent.link import Link
-from app.agent.station import Host
+from app.agent.machine import ProbedMachine
 from app.executor.children import Children
 from app.executor.phone import PhoneProber
 from app.executor.prober import Prober
@@ -28,7 +28,7 @@ async def run_agent(settings: Settings, url: str, token: str, pool: str, serial:
             if serial
             else Prober(settings, children, pool, eager=True)
         )
-        agent = Agent(settings, link, Host(prober, children, cache))
+        agent = Agent(settings, link, ProbedMachine(prober, children, cache))
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, agent.stop)
         await agent.run()

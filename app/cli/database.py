@@ -25,7 +25,7 @@ cli = typer.Typer(no_args_is_help=True, help="Look after the database.")
 def with_store(
     work: Callable[["Store"], Awaitable[Value]], *, may_create: bool = False, any_owner: bool = False
 ) -> Value:
-    """Unless `any_owner`, it refuses the default database where the data directory belongs to another.
+    """Opens the store for `work`. It refuses the default database if the data directory belongs to another.
 
     That is the state of a shell which lacks the server's BENCHD_DATABASE_URL.
     """

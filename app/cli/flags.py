@@ -37,7 +37,7 @@ Priority = Annotated[int | None, job_field("1 (first) to 5.")]
 
 
 def job_fields(given: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """From a command's parameters, for each pool. What was not given is left out."""
+    """The job's fields for each pool, from a command's parameters. Flags that were not given are left out."""
     fields = {key: value for key, value in given.items() if key in (*LatencyJob.model_fields, "simulate")}
     fields |= {field: read_pairs(f"--{flag}", given.get(flag) or []) for flag, field in _NESTED.items()}
     fields |= {
@@ -59,7 +59,7 @@ def _extents(text: str) -> list[str]:
 
 
 def local_file(flag: str, text: str) -> str:
-    """As a job names it. A flag means a file here, never an earlier upload."""
+    """The name by which a job refers to this file. A flag always means a local file, never an upload."""
     if not (path := Path(text).expanduser()).is_file():
         raise InvalidJobError(f"{flag}: there is no file {quote(text)}; check its path")
     return str(path.absolute())

@@ -23,7 +23,7 @@ class LocalJob:
     """The refs that were found here. The server resolves the others among its uploads."""
 
     def uploaded(self, client: Client) -> Job:
-        """The job by hash, so that someone else's upload under the same name cannot take its place."""
+        """Uploads the files, and names them by hash in the job, so that no other upload can take their place."""
         models = {
             ref: client.upload_model(path, ref.name)
             for ref, path in self.files.items()
@@ -82,7 +82,7 @@ def job_documents(arguments: Sequence[Path]) -> dict[Path, dict[str, Any]]:
 
 
 def _job_document(path: Path) -> dict[str, Any] | None:
-    """A workload, which is a list, and a profile are JSON too, but no jobs."""
+    """The job in a JSON file, or None if the file is a workload or a profile."""
     if path.suffix.lower() not in JOB_SUFFIXES:
         return None
     document = read_json(path.read_bytes(), str(path))
@@ -92,7 +92,7 @@ def _job_document(path: Path) -> dict[str, Any] | None:
 
 
 def as_fields(flags: Mapping[str, Any], document: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The flags, where this kind of job has them. A baseline from a report keeps its own settings."""
+    """The flags as fields of this kind of job. A baseline from a report keeps its own settings."""
     if (kind := kind_of(document)) == Kind.COMPARE:
         shared = {key: value for key, value in flags.items() if key not in CompareJob.model_fields}
         written = {side: document.get(side) for side in SIDES}
@@ -136,7 +136,7 @@ def _shared_tail(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def _find(ref: Ref, given: Sequence[Path], folder: Path) -> Path | None:
-    """Among the arguments; else at its path from the job file; else beside it; else from here."""
+    """Looks among the arguments, at the path relative to the job file, beside that file, and then here."""
     written = Path(ref.text.replace("\\", "/"))
     named = [path for path in dict.fromkeys(given) if path.name == ref.name]
     if len(named) > 1:

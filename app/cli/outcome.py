@@ -42,12 +42,12 @@ def emit(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Names from a model file must not steer the terminal."""
+    """Replaces control characters, so that a name from a model file cannot control the terminal."""
     return "".join(letter if letter.isprintable() or letter in "\n\t" else "?" for letter in text)
 
 
 def exit_code(reports: Iterable[Report]) -> ExitCode:
-    """The gravest among the reports."""
+    """The exit code of the worst report."""
     codes = {_code(report) for report in reports}
     gravest_first = ExitCode.FAILED, ExitCode.MISSED, ExitCode.INCONCLUSIVE
     return next((code for code in gravest_first if code in codes), ExitCode.PASSED)

@@ -1,4 +1,4 @@
-"""A phone in the place of the machine that it is attached to."""
+"""Probes an attached phone, which then runs the jobs in place of this machine."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from app.executor.children import Children
 from app.executor.prober import Prober
-from app.executor.settling import settle
+from app.executor.readiness import settle
 from app.host.messages import Entry, Progress
 from app.messages import JobContext, JobPayload, PhoneSetup
 from app.runtimes.devices import read_android
@@ -34,7 +34,7 @@ class PhoneProber(Prober):
     def __init__(
         self, settings: Settings, children: Children, pool: str, serial: str, *, eager: bool
     ) -> None:
-        """Only an eager one tries each device."""
+        """If `eager`, the probe runs a small model on each of the phone's devices."""
         super().__init__(settings, children, pool, eager=eager)
         self.lock_file = lock_of(settings, serial)
         self._adb, self._setup = Adb(serial), read_android(settings.devices)

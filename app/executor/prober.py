@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from app.executor.children import ChildDiedError, Children
-from app.executor.settling import settle
+from app.executor.readiness import settle
 from app.host.machine import describe_machine
 from app.host.messages import Entry, Progress
 from app.host.vitals import others_cpu_pct, read_vitals
@@ -29,7 +29,7 @@ class Prober:
         eager: bool,
         record: Callable[[MachineInfo], Awaitable[None]] | None = None,
     ) -> None:
-        """An eager one probes before any job. A single command probes only if it needs to know."""
+        """If `eager`, it probes before the first job. Otherwise it probes only when a job needs the answer."""
         self.devices = read_devices(settings.devices)
         self.pool, self.lock_file = pool, settings.lock_file
         self._settings, self._children, self._record = settings, children, record
@@ -70,7 +70,7 @@ class Prober:
         return await asyncio.to_thread(read_vitals)
 
     async def prepare(self, tell: Callable[[Progress], None]) -> list[Notice]:
-        """Waits for it to cool and fall quiet. The server's own machine does not, as a person waits for it."""
+        """Waits until the machine is cool and idle. The pool `local` skips this, since a person is waiting."""
 
         async def read() -> tuple[float | None, float | None]:
             return (await self.vitals()).temperature_c, await others_cpu_pct()

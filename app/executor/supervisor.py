@@ -1,4 +1,4 @@
-"""Sees one attempt through: starts its runner, relays progress, and enforces its time limit."""
+"""Supervises one attempt: starts its runner, passes on progress, and enforces its time limit."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ _RETRY_S = 1
 
 
 class Attempt(Protocol):
-    """Where an attempt's news goes."""
+    """Receives an attempt's progress and its outcome."""
 
     async def report(self, progress: Progress, log: bytes) -> None: ...
 

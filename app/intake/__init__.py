@@ -1,1 +1,1 @@
-"""Admits uploads and jobs, and refuses what can be seen to be wrong before it is queued."""
+"""Validates uploads and jobs before they are stored or queued."""

@@ -1,4 +1,4 @@
-"""Holds a calibrate job against its models."""
+"""Validates a calibrate job against its models."""
 
 from app import runtimes
 from app.errors import InvalidError

@@ -1,4 +1,4 @@
-"""Finds a comparison's baseline, and holds each side against its model."""
+"""Finds a comparison's baseline, and validates each side against its model."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, 
 
 
 async def with_baseline(job: CompareJob, name: str, reports: Reports) -> tuple[CompareJob, list[Notice]]:
-    """With the model and settings of the report that it points to. `name` is the job's default."""
+    """Fills in the baseline from the report that the job points to. `name` is the job's default name."""
     if isinstance(baseline := job.baseline, Side):
         return job, []
     found: Report | None

@@ -51,7 +51,7 @@ class Context:
 
     @property
     def by_text(self) -> dict[str, LocalFile]:
-        """As a runner knows them."""
+        """The files by the text of their refs, which is how a runner finds them."""
         return {ref.text: self.files[ref] for ref in sorted(self.files, key=lambda ref: ref.kind == "model")}
 
 

@@ -9,7 +9,7 @@ from app.models.dimensions import declared
 
 
 async def completed(input_sets: Sequence[ModelInputs], context: Context) -> Sequence[ModelInputs]:
-    """With the shapes that their files give."""
+    """Reads the input files, which may decide shapes, and checks the inputs' size."""
     _check_sizes(input_sets, context)
     if any(model_inputs.has_files for model_inputs in input_sets):
         input_sets = await context.inspector.read_input_files(input_sets)

@@ -1,4 +1,4 @@
-"""Holds a latency job or a sweep against its models, and fills in the defaults that depend on them."""
+"""Validates a latency job or a sweep against its models, and fills in the defaults that depend on them."""
 
 import asyncio
 import math
@@ -35,7 +35,7 @@ async def prepare(job: LatencyJob, context: Context) -> Prepared:
 
 
 async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
-    """A shape or a runtime that only some of the models reject costs just those runs."""
+    """If only some models reject a shape or a runtime, the sweep is accepted and only those runs fail."""
     files = context.by_text
 
     def expand() -> list[tuple[LatencyJob, ModelInputs]]:

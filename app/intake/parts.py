@@ -50,7 +50,7 @@ def sole_model(parts: Sequence[Part]) -> str | None:
 
 
 def account_for(unused: Sequence[Part], *, runs_stored_model: bool, has_job: bool) -> list[Notice]:
-    """A spare file is harmless, unless it looks like the model or the job that the caller meant."""
+    """Warns of files that the job does not use. Refuses one that looks like the intended model or job."""
     for part in unused:
         is_json = part.name.lower().endswith(".json")
         if part.filename is None or (is_json and not has_job):

@@ -1,4 +1,4 @@
-"""Refuses what the phones of a pool cannot honour."""
+"""Refuses jobs that the phones of a pool cannot run."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,7 +29,7 @@ def _singles(job: Job, context: Context) -> Iterator[LatencyJob]:
 
 
 def check(job: Job, phones: Sequence[MachineInfo], context: Context) -> None:
-    """Any of them may get the job, so all must fit."""
+    """Any phone of the pool may get the job, so each must be able to run it."""
     absent = _NEVER_PRINTED | (_NOT_POOLED if isinstance(job, CompareJob) else set())
     for single in _singles(job, context):
         if unmet := absent & job.budgets.limits().keys():

@@ -1,4 +1,4 @@
-"""Holds a scenario against its models and the machine, and fills in the defaults that depend on them."""
+"""Validates a scenario against its models and the machine, and fills in the defaults that depend on them."""
 
 import asyncio
 

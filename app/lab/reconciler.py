@@ -29,7 +29,7 @@ _BETWEEN_PASSES_S = 0.05
 
 
 class WorkflowReconciler:
-    """A row and its workflow are not written together, so it compares the two for as long as it lives."""
+    """A job's row and its workflow are not written together, so it keeps comparing the two."""
 
     def __init__(self, settings: Settings, store: Store, address: str) -> None:
         self._settings, self._store, self._address = settings, store, address

@@ -19,7 +19,7 @@ _stopping: set[asyncio.Task[None]] = set()
 
 
 def queue_of(pool: str) -> str:
-    """No pool's name can be taken for the service's queue."""
+    """The prefix keeps a pool's queue apart from the service's own."""
     return f"pool/{pool}"
 
 
@@ -33,7 +33,7 @@ class Turn:
 
 @functools.cache
 def _runtime() -> Runtime:
-    """Its core would print a warning for each retry of each poll."""
+    """With less logging, since Temporal's core prints a warning for each retry of each poll."""
     return Runtime(
         telemetry=TelemetryConfig(logging=LoggingConfig(filter="ERROR")), worker_heartbeat_interval=None
     )
@@ -63,7 +63,7 @@ async def connect(settings: Settings, address: str, namespace: str) -> Client:
 
 
 async def stop_worker(worker: Worker, running: asyncio.Task[None]) -> None:
-    """With Temporal away that can take long, and then goes on in the background."""
+    """If Temporal is unreachable, stopping takes long. It then goes on in the background."""
     if not running.done():
         stopping = asyncio.create_task(worker.shutdown())
         for task in (stopping, running):

@@ -40,7 +40,7 @@ def check_names(pool: str, name: str) -> None:
 
 
 class Standing(BaseModel):
-    """The server's answer to an agent that joins, and to each of its pulses."""
+    """The server's answer to an agent that joins, and to each of its status reports."""
 
     temporal_address: str
     temporal_namespace: str

@@ -29,7 +29,7 @@ class Delivery:
 class JobWorkflow:
     @workflow.run
     async def run(self, delivery: Delivery) -> None:
-        """The row bounds the attempts, as a turn that no machine claimed is none. `queue_timeout_s` bounds those."""
+        """The job's row limits the attempts. A ticket that no machine claims is not one; `queue_timeout_s` limits those."""
         info = workflow.info()
         for number in range(_MOST_TURNS):
             turn = Turn(info.workflow_id, f"{info.run_id}.{number}")

@@ -1,4 +1,4 @@
-"""Makes the values that go into a model's inputs. Callers speak in real values; quantising happens here."""
+"""Makes the values that go into a model's inputs. Callers give real values, which are quantised here."""
 
 import math
 from collections.abc import Sequence
@@ -81,7 +81,7 @@ def constant(tensor: TensorInfo, shape: Sequence[int], value: float) -> NDArray[
 
 
 def held(tensor: TensorInfo) -> tuple[float, float]:
-    """The real values that the tensor can hold. For a float, those among which every integer is exact."""
+    """The range of real values that the tensor can hold. For a float, the range in which integers are exact."""
     dtype = element_type(tensor)
     if dtype.kind in "fc":
         return -(exact := 2 ** (np.finfo(dtype).nmant + 1)), exact
@@ -154,7 +154,7 @@ def check_array(values: NDArray[Any], tensor: TensorInfo) -> None:
 
 
 def check_taken(values: NDArray[Any], tensor: TensorInfo) -> None:
-    """A runtime takes an array only of the tensor's own type. Python's lists become the two widest."""
+    """Refuses an array that the runtime could not have taken. A Python list arrives as int64 or float64."""
     if tensor.dtype != "string" and values.dtype.name not in (tensor.dtype, "float64", "int64"):
         raise InvalidError(
             "invalid_input", f"they are {values.dtype.name}, and {tensor.name!r} is {tensor.dtype}"
@@ -164,7 +164,7 @@ def check_taken(values: NDArray[Any], tensor: TensorInfo) -> None:
 
 
 def saturated_share(values: NDArray[Any], tensor: TensorInfo) -> float:
-    """Of real values, those more than a step outside a quantised tensor's range."""
+    """The share of the values that lie more than one step outside a quantised tensor's range."""
     if not (tensor.quantization and values.size):
         return 0
     (low, high), step = held(tensor), max(tensor.quantization.scales)

@@ -86,7 +86,7 @@ def _array(values: NDArray[Any], tensor: TensorInfo, shape: list[int] | None, wo
 def read(
     file: LocalFile, tensor: TensorInfo, spec: InputSpec, shape: list[int], unset: Sequence[int]
 ) -> Reading:
-    """`shape` is the one in force without the file, of which an image may set the `unset` axes."""
+    """`shape` is the input's shape without the file. An image may change its `unset` axes."""
     with file.path.open("rb") as content:
         head = content.read(6)
     suffix, dtype, size = Path(file.name).suffix.lower(), feeds.element_type(tensor), file.path.stat().st_size

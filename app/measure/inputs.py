@@ -33,7 +33,7 @@ class _Input:
 
 
 class ModelInputs:
-    """Making one opens no file, so the server may. `read_files` then completes it in a child process."""
+    """The constructor opens no file, so the server may call it. A child process then calls `read_files`."""
 
     def __init__(
         self,
@@ -129,7 +129,7 @@ class ModelInputs:
         return self
 
     def fed(self, arrays: Mapping[str, NDArray[Any]]) -> "ModelInputs":
-        """With values that a runtime has taken, by the inputs' names."""
+        """Uses recorded values, given by the inputs' names."""
         for name, values in arrays.items():
             each = self._inputs[at := input_position(self.signature, name)]
             feeds.check_taken(values, each.tensor)
@@ -139,7 +139,7 @@ class ModelInputs:
         return self
 
     def _spread(self, ref: str) -> None:
-        """An array is named as its input, or by numpy after its position. The job's own values win."""
+        """Gives each array of an .npz file to the input of its name or position, unless the job sets that input."""
         for name in input_files.array_names(self._files[ref].path):
             numbered = {f"arr_{at}": at for at in range(len(self._inputs))}
             at = numbered[name] if name in numbered else input_position(self.signature, name)
@@ -155,7 +155,7 @@ class ModelInputs:
             )
 
     def values(self, position: int) -> NDArray[Any]:
-        """The same in every process. Each input has its own stream, so changing one leaves the others."""
+        """The same in every process. Each input has its own random stream, so changing one changes no other."""
         each = self._inputs[position]
         if each.values is not None:
             return each.values
@@ -193,7 +193,7 @@ class ModelInputs:
         ]
 
     def request(self) -> Load:
-        """For the CPU, on one thread."""
+        """How to load the model for the CPU, on one thread."""
         pairs = enumerate(zip(self.signature.inputs, self.shapes, strict=True))
         return Load(
             self.model.path,

@@ -54,7 +54,7 @@ def running() -> Iterator[None]:
 
 
 def used(session: Session, device: Device) -> Coverage | None:
-    """A device that takes nothing would show the CPU's times under its own name."""
+    """What the device runs of the model. Fails if that is nothing, since the times would be the CPU's."""
     with running():
         coverage = session.coverage()
     if coverage and device != Device.CPU and not coverage.taken:

@@ -53,7 +53,8 @@ def _suspects(model_inputs: ModelInputs, with_values: bool) -> list[str]:
     settings = []
     for at, tensor in enumerate(tensors):
         if not model_inputs.spec(at).sources:
-            settings += [repr(tensor.name)] * ("int" in tensor.dtype and math.prod(shapes[at]) <= 4)
+            if "int" in tensor.dtype and math.prod(shapes[at]) <= 4:
+                settings.append(repr(tensor.name))
         elif valid := tensor.valid_range:
             top = "up" if valid.high is None else f"to {valid.high:,}"
             fixes.append(f"keep {tensor.name!r} from {valid.low:,} {top}, as {valid.reason}")

@@ -40,7 +40,7 @@ def size_bytes(tensors: Iterable[TensorShape]) -> int:
 
 
 def denormals(values: NDArray[Any]) -> int:
-    """By their bits, since a runtime may have told the CPU to read them as 0."""
+    """Counts them by their bits, since a runtime may have told the CPU to read them as 0."""
     if values.dtype != np.float32:
         return 0
     chunks = np.array_split(values.reshape(-1).view(np.uint32), values.size // 2**20 + 1)
@@ -48,7 +48,7 @@ def denormals(values: NDArray[Any]) -> int:
 
 
 def macs(kind: str, inputs: list[list[int]], output: list[int]) -> int | None:
-    """Multiply-accumulates, for the TFLite and ONNX operators whose work they are."""
+    """The multiply-accumulates of a TFLite or ONNX operator that consists mainly of them."""
     if len(inputs) < 2 or not (inputs[0] and inputs[1]):
         return None
     first, second, results = inputs[0], inputs[1], math.prod(output)

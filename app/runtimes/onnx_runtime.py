@@ -70,7 +70,7 @@ def _source(request: Load, options: Any) -> str | bytes:
 
 
 def _words(error: Exception, request: Load) -> str:
-    """Its errors share no base class but Exception, and name the store's paths."""
+    """The error's message, without the runtime's prefix and the file store's paths."""
     words = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
     words = re.sub(
         r"Non-zero status code returned while running (\w+) node. Name:'.*?' Status Message:",

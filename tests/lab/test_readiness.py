@@ -8,7 +8,7 @@ import pytest
 
 from app.agent.cache import Cache
 from app.errors import RunError, SetupError
-from app.executor.settling import settle
+from app.executor.readiness import settle
 from app.settings import Settings
 from benchd import FileInfo
 

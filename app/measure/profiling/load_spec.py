@@ -1,4 +1,4 @@
-"""What the ways of timing operators share."""
+"""How to load a model for profiling, and the operator times that a profiler collects."""
 
 import itertools
 import math
@@ -27,7 +27,7 @@ _RUNS_A_TURN = 10
 
 @dataclass(frozen=True)
 class LoadSpec:
-    """The model as it was measured."""
+    """All that is needed to load and feed a model in the same way again."""
 
     runtime: str
     request: Load
@@ -43,7 +43,7 @@ class LoadSpec:
     def alternate(
         self, plain: Session, traced: Session, trace: Callable[[], Trace], most: int = _MAX_RUNS
     ) -> tuple[list[Trace], NDArray[np.float64]]:
-        """Traces, and the microseconds of as many unprofiled runs.
+        """Returns the traces of profiled runs, and the microseconds of as many unprofiled runs.
 
         The two take short turns, so that a change in the machine's speed meets both. A turn begins with an
         untimed run, as the other has had the caches.
@@ -115,7 +115,7 @@ class Breakdown:
     def add_closed_partition(
         self, delegate: str, device: str, operators: Sequence[int], samples: Sequence[float]
     ) -> None:
-        """One whose device does not show its operators' times."""
+        """Adds a partition whose device does not show its operators' times."""
         at = self.add_partition(delegate, device, operators, samples)
         name = f"{counted(len(operators), 'operator')} on {delegate}"
         self.operators.append(

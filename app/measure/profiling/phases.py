@@ -1,4 +1,4 @@
-"""A model's life from its file to its end, timed phase by phase."""
+"""Times each phase, from reading a model's file to freeing the model."""
 
 import mmap
 from pathlib import Path

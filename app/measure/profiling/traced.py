@@ -69,7 +69,7 @@ def measure(
 
 
 class _Reader:
-    """Follows a run as TFLite plans it: a partition is all that its delegate takes and is ready."""
+    """Follows TFLite's plan of a run: each partition holds all the delegated operators that are ready."""
 
     def __init__(self, breakdown: Breakdown, flow: Dataflow, on_xnnpack: Set[int]) -> None:
         self._breakdown, self._frontier, self._on_xnnpack = breakdown, Frontier(flow), on_xnnpack

@@ -29,7 +29,7 @@ def read(path: Path) -> onnx.ModelProto:
 
 
 def everywhere(message: Message, wanted: type[Message]) -> Iterator[Any]:
-    """By the schema and not by a list of places, so that none in a branch, attribute or function is missed."""
+    """Walks the whole schema, so that nothing in a branch, an attribute or a function is missed."""
     if isinstance(message, wanted):
         yield message
     for field in message.DESCRIPTOR.fields:

@@ -19,7 +19,7 @@ _HIDES_ITS_WORK = "LSTM", "RNN", "SVDF", "FFT", "NON_MAX_SUPPRESSION", "CONV_3D"
 def features_of(
     model: Any, shapes: Mapping[int, list[int]], unsized: Set[int] = frozenset()
 ) -> dict[int, tuple[OperatorFacts, Features]]:
-    """Of the first graph's operators, but for those that only unpack weights, which runs at load time."""
+    """For the first graph's operators. Those that only unpack weights run at load time, and are left out."""
     graph, found = model.subgraphs[0], {}
     computed = set(integers(graph.inputs))
     for index, facts in operator_facts(model, shapes).items():

@@ -1,4 +1,4 @@
-"""LiteRT's own GPU accelerator. What the GPU leaves, XNNPACK runs."""
+"""LiteRT's own GPU accelerator. XNNPACK runs the operators that the GPU does not take."""
 
 import contextlib
 import io
@@ -25,7 +25,7 @@ _NO_GPU = re.compile(r"No adapters found|Failed to initialize WebGPU|GPU acceler
 
 @contextlib.contextmanager
 def _overheard() -> Iterator[io.StringIO]:
-    """The accelerator names its adapter and its reasons only in its log, which still goes to the job's."""
+    """Captures the log, which alone names the GPU and the reasons for a refusal. The job's log still gets it."""
     heard, original = io.StringIO(), os.dup(2)
     with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 2)

@@ -61,7 +61,7 @@ class Adb:
             raise self._lost(next(fixes, f"is in the state {quote(state)}; start Android on it"))
 
     def _shell(self, script: str, limit_s: float | None, stdin: int = subprocess.DEVNULL) -> Ran:
-        """adb's own status cannot tell a command that failed from a cable that was pulled, but a last line can."""
+        """The command's status comes in a last line, since adb's own cannot tell a failure from a pulled cable."""
         whole = f"({script}) 2>&1; status=$?; echo; echo {_END} $status"
         said = self._call("-s", self.serial, "shell", whole, limit_s=limit_s, stdin=stdin).output
         if not (ended := re.search(rf"\n{_END} (\d+)\s*\Z", said)):
@@ -70,7 +70,7 @@ class Adb:
         return Ran(int(ended[1]), said[: ended.start()])
 
     def ask(self, script: str) -> Ran:
-        """For housekeeping, which a phone in order does at once."""
+        """Runs a short command, which a healthy phone answers at once."""
         try:
             return self._shell(script, _PROMPT_S)
         except subprocess.TimeoutExpired:

@@ -1,4 +1,4 @@
-"""The phone's copies of files, by hash. Those used longest ago make room."""
+"""The phone's copies of files, by hash. The least recently used are removed first."""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""What a phone is, and how it is."""
+"""Reads a phone's hardware, temperature and battery."""
 
 import re
 from collections import defaultdict
@@ -63,7 +63,7 @@ class Condition(NamedTuple):
             load_average_1m=self.vitals.load_average_1m,
             cpu_pct=None,
             steal_pct=None,
-            throttled=["heat"] * self.is_throttled,
+            throttled=["heat"] if self.is_throttled else [],
         )
 
 

@@ -20,7 +20,7 @@ from benchd.machines import Vitals
 _CANARY_EVERY_S = 3600
 
 
-class Station(Protocol):
+class OfferedMachine(Protocol):
     lock: MachineLock
 
     async def survey(self) -> MachineInfo:
@@ -35,7 +35,7 @@ class Station(Protocol):
         """Ends with the job finished, superseded, or released."""
 
 
-class Host:
+class ProbedMachine:
     """The machine on which the agent runs, or a phone that is attached to it."""
 
     def __init__(self, prober: Prober, children: Children, cache: Cache) -> None:
@@ -65,7 +65,7 @@ class Host:
             if wants_canary or time.monotonic() - self._canary_at > _CANARY_EVERY_S:
                 tell(Progress(0, "running the canary"))
                 await self._run_canary()
-                await attempt.pulse(await self.vitals())
+                await attempt.report_status(await self.vitals())
             return warnings
 
         context = await self._prober.assign(payload, self._cache.path)
