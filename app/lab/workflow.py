@@ -29,7 +29,7 @@ class Delivery:
 class JobWorkflow:
     @workflow.run
     async def run(self, delivery: Delivery) -> None:
-        """The job's row limits the attempts. A ticket that no machine claims is not one; `queue_timeout_s` limits those."""
+        """The job's row limits the attempts. `queue_timeout_s` limits the tickets that no machine claims."""
         info = workflow.info()
         for number in range(_MOST_TURNS):
             turn = Turn(info.workflow_id, f"{info.run_id}.{number}")
