@@ -1,6 +1,7 @@
 """Starts benchd's processes with benchd's own `app` package, even if a user's `app` comes first on the path.
 
-It imports only the standard library, so that it can also report a broken installation.
+It imports only the standard library, so that it can also report a broken installation. For that reason
+`_fix_exit_status` is here and not in `app.host`.
 """
 
 import contextlib
@@ -10,7 +11,7 @@ import traceback
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-# The command's own list of exit codes may be what cannot be imported.
+# Copies of the command's exit codes, because importing those may fail.
 _FAILED, _INTERRUPTED = 3, 130
 
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from types import FrameType
 
 import uvicorn
-import uvloop
 
 from app.api.access import Gatekeeper, is_loopback
 from app.api.connections import guarded_protocol
 from app.errors import SetupError
+from app.host.serving import new_event_loop
 from app.main import create_app
 from app.service import Service, open_service
 from app.settings import Settings
@@ -28,10 +28,9 @@ _LAST_ANSWERS_S = 5
 
 def listen(host: str, port: int) -> socket.socket:
     """Port 0 takes any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise SetupError(
             "address", f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port"
@@ -47,7 +46,7 @@ class Started:
     own_token: str
     """An admin token that lives as long as this process, and is stored nowhere."""
     first_token: str | None
-    """Made because the server faces a network or runs a lab, and had none. It cannot be shown again."""
+    """Made when a server without tokens faces a network or runs a lab. It cannot be shown again."""
     stop: Callable[[], None]
     """The first call drains; the second aborts. Any thread may call it."""
 
@@ -92,10 +91,8 @@ def serve(
 ) -> None:
     """Returns once the server has been stopped, by a signal or through `Started.stop`."""
     host, port = listener.getsockname()[:2]
-    exposed, own_token = (
-        not is_loopback(host) or bool(settings.temporal_address and not private),
-        new_secret(),
-    )
+    exposed = not is_loopback(host) or bool(settings.temporal_address and not private)
+    own_token = new_secret()
 
     async def run() -> None:
         async with open_service(settings, private=private, serial=serial) as service:
@@ -117,8 +114,8 @@ def serve(
                 await gatekeeper.warn_if_open()
             await server.serve([listener])
 
-    with listener:
-        uvloop.run(run())
+    with listener, asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(run())
 
 
 @contextlib.contextmanager

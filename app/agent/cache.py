@@ -1,7 +1,6 @@
-"""An agent's copies of its jobs' files, by hash. The least recently used are removed first."""
+"""An agent's copies of its jobs' files, by hash. To make room, the least recently used are deleted."""
 
 import asyncio
-import fcntl
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from app.agent.link import persist
 from app.errors import MachineLostError, RunError, SetupError
+from app.host.files import lock
 from app.host.messages import Progress
 from app.integrity import kept_if_whole
 from benchd import FileInfo
@@ -23,13 +23,9 @@ class Cache:
         self._folder, self._limit_bytes = folder / "files", limit_bytes
         self._folder.mkdir(parents=True, exist_ok=True)
         self._held = (folder / "lock").open("a")
-        try:
-            fcntl.flock(self._held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not lock(self._held, wait=False):
             self.close()
-            raise SetupError(
-                "name_taken", "name: such an agent runs here already; choose another --name"
-            ) from None
+            raise SetupError("name_taken", "name: such an agent runs here already; choose another --name")
 
     def close(self) -> None:
         self._held.close()
@@ -62,7 +58,7 @@ class Cache:
 
     async def _fetch(self, file: FileInfo, download: Download, tell: Callable[[Progress], None]) -> None:
         path, tries = self.path(file.sha256), 0
-        # Asked at each use, since a board's SD card may damage a file at any time.
+        # Checked at each use, because a board's SD card may damage a file at any time.
         while not await asyncio.to_thread(kept_if_whole, path, file.sha256):
             if (tries := tries + 1) > _TRIES:
                 raise RunError("file_damaged", f"{file.name} arrived damaged {_TRIES} times; upload it again")

@@ -1,8 +1,6 @@
 """Builds an agent from its parts, and runs it until a signal stops it."""
 
-import asyncio
 import contextlib
-import signal
 from urllib.parse import quote
 
 from app.agent.agent import Agent
@@ -12,6 +10,7 @@ from app.agent.machine import ProbedMachine
 from app.executor.children import Children
 from app.executor.phone import PhoneProber
 from app.executor.prober import Prober
+from app.host.serving import on_stop_signal
 from app.lab.wire import check_names
 from app.settings import Settings
 
@@ -29,6 +28,5 @@ async def run_agent(settings: Settings, url: str, token: str, pool: str, serial:
             else Prober(settings, children, pool, eager=True)
         )
         agent = Agent(settings, link, ProbedMachine(prober, children, cache))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, agent.stop)
+        on_stop_signal(agent.stop)
         await agent.run()

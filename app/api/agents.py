@@ -9,13 +9,13 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from app.analysis.conformity import CANARY_DIFFERS
-from app.api import descriptors
 from app.api.access import Authorised
 from app.api.bodies import Limit, received_file, received_model
 from app.api.parameters import TheService
 from app.api.problems import documented
 from app.errors import ConflictError, ForbiddenError, NotFoundError
 from app.executor.joblog import HEAD_BYTES
+from app.host import descriptors
 from app.host.messages import Progress
 from app.integrity import kept_if_whole
 from app.lab import wire

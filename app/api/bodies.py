@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from app.api import descriptors
 from app.errors import InvalidError, TooLargeError
 from app.formats import exec_time, imports
+from app.host import descriptors
 from app.intake.parts import Part
 from app.service import Service
 from app.store.files import Upload

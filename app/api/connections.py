@@ -1,21 +1,18 @@
 """Closes connections whose client has stalled. Time in which the client waits for the server never counts."""
 
 import asyncio
-import socket
-import struct
 from http import HTTPStatus
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from app.api import descriptors
 from app.api.problems import problem
+from app.host import descriptors, serving
 
 _MIN_BODY_BYTES_PER_S = 1024
 _MAX_HEADER_BYTES = 128 * 2**10
 _MAX_UNSENT_BYTES = 128 * 2**10
 _CHECKS_PER_TIMEOUT = 5
-_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
 def guarded_protocol(stall_timeout_s: float) -> type[asyncio.Protocol]:
@@ -44,7 +41,7 @@ class _GuardedProtocol(HttpToolsProtocol):
         self._schedule_check()
         self._socket = transport.get_extra_info("socket")
         # Otherwise the kernel takes megabytes at a time, and a slow reader looks like one that has stopped.
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MAX_UNSENT_BYTES)
+        serving.limit_unsent_bytes(self._socket, _MAX_UNSENT_BYTES)
         if descriptors.is_reserved(self._socket.fileno()):
             error = descriptors.shortage()
             self._refuse(503, error.code, error.message)
@@ -103,7 +100,7 @@ class _GuardedProtocol(HttpToolsProtocol):
         fix = "check the connection and send it again, or raise BENCHD_STALL_TIMEOUT_S"
         if self._unsent_bytes:
             # A reset, so that the client cannot take a part of the answer for the whole.
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            serving.reset_on_close(self._socket)
             self.transport.abort()
         elif not self._is_between_requests():
             cause = (

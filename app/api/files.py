@@ -1,10 +1,10 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
-from app.api import descriptors
 from app.api.bodies import RAW_BODY, received_file
 from app.api.parameters import TheService
 from app.api.problems import documented
+from app.host import descriptors
 from app.intake.uploads import Source, check_name
 from benchd import FileInfo
 from benchd.jobs import Ref

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app import errors
-from app.api import descriptors
+from app.host import descriptors
 from benchd import InvalidJobError
 from benchd.parsing import explain
 

@@ -1,12 +1,12 @@
 """The server that a command talks to: the one named, or a private one on the data directory."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
+from app import host
 from app.errors import SetupError
 from benchd import Client
 
@@ -21,7 +21,7 @@ Serial = Annotated[
 
 
 def check_platform() -> None:
-    if sys.platform == "win32":
+    if not host.is_supported():
         raise SetupError(
             "platform",
             "the service needs Linux or macOS; run benchd in WSL, or name a server with --server or BENCHD_URL",

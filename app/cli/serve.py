@@ -21,7 +21,7 @@ def serve(
     """Run the service."""
     check_platform()
     from app import server
-    from app.api import descriptors
+    from app.host import descriptors
     from app.settings import load_settings
 
     start_logging()

@@ -1,1 +1,16 @@
-"""What the operating system says about this machine. A figure that cannot be read is left out, never raised."""
+"""The only package that knows the operating system. To support another system, change only this package.
+
+Spawn, suspend   `spawner.Spawner` for the event loop, `processes.Worker` for a job's processes, `messages`
+Lock, sync       `lock.MachineLock`, `files`, `permissions`
+Memory           `memory`: sizes, limits and memory to share; `machine.peak_rss_bytes`
+Pin              `cpus`
+Machine facts    `machine`, `vitals`, `sensors`, `clock`. A figure that cannot be read is left out.
+Serve            `serving`, `descriptors`
+"""
+
+import sys
+
+
+def is_supported() -> bool:
+    """Whether the modules of this package work here. Ask before importing them."""
+    return sys.platform != "win32"

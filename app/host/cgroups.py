@@ -15,7 +15,7 @@ _MEMORY_LIMITS = "memory.max", "memory.high", "memory.limit_in_bytes"
 
 
 def folders(controller: str, proc: Path = PROC) -> Iterator[Path]:
-    """Of this process's cgroup and of each ancestor that it can see, in cgroups v1 and v2."""
+    """The folders of this process's cgroup and of each ancestor that it can see, in cgroups v1 and v2."""
     own = {
         name: PurePosixPath(line["path"])
         for line in _MEMBERSHIP.finditer(read_text(proc / "self/cgroup"))

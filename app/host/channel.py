@@ -1,4 +1,7 @@
-"""Messages between two of a job's processes: pickles behind a length, over a socket."""
+"""Messages between two of a job's processes: pickles behind a length, over a socket.
+
+`multiprocessing.connection` does not fit: it has no end for an event loop, and its framing is private.
+"""
 
 import asyncio
 import pickle
@@ -39,7 +42,7 @@ async def receive(reader: asyncio.StreamReader) -> Any:
 
 
 class Channel:
-    """The blocking end. It reads nothing ahead, so `select` on it tells the truth."""
+    """The blocking end. It never reads ahead, so `select` shows whether a message is waiting."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection

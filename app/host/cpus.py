@@ -27,7 +27,7 @@ def allowed_cpus() -> frozenset[int]:
 
 
 def confine(cpus: Set[int], pid: int | None = None) -> None:
-    """Moves every thread of a process, by default this one. Only Linux can."""
+    """Moves every thread of a process, by default this one. It does nothing outside Linux."""
     if sys.platform == "linux":
         threads = [int(thread.name) for thread in find(PROC / str(pid or "self") / "task", "[0-9]*")]
         # Without the list, the main thread still moves, and so do the threads that it starts later.
@@ -51,7 +51,7 @@ def top_frequency_khz(cpu: int, sysfs: Path = SYSFS) -> int:
 def measured_cpus(cpus: frozenset[int], threads: int, sysfs: Path = SYSFS) -> frozenset[int]:
     """All but the slowest CPU, which is left to the server, unless the threads need that one too.
 
-    Among the rest the kernel places the threads, as it would in an application.
+    The kernel places the threads on these CPUs, as it would in an application.
     """
     if threads >= len(cpus) or sys.platform != "linux":
         return cpus
@@ -65,7 +65,7 @@ def fastest(cpus: frozenset[int], count: int) -> frozenset[int]:
 def masked(
     mask: Cluster | list[int], allowed: frozenset[int], by_cluster: Mapping[Cluster, frozenset[int]]
 ) -> frozenset[int]:
-    """For a job on one model, which must not be measured on other CPUs than it names."""
+    """The CPUs that the mask names. An unusable mask is an error, because the job must not run on other CPUs."""
     cpus = allowed & by_cluster.get(mask, allowed) if isinstance(mask, Cluster) else frozenset(mask)
     if not cpus or cpus - allowed:
         known = ["ALL", *(str(name) for name, own in by_cluster.items() if own & allowed)]
@@ -82,7 +82,7 @@ def clusters(sysfs: Path = SYSFS) -> dict[Cluster, frozenset[int]]:
 
 
 def clusters_of(tops: Mapping[int, int]) -> dict[Cluster, frozenset[int]]:
-    """By top frequency, as Band draws them. Where all are alike there is no entry for BIG, which is then ALL."""
+    """Groups CPUs by top frequency, as Band does. If all are equal, BIG has no entry and means ALL."""
     tops = {cpu: khz for cpu, khz in tops.items() if khz}  # An offline CPU has no frequency.
     if len(set(tops.values())) < 2:
         return {Cluster.LITTLE: frozenset(), Cluster.PRIMARY: frozenset()}
@@ -98,7 +98,7 @@ def clusters_of(tops: Mapping[int, int]) -> dict[Cluster, frozenset[int]]:
 
 
 def wake_promptly() -> None:
-    """Asks Linux to end this thread's sleeps on time, and to let it in ahead of a busy worker.
+    """Asks Linux to end this thread's sleeps on time, and to run it before a busy worker.
 
     The short slice needs Linux 6.12; older kernels ignore it. Neither needs privileges.
     """

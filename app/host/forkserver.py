@@ -1,7 +1,7 @@
 """The fork server: a small process with the imports loaded, which starts, watches and kills children.
 
-`benchd_launcher.fork_server` starts it, with the arguments RECEIVE_FD and SEND_FD. It kills its children and
-exits when its standard input closes, which the kernel sees to even if the service is killed.
+`benchd_launcher.fork_server` starts it, with the arguments RECEIVE_FD SEND_FD MODULE... It kills its children
+and exits when its standard input closes. The kernel closes that even if the service is killed.
 """
 
 import contextlib
@@ -25,17 +25,6 @@ from app.host.memory import MemoryLimit
 from app.host.processes import Parent, perform
 from app.host.spawning import EXITED, MAX_DESCRIPTORS, MAX_REQUEST_BYTES, REQUEST, STARTED
 
-PRELOADED = (
-    "app.kinds.runner",
-    "app.kinds.compare",
-    "app.kinds.imports",
-    "app.kinds.scenario.run",
-    "app.kinds.sweep.run",
-    "app.measure.inspection",
-    "app.targets.local.probing",
-    "numpy.ma",  # The first percentile imports it, in the worker and again in the runner.
-    "numpy.random",
-)
 MEMORY_CHECK_INTERVAL_S = 0.1
 _PR_SET_PDEATHSIG = 1
 
@@ -43,7 +32,7 @@ _PR_SET_PDEATHSIG = 1
 @dataclass
 class _Child:
     leader: int
-    """The runner that it works for, or itself. A leader and its workers share a memory limit and a fate."""
+    """The runner that it works for, or itself. A leader and its workers share one memory limit."""
     lifeline: socket.socket
     memory_limit: MemoryLimit | None
     exceeded_bytes: int = 0
@@ -91,7 +80,7 @@ class ForkServer:
     def _spawn(self) -> None:
         request, descriptors, _, _ = socket.recv_fds(self._requests, MAX_REQUEST_BYTES, MAX_DESCRIPTORS)
         runner, memory_limit_bytes = REQUEST.unpack_from(request)
-        with contextlib.suppress(Exception):  # The child meets the fault again, and reports it.
+        with contextlib.suppress(Exception):  # The child gets the same error, and reports it.
             _preload(request[REQUEST.size :].decode().split())
         lifeline = socket.socket(fileno=descriptors.pop(0))
         server_pid = os.getpid()
@@ -122,11 +111,10 @@ class ForkServer:
             os.dup2(log, sys.stdout.fileno())
             os.dup2(log, sys.stderr.fileno())
             faulthandler.enable()
-            _die_first()
+            _tie_to_parent()
             if os.getppid() == server_pid:  # Else the fork server died before the death signal was set.
-                perform(
-                    Parent(Channel(socket.socket(fileno=channel)), self._requests_for_children, inherited)
-                )
+                connection = Channel(socket.socket(fileno=channel))
+                perform(Parent(connection, self._requests_for_children, inherited))
                 status = 0
         except (EOFError, ConnectionError):
             pass  # The requester has gone, and this process is about to be killed.
@@ -152,13 +140,13 @@ class ForkServer:
                 group = [member for member, child in self._children.items() if child.leader == pid]
                 if leader.memory_limit.is_exceeded_by(group):
                     leader.exceeded_bytes = leader.memory_limit.limit_bytes
-                    # The leader comes first, so it cannot report a worker's death as a crash.
+                    # The leader is killed first, so it cannot report a worker's death as a crash.
                     for member in group:
                         os.kill(member, signal.SIGKILL)
 
 
-def _die_first() -> None:
-    """Makes this process die with the fork server, and before the service if memory runs out."""
+def _tie_to_parent() -> None:
+    """Asks Linux to kill this process when the fork server dies, and to kill it first if memory runs out."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         with contextlib.suppress(OSError):
@@ -176,6 +164,6 @@ def _preload(modules: Iterable[str]) -> None:
 
 
 def main() -> None:
-    _preload(PRELOADED)
-    receive, send = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:])
+    _preload(sys.argv[3:])
+    receive, send = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:3])
     ForkServer(receive, send).serve()

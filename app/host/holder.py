@@ -1,4 +1,4 @@
-"""A note beside the machine's lock, which tells those who wait who holds it."""
+"""A note beside the machine's lock, which tells waiting processes who holds the lock."""
 
 import contextlib
 import os
@@ -9,13 +9,13 @@ import psutil
 
 from app.host.permissions import user_name
 
-_MOST_BYTES = 200
+_MAX_BYTES = 200
 # Every user can write the note, so it must not lead to another file, or be a pipe that blocks.
-_CAUTION = os.O_NOFOLLOW | os.O_NONBLOCK
+_SAFE_OPEN = os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class HolderNote:
-    """The lock works without it, so no fault here stops anything."""
+    """The lock works without the note, so errors here are ignored."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -33,7 +33,7 @@ class HolderNote:
     def _replace(self, text: str) -> None:
         with contextlib.suppress(OSError):
             try:  # Linux refuses O_CREAT on another user's file in /tmp.
-                descriptor = os.open(self._path, os.O_WRONLY | os.O_TRUNC | _CAUTION)
+                descriptor = os.open(self._path, os.O_WRONLY | os.O_TRUNC | _SAFE_OPEN)
             except FileNotFoundError:
                 descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
                 os.fchmod(descriptor, 0o666)
@@ -42,8 +42,8 @@ class HolderNote:
 
     def read(self) -> str | None:
         try:
-            with open(os.open(self._path, os.O_RDONLY | _CAUTION), "rb", buffering=0) as note:  # noqa: PTH123
-                pid, _, words = (note.read(_MOST_BYTES) or b"").decode(errors="replace").partition("\n")
+            with open(os.open(self._path, os.O_RDONLY | _SAFE_OPEN), "rb", buffering=0) as note:  # noqa: PTH123
+                pid, _, words = (note.read(_MAX_BYTES) or b"").decode(errors="replace").partition("\n")
         except OSError:
             return None
         if not (words and words.isprintable()):

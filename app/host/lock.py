@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from app.errors import SetupError
+from app.host import files
 from app.host.holder import HolderNote
 
 _RETRY_S = 0.05
@@ -31,17 +31,9 @@ def _opened(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _take(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _is_free(path: Path) -> bool:
     with _opened(path) as descriptor:
-        return _take(descriptor)
+        return files.lock(descriptor, wait=False)
 
 
 class MachineLock:
@@ -85,12 +77,13 @@ class MachineLock:
     async def _acquire(self, lock: int, give_up: asyncio.Event) -> bool:
         """The next in line holds a second lock, so a server with a long queue cannot take every turn.
 
-        If it leaves the machine unused, as one does that Ctrl-Z has stopped, the others pass it.
+        If that process leaves the machine unused, for example after Ctrl-Z, the others go ahead of it.
         """
         with _opened(self._next_in_line) as turn:
             unused = 0
             while not give_up.is_set():
-                if (_take(turn) or unused >= _UNUSED_RETRIES) and _take(lock):
+                may_try = files.lock(turn, wait=False) or unused >= _UNUSED_RETRIES
+                if may_try and files.lock(lock, wait=False):
                     return True
                 unused = unused + 1 if _is_free(self._path) else 0
                 await asyncio.sleep(_RETRY_S)

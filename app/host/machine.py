@@ -55,7 +55,7 @@ def peak_rss_bytes() -> int:
 
 
 def forget_peak_rss() -> None:
-    """Starts the peak again from what is resident now. Only Linux can."""
+    """Resets the peak to the memory that is resident now. It does nothing outside Linux."""
     with contextlib.suppress(OSError):
         (PROC / "self/clear_refs").write_text("5")
 
@@ -89,7 +89,7 @@ class LoadMeter:
             getattr(now, state, 0) - getattr(self._start, state, 0) for state in ("idle", "iowait", "steal")
         )
         capacity_s = elapsed_s * (psutil.cpu_count() or 1)
-        # Idle time is measured exactly where busy time is only sampled, so count down from the whole.
+        # Idle time is exact but busy time is only sampled, so subtract from the capacity.
         others_s = capacity_s - idle_s - waiting_s - stolen_s - own_s
         return BackgroundLoad(
             load_average_1m=self._load_average,

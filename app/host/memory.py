@@ -15,7 +15,7 @@ from app.host.reading import or_none
 
 _MFD_CLOEXEC = 1
 RECOUNT_INTERVAL_S = 2
-"""A write to a shared page makes a copy of it, which no resident size shows. So a count is good only this long."""
+"""A count is valid only this long: a write to a shared page copies it, and no resident size shows that."""
 
 
 def total_bytes() -> int:
@@ -34,7 +34,7 @@ def resident_bytes(pid: int) -> int | None:
 
 
 def proportional_bytes(pid: int) -> int:
-    """Each shared page is divided among the processes that share it. Only Linux says; elsewhere it counts whole.
+    """Each shared page is divided among the processes that share it. Outside Linux, it counts in full.
 
     This is costly: the kernel walks all the pages of the process, and locks its memory map meanwhile.
     """
@@ -46,7 +46,7 @@ def unnamed_file(label: str) -> int:
     if sys.platform != "linux":
         with tempfile.TemporaryFile() as file:
             return os.dup(file.fileno())
-    # Not `os.memfd_create`, which a Python that was built for an old glibc lacks, as conda's does.
+    # A Python built for an old glibc, such as conda's, has no `os.memfd_create`.
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(label.encode(), _MFD_CLOEXEC)
     if descriptor < 0:
         raise OSError(number := ctypes.get_errno(), os.strerror(number))
@@ -67,7 +67,7 @@ class MemoryLimit:
         self._counted_at_s = 0.0
 
     def is_exceeded_by(self, pids: Collection[int]) -> bool:
-        """Makes the costly count as seldom as it can, because the processes are being timed."""
+        """Avoids the costly count where it can, because the processes are being timed."""
         resident = {pid: resident_bytes(pid) or 0 for pid in pids}
         if sum(resident.values()) <= self.limit_bytes or self._last_count_leaves_room(resident):
             return False
@@ -76,7 +76,7 @@ class MemoryLimit:
         return sum(count.proportional_bytes for count in self._counts.values()) > self.limit_bytes
 
     def _last_count_leaves_room(self, resident: dict[int, int]) -> bool:
-        """Whether the processes would fit even if they shared nothing of what they have gained since."""
+        """Whether the processes would fit even if all the memory that they gained since then is unshared."""
         is_recent = time.monotonic() - self._counted_at_s < RECOUNT_INTERVAL_S
         if not is_recent or resident.keys() != self._counts.keys():
             return False

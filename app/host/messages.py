@@ -9,7 +9,7 @@ class Entry:
     """A call for a child to make, given by name so that the server need not import its module."""
 
     def __init__(self, name: str, *arguments: object, preload: tuple[str, ...] | None = None) -> None:
-        """With `preload`, the child has imported these modules and no other runtime's. None leaves that open."""
+        """With `preload`, the child has imported these modules and no other runtime's. With None, any will do."""
         self.preload = preload
         self._name = name
         self._arguments = arguments
@@ -36,6 +36,6 @@ class KeepTo:
 
 @dataclass(frozen=True)
 class Returned:
-    """A child's last message when its call returns. One that raises sends the ServiceError."""
+    """A child's last message if its call returns. If the call raises, the child sends the ServiceError."""
 
     value: Any

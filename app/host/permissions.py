@@ -21,9 +21,8 @@ def user_name(uid: int) -> str:
 def not_writable(path: Path) -> UnavailableError:
     """`path` need not exist. The message names the part of it that is in the way."""
     existing = [each for each in (path, *path.parents) if os.path.exists(each)]  # noqa: PTH110 (it never raises)
-    blocked = next(
-        (each for each in existing[:2] if not os.access(each, os.W_OK, effective_ids=True)), existing[0]
-    )
+    unwritable = (each for each in existing[:2] if not os.access(each, os.W_OK, effective_ids=True))
+    blocked = next(unwritable, existing[0])
     me, owner = user_name(os.geteuid()), user_name(blocked.stat().st_uid)
     if me == owner or os.statvfs(blocked).f_flag & os.ST_RDONLY:
         fix = "make it and its disk writable, or set BENCHD_DATA_DIR"

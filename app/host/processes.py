@@ -3,11 +3,12 @@
 import contextlib
 import os
 import select
+import signal
 import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, cast
 
@@ -31,7 +32,7 @@ class Parent:
 
 
 def perform(parent: Parent) -> None:
-    """The whole life of a child: one call, and its value or error sent back."""
+    """All that a child does: it receives one call, makes it, and sends back the value or the error."""
     call = parent.channel.receive()
     try:
         answer: object = Returned(call(parent))
@@ -70,7 +71,7 @@ class Worker(Generic[Value]):
         self.stop()
 
     def send(self, message: object) -> None:
-        """A worker that has died shows at the next `receive`."""
+        """If the worker has died, the next `receive` raises the error."""
         with contextlib.suppress(ConnectionError):
             self.channel.send(message)
 
@@ -87,17 +88,24 @@ class Worker(Generic[Value]):
     def result(
         self, on_progress: Callable[[Progress], None] | None = None, limit_s: float | None = None
     ) -> Value:
-        """Waits for the call's value, and passes the worker's progress up meanwhile."""
+        """Waits for the call's value, and meanwhile passes on the worker's progress."""
         deadline, advice = limit_s and time.monotonic() + limit_s, ""
         while not deadline or select.select([self.channel], (), (), max(deadline - time.monotonic(), 0))[0]:
             if isinstance(message := self.receive(), Returned):
                 return cast(Value, message.value)
             self.stage, advice = message.stage, message.advice
             (on_progress or self._parent.send)(message)
-        raise RunError(
-            "timeout",
-            f"it reached its time limit of {limit_s:g} s while {self.stage}" + f": {advice}" * bool(advice),
-        )
+        cause = f"it reached its time limit of {limit_s:g} s while {self.stage}"
+        raise RunError("timeout", f"{cause}: {advice}" if advice else cause)
+
+    @contextlib.contextmanager
+    def resumed(self) -> Iterator[None]:
+        """The worker runs during the block, and is suspended after it."""
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGCONT)
+        yield
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGSTOP)
 
     def stop(self) -> Exit:
         if self._exit is None:
@@ -112,7 +120,7 @@ class Worker(Generic[Value]):
 
 
 def ask(parent: Parent, call: Callable[[Parent], Value], stage: str, limit_s: float | None = None) -> Value:
-    """One call in a fresh worker. `stage` is what an error says that it was doing."""
+    """Makes one call in a fresh worker. `stage` tells an error message what the worker was doing."""
     with Worker(parent, call) as worker:
         worker.stage = stage
         return worker.result(limit_s=limit_s)

@@ -1,4 +1,4 @@
-"""Whether Linux held the CPUs back during a span. Where it says nothing, nothing is reported."""
+"""Whether Linux throttled the CPUs during a span of time. Without data, no cause is reported."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ class ThrottleWatch:
         self._before = self._counts()
 
     def _counts(self) -> dict[tuple[str, Path], int]:
-        """By cause and file. In a sum, a counter that answers only once would look like a change."""
+        """By cause and file. They are not summed: a counter that can be read only once would look like a change."""
         counts = {("heat", path): read_integer(path) for path in find(self._root, _HEAT_COUNTERS)}
         for folder in self._cgroups:
             counts["quota", folder] = read_field(folder / "cpu.stat", "nr_throttled")

@@ -4,29 +4,18 @@ A job's row notes the boot in which its times were read, and the offset between 
 boot. When the offset changes, the date has jumped, and the times of unfinished jobs move with it.
 """
 
-import functools
 import time
-import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
+from app.host.clock import boot_id, uptime_s
 from app.store.tables import jobs
 
 _SMALLEST_JUMP_S = 0.1
-_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 _TIMES = "created_at", "start_by", "started_at"
-
-
-@functools.cache
-def _boot_id() -> str:
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    except OSError:
-        return uuid.uuid4().hex  # Then each process counts as a boot of its own.
 
 
 @dataclass(frozen=True)
@@ -41,7 +30,7 @@ class Clock:
         return {"boot_id": self.boot_id, "clock_offset_s": self.offset_s}
 
     def adjusted(self, job: sa.Row[Any]) -> dict[str, Any]:
-        """The job's times as they read on this clock. None of them is then in the future, but `start_by`."""
+        """The job's times as they read on this clock. Only `start_by` can then be in the future."""
         jump_s = self.offset_s - job.clock_offset_s if job.boot_id == self.boot_id else 0
         jump = timedelta(seconds=jump_s if abs(jump_s) > _SMALLEST_JUMP_S else 0)
         shift = min(jump, self.now - (job.started_at or job.created_at))
@@ -70,6 +59,6 @@ class Clock:
 
 def read() -> Clock:
     while True:
-        before_s, date_s, after_s = time.clock_gettime(_STEADY), time.time(), time.clock_gettime(_STEADY)
+        before_s, date_s, after_s = uptime_s(), time.time(), uptime_s()
         if after_s - before_s < _SMALLEST_JUMP_S / 10:  # A pause between the reads would look like a jump.
-            return Clock(datetime.fromtimestamp(date_s, UTC), _boot_id(), date_s - after_s)
+            return Clock(datetime.fromtimestamp(date_s, UTC), boot_id(), date_s - after_s)

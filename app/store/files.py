@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import fcntl
 import hashlib
-import os
 import shutil
 import time
 import uuid
@@ -12,6 +10,7 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Self
 
+from app.host.files import lock, sync
 from app.host.permissions import explained
 from app.store.ownership import Identity, Ownership
 
@@ -57,14 +56,6 @@ class Upload:
             rest = rest[self._file.write(rest) :]
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 class FileStore:
     """Each server process has a scratch folder, and a file that it keeps locked while it lives.
 
@@ -86,12 +77,12 @@ class FileStore:
                     self._sweep(folder)
             self._scratch.mkdir()
             self._held = (self._locks / self.process_id).open("x")
-            fcntl.flock(self._held, fcntl.LOCK_EX)
+            lock(self._held)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
         with explained(), self._lock_file.open("a") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+            lock(turn)
             yield
 
     def _sweep(self, scratch: Path) -> None:
@@ -101,16 +92,12 @@ class FileStore:
 
     def is_alive(self, process_id: str) -> bool:
         try:
-            descriptor = os.open(self._locks / process_id, os.O_RDONLY)
+            with (self._locks / process_id).open("rb") as file:
+                return not lock(
+                    file, wait=False, shared=True
+                )  # Shared, so that two checks do not see each other.
         except FileNotFoundError:
             return False
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        finally:
-            os.close(descriptor)
-        return False
 
     def has_other_users(self) -> bool:
         return any(self.is_alive(each.name) for each in self._locks.iterdir() if each.name != self.process_id)
@@ -180,13 +167,13 @@ class FileStore:
         await asyncio.to_thread(self._move, upload.path, self.path(upload.sha256))
 
     def _move(self, source: Path, target: Path) -> None:
-        _sync(source)
+        sync(source)
         with self._locked():  # Else a pruning could judge the old copy and remove the new one.
             if not self.is_own:
                 self.ownership.keep(self.database, [target.name])
             target.parent.mkdir(parents=True, exist_ok=True)
             source.replace(target)
-        _sync(target.parent)
+        sync(target.parent)
 
     def close(self) -> None:
         self._sweep(self._scratch)

@@ -1,7 +1,6 @@
 """Opens the database and brings it to this release's schema."""
 
 import asyncio
-import fcntl
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,6 +10,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from app.errors import SetupError, UnavailableError
+from app.host.files import lock
 from app.host.permissions import explained
 from app.store.database import Database
 
@@ -37,7 +37,7 @@ async def _migrate(database: Database, data_dir: Path) -> None:
         turn = (data_dir / "migration.lock").open("a")
     with turn:
         # Two processes that switch a new SQLite file to WAL at once fail rather than wait.
-        await asyncio.to_thread(fcntl.flock, turn, fcntl.LOCK_EX)
+        await asyncio.to_thread(lock, turn)
         async with database.write(unlimited=True) as connection:
             if not database.is_sqlite:
                 await connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_MIGRATION_LOCK)))

@@ -29,12 +29,11 @@ class Board:
 @pytest.fixture
 def board(monkeypatch):
     board = Board()
-    fake = SimpleNamespace(
-        time=lambda: board.date_s, clock_gettime=lambda _: board.uptime_s, monotonic=lambda: board.uptime_s
-    )
+    fake = SimpleNamespace(time=lambda: board.date_s, monotonic=lambda: board.uptime_s)
     for module in (clock, expiry):
         monkeypatch.setattr(module, "time", fake)
-    monkeypatch.setattr(clock, "_boot_id", lambda: board.boot_id)
+    monkeypatch.setattr(clock, "uptime_s", lambda: board.uptime_s)
+    monkeypatch.setattr(clock, "boot_id", lambda: board.boot_id)
     return board
 
 

@@ -2,12 +2,10 @@
 
 import contextlib
 import math
-import os
 import random
-import signal
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -33,17 +31,17 @@ class PairSide:
     job: LatencyJob
     load_spec: LoadSpec
     tips: frozenset[Tip] = frozenset()
-    """Of a pipeline: those that its trial chose."""
+    """For a pipeline, the optimizations that its trial chose."""
 
     @property
-    def holds_its_device(self) -> bool:
-        """An Edge TPU, for one, serves a single process."""
+    def needs_device_alone(self) -> bool:
+        """Some devices, such as an Edge TPU, serve only one process at a time."""
         return self.job.device != Device.CPU and bool(self.load_spec.request.setup.delegate)
 
 
 @dataclass
 class SideTimes:
-    """One process's part."""
+    """What one process of a pair measured."""
 
     load_ms: float
     first_call_ms: float
@@ -54,7 +52,7 @@ class SideTimes:
 def run_pair(
     parent: Parent, sides: Mapping[str, PairSide], schedule: Schedule, chance: random.Random
 ) -> dict[str, SideTimes]:
-    if not all(each.holds_its_device for each in sides.values()):
+    if not all(each.needs_device_alone for each in sides.values()):
         return _take_turns(parent, sides, schedule, chance)
     times: dict[str, SideTimes] = {}
     for side in chance.sample(list(sides), len(sides)):
@@ -65,8 +63,8 @@ def run_pair(
 def is_settled(one_ms: Sequence[float], other_ms: Sequence[float]) -> bool:
     """Whether the ratio of the medians agrees with the median of the ratios, run by run.
 
-    Where the machine's speed changes, each side's median can fall on another level, which the second does not
-    mind. The rule sees neither which side is which nor how far apart they are, so it favours no verdict.
+    When the machine's speed changes, the two medians can come from different speeds. The run-by-run ratios do not
+    have this problem. The rule ignores which side is which and how far apart they are, so it favours no verdict.
     """
     by_run = statistics.median(math.log(one / other) for one, other in zip(one_ms, other_ms, strict=True))
     return abs(math.log(statistics.median(one_ms) / statistics.median(other_ms)) - by_run) <= _AGREEMENT
@@ -75,6 +73,7 @@ def is_settled(one_ms: Sequence[float], other_ms: Sequence[float]) -> bool:
 def _take_turns(
     parent: Parent, sides: Mapping[str, PairSide], schedule: Schedule, chance: random.Random
 ) -> dict[str, SideTimes]:
+    """A side is suspended between its turns. Otherwise its idle threads would spin during the other side's turn."""
     order, workers, times = chance.sample(list(sides), len(sides)), {}, dict[str, SideTimes]()
     with contextlib.ExitStack() as stack:
         for side in order:
@@ -87,12 +86,12 @@ def _take_turns(
                 )
                 workers[side] = stack.enter_context(Worker(parent, call))
                 workers[side].stage = "loading or running the model"
-                with _awake(workers[side]):
+                with workers[side].resumed():
                     times[side] = workers[side].receive()
         for turn in range(1, schedule.max_turns + 1):
             chance.shuffle(order)
             for side in order:
-                with blaming(side), _awake(workers[side]):
+                with blaming(side), workers[side].resumed():
                     workers[side].send(schedule.runs_a_turn)
                     times_ms, times[side].cpu_s = workers[side].receive()
                 times[side].times_ms += times_ms
@@ -101,20 +100,10 @@ def _take_turns(
     return times
 
 
-@contextlib.contextmanager
-def _awake(worker: Worker[None]) -> Iterator[None]:
-    """Between its turns a side is stopped, or its threads would spin through the other's."""
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(worker.pid, signal.SIGCONT)
-    yield
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(worker.pid, signal.SIGSTOP)
-
-
-def _ready(
+def _load(
     side: PairSide, phases: loading.Phases
 ) -> tuple[Session, Callable[[], object], list[Callable[[], None]]]:
-    """With the call to time, and those to make before each."""
+    """Returns the session, the call to time, and the calls to make before each run."""
     load_spec, pipeline = side.load_spec, side.job.pipeline
     if not pipeline:
         return (session := load_spec.load(phases)), session.invoke, []
@@ -127,16 +116,18 @@ def _ready(
 def _serve(parent: Parent, side: PairSide, warmup: int, padding: int) -> None:
     job, phases = side.job, loading.Phases()
     confine(side.load_spec.cpus)
-    # Every worker is forked with one heap, so without this a side's tensors would lie alike in each pair.
+    # All workers start with the same heap. Without this, a side's tensors would have the same addresses in each pair.
     _shift = bytearray(padding)
-    session, step, resets = _ready(side, phases)
+    session, step, resets = _load(side, phases)
     resets += [session.reset_state] if job.reset_state else []
     with loading.running():
         first_ms = time_runs(step, Extent.exactly(warmup), before_each=resets)[0]
         parent.send(SideTimes(sum(phases.times_ms.values()), float(first_ms)))
         while True:
             runs = parent.channel.receive()
-            time_runs(step, Extent.exactly(1), before_each=resets)  # The other side has had the caches.
+            time_runs(
+                step, Extent.exactly(1), before_each=resets
+            )  # Warms the caches after the other side's turn.
             pace = [Pacer(job.delay_ms, job.rate_per_s).wait] if job.delay_ms or job.rate_per_s else []
             times_ms = time_runs(step, Extent.exactly(runs), before_each=resets + pace)
             parent.send((times_ms.tolist(), time.process_time()))

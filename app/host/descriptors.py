@@ -19,7 +19,7 @@ def raise_limit() -> None:
 
 
 def is_reserved(descriptor: int) -> bool:
-    """The last eighth is the service's own. The kernel hands out the lowest free number, so it goes last."""
+    """The highest eighth of the numbers is kept for the service. The kernel always gives the lowest free number."""
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return 0 <= soft * 7 // 8 <= descriptor
 

@@ -1,0 +1,32 @@
+"""Locks files, and makes them durable.
+
+A lock is an `flock`. It ends only when the last process that has the open file closes it or dies. So there is no
+unlock here, and the libraries' lock classes do not fit: they unlock on exit, while a child may still need the lock.
+"""
+
+import os
+from pathlib import Path
+from typing import IO, Any
+
+import portalocker
+
+
+def lock(file: IO[Any] | int, *, wait: bool = True, shared: bool = False) -> bool:
+    """Without `wait`, returns False if the file is locked already. Any other failure raises OSError."""
+    flags = portalocker.LOCK_SH if shared else portalocker.LOCK_EX
+    try:
+        portalocker.lock(file, flags if wait else flags | portalocker.LOCK_NB)
+    except portalocker.LockException as error:
+        if wait or not isinstance(error, portalocker.AlreadyLocked):
+            raise error.__cause__ or error from None
+        return False
+    return True
+
+
+def sync(path: Path) -> None:
+    """Writes a file, or a folder's list of names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
