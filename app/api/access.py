@@ -1,4 +1,4 @@
-"""Who may call: bearer tokens, or, on a loopback server without any, this machine's own programs."""
+"""Who may call: holders of a bearer token. A loopback server without tokens admits this machine's programs."""
 
 import hmac
 import ipaddress
@@ -33,14 +33,14 @@ class Caller:
     name: str
     scope: Scope
     pool: str | None = None
-    """That of an agent's token."""
+    """The pool that an agent's token is bound to."""
 
 
 class Gatekeeper:
     def __init__(
         self, settings: Settings, tokens: Tokens, *, exposed: bool, own_token: str | None = None
     ) -> None:
-        """`own_token` lets the command that started this server in, without shutting others out."""
+        """`own_token` admits the command that started this server. It does not make other callers need a token."""
         self._tokens = tokens
         self._origins = settings.cors_origins
         admin_token = settings.admin_token and settings.admin_token.get_secret_value()

@@ -1,4 +1,4 @@
-"""The routes that `benchd agent` calls. They follow its protocol's number, and are not for other programs."""
+"""The routes that `benchd agent` calls. They change with its protocol, so other programs must not use them."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ Session = Annotated[
 ]
 
 
-async def _speaks_our_protocol(service: TheService, benchd_protocol: Annotated[int, Header()] = 0) -> None:
+async def _check_protocol(service: TheService, benchd_protocol: Annotated[int, Header()] = 0) -> None:
     if benchd_protocol < wire.OLDEST_PROTOCOL:
         raise ConflictError("agent_too_old", "the agent is too old for this server; upgrade the agent")
     if benchd_protocol > wire.PROTOCOL:
@@ -43,39 +43,40 @@ async def _speaks_our_protocol(service: TheService, benchd_protocol: Annotated[i
 router = APIRouter(
     prefix="/agents/{session}",
     tags=["agents"],
-    dependencies=[Depends(_speaks_our_protocol)],
+    dependencies=[Depends(_check_protocol)],
     responses=documented(409),
 )
 
 
-async def _seat(session: Session, caller: Authorised, service: TheService) -> tuple[str, str]:
-    pool, name = await service.store.machines.seat(session)
+async def _pool_and_name(session: Session, caller: Authorised, service: TheService) -> tuple[str, str]:
+    pool, name = await service.store.machines.pool_and_name(session)
     if caller.scope == Scope.AGENT and caller.pool != pool:
         raise ForbiddenError("wrong_pool", "Authorization: this token serves another pool")
     return pool, name
 
 
-Seat = Annotated[tuple[str, str], Depends(_seat)]
+Joined = Annotated[tuple[str, str], Depends(_pool_and_name)]
+"""The pool and name of the caller's machine. It refuses an agent that has not joined."""
 
 
-async def _attempt(session: Session, id: str, ticket: str, service: TheService, seat: Seat) -> StoredAttempt:
+async def _attempt(session: Session, id: str, ticket: str, service: TheService, _: Joined) -> StoredAttempt:
     return service.store.tickets.attempt(session, id, ticket)
 
 
 Attempt = Annotated[StoredAttempt, Depends(_attempt)]
 
 
-async def _standing(service: Service, session: str, vitals: Vitals) -> wire.Standing:
+async def _exchange_status(service: Service, session: str, vitals: Vitals) -> wire.Standing:
     settings = service.settings
     return wire.Standing(
         temporal_address=settings.temporal_public_address or str(settings.temporal_address),
         temporal_namespace=settings.temporal_namespace,
         heartbeat_s=settings.heartbeat_s,
-        draining=await service.store.machines.pulse(session, vitals),
+        draining=await service.store.machines.record_status(session, vitals),
     )
 
 
-def _taken(attempt: StoredAttempt) -> None:
+def _require_accepted(attempt: StoredAttempt) -> None:
     if attempt.was_refused:
         raise superseded()
 
@@ -89,25 +90,26 @@ async def join_pool(
     if caller.scope == Scope.AGENT:
         await service.store.tokens.bind(caller.name, machine.pool)
     await service.store.machines.join(machine, session, service.settings.max_attempts)
-    return await _standing(service, session, Vitals.model_validate(machine.model_dump()))
+    return await _exchange_status(service, session, Vitals.model_validate(machine.model_dump()))
 
 
 @router.post("/pulse")
-async def send_pulse(session: Session, request: Request, service: TheService, seat: Seat) -> wire.Standing:
-    return await _standing(service, session, await received_model(request, service, Vitals))
+async def send_pulse(session: Session, request: Request, service: TheService, _: Joined) -> wire.Standing:
+    return await _exchange_status(service, session, await received_model(request, service, Vitals))
 
 
 @router.delete("", status_code=204)
-async def leave_pool(session: Session, service: TheService, seat: Seat) -> None:
+async def leave_pool(session: Session, service: TheService, _: Joined) -> None:
     await service.store.machines.leave(session)
 
 
 @router.put("/attempts/{id}/{ticket}", response_model=None)
 async def claim_job(
-    session: Session, id: str, ticket: str, service: TheService, seat: Seat, attempt: Attempt
+    session: Session, id: str, ticket: str, service: TheService, joined: Joined, attempt: Attempt
 ) -> Response:
     await service.store.tickets.claim(session, id, ticket)
-    differs = any(each.code == CANARY_DIFFERS for each in (await service.store.machines.one(*seat)).warnings)
+    machine = await service.store.machines.one(*joined)
+    differs = any(each.code == CANARY_DIFFERS for each in machine.warnings)
     payload = wire.WirePayload.of(
         await attempt.payload(service.settings.max_iterations), wants_canary=differs
     )
@@ -138,26 +140,25 @@ async def report_progress(
     fraction: Annotated[float, Query(ge=0, le=1)], stage: str, request: Request, attempt: Attempt
 ) -> None:
     """The body is what the job has printed since the last report."""
-    await attempt.report(
-        Progress(fraction, stage), await Limit("the log", HEAD_BYTES, "send less").read(request)
-    )
-    _taken(attempt)
+    log = await Limit("the log", HEAD_BYTES, "send less").read(request)
+    await attempt.report(Progress(fraction, stage), log)
+    _require_accepted(attempt)
 
 
 @router.put("/attempts/{id}/{ticket}/result", status_code=204, responses=documented(413))
-async def deliver_result(request: Request, service: TheService, seat: Seat, attempt: Attempt) -> None:
+async def deliver_result(request: Request, service: TheService, joined: Joined, attempt: Attempt) -> None:
     limit = Limit("the result", wire.MAX_RESULT_BYTES, "record fewer runs")
     async with received_file(request, service, limit) as upload:
         outcome, log = await asyncio.to_thread(wire.unpack, upload.path)
     if outcome.error and outcome.error.code == "file_damaged":  # The fault may be this server's copy.
         for sha256 in await attempt.hashes():
             await asyncio.to_thread(kept_if_whole, service.store.files.path(sha256), sha256)
-    oddities = (await service.store.machines.one(*seat)).warnings
-    await attempt.finish(replace(outcome, warnings=[*oddities, *outcome.warnings]), log)
-    _taken(attempt)
+    machine = await service.store.machines.one(*joined)
+    await attempt.finish(replace(outcome, warnings=[*machine.warnings, *outcome.warnings]), log)
+    _require_accepted(attempt)
 
 
 @router.post("/attempts/{id}/{ticket}/release", status_code=204)
 async def release_job(request: Request, service: TheService, attempt: Attempt) -> None:
     await attempt.release((await received_model(request, service, wire.Fault)).message)
-    _taken(attempt)
+    _require_accepted(attempt)

@@ -102,14 +102,13 @@ def _boundary(request: Request) -> bytes | None:
 async def received_import(
     request: Request, service: Service
 ) -> AsyncIterator[tuple[dict[str, Any], list[Part]]]:
-    """As `received_job`, but a raw body is a file."""
+    """Like `received_job`, but a raw body is a file."""
     if _boundary(request):
         async with received_job(request, service) as received:
             yield received
     else:
-        async with received_file(
-            request, service, Limit("the file", imports.MAX_BYTES, "record fewer runs")
-        ) as upload:
+        limit = Limit("the file", imports.MAX_BYTES, "record fewer runs")
+        async with received_file(request, service, limit) as upload:
             yield {}, [Part("file", "import", upload)]
 
 
@@ -144,11 +143,8 @@ class _Form:
             for name in ("header_field", "header_value", "header_end", "headers_finished", "part_data", "end")
         }
         settings = self.service.settings
-        whole = Limit(
-            "the request",
-            settings.max_model_bytes + 2 * settings.max_job_bytes,
-            "PUT large files one at a time",
-        )
+        max_bytes = settings.max_model_bytes + 2 * settings.max_job_bytes
+        whole = Limit("the request", max_bytes, "PUT large files one at a time")
         header, disposition, ended = {"header_field": b"", "header_value": b""}, b"", False
         try:
             parser = MultipartParser(boundary, callbacks)

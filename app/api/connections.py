@@ -27,7 +27,7 @@ def guarded_protocol(stall_timeout_s: float) -> type[asyncio.Protocol]:
 class _GuardedProtocol(HttpToolsProtocol):
     """Middleware could not do this: it sees no connection before the headers end, or after the answer does.
 
-    It counts checks instead of reading a clock, so a server that was itself held up blames no client.
+    It counts checks instead of reading a clock, so a pause of the server does not count against a client.
     """
 
     timeout_s: float
@@ -99,7 +99,7 @@ class _GuardedProtocol(HttpToolsProtocol):
     def _time_out(self) -> None:
         fix = "check the connection and send it again, or raise BENCHD_STALL_TIMEOUT_S"
         if self._unsent_bytes:
-            # A reset, so that the client cannot take a part of the answer for the whole.
+            # A reset, so that the client cannot mistake a part of the answer for all of it.
             serving.reset_on_close(self._socket)
             self.transport.abort()
         elif not self._is_between_requests():
@@ -108,17 +108,15 @@ class _GuardedProtocol(HttpToolsProtocol):
             )
             self._refuse(408, "request_timeout", f"{cause}; {fix}")
         elif self._header_bytes:
-            self._refuse(
-                408, "request_timeout", f"the headers did not end within {self.timeout_s:g} s; {fix}"
-            )
+            cause = f"the headers did not end within {self.timeout_s:g} s"
+            self._refuse(408, "request_timeout", f"{cause}; {fix}")
         else:
             self.transport.close()
 
     def _refuse(self, status: int, code: str, detail: str) -> None:
         """A route that is reading the body sees a client that hung up, and removes its files."""
-        if not self.transport.is_closing() and (
-            self._is_between_requests() or not self.cycle.response_started
-        ):
+        can_answer = self._is_between_requests() or not self.cycle.response_started
+        if can_answer and not self.transport.is_closing():
             response = problem(status, code, detail, {"Connection": "close"})
             lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}".encode()]
             lines += [b"%s: %s" % header for header in response.raw_headers]

@@ -1,4 +1,4 @@
-"""A streamed answer that cannot be taken for whole when it is not."""
+"""A streamed answer that a client cannot mistake for complete if it breaks off."""
 
 import logging
 

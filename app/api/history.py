@@ -11,7 +11,7 @@ from benchd.history import History
 from benchd.parsing import read_pairs
 
 router = APIRouter(prefix="/history", tags=["history"])
-_MOST_BYTES = 16 * 2**20
+_MAX_BYTES = 16 * 2**20
 
 
 @router.get("", dependencies=[only("name", "pool", "tag", "limit")])
@@ -24,7 +24,7 @@ async def get_history(
 ) -> History:
     """A name's figures over time: a series for each pool and set of settings, with the points at which it changed."""
     wanted = JobFilter(Status.SUCCEEDED, pool=pool, name=name, tags=read_pairs("tag", tag))
-    page = await service.store.reports.page(wanted, None, limit, _MOST_BYTES)
+    page = await service.store.reports.page(wanted, None, limit, _MAX_BYTES)
     found = await asyncio.to_thread(history, page.items[::-1])
     found.truncated = bool(page.next_cursor) and len(page.items) < limit
     return found

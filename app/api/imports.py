@@ -7,7 +7,7 @@ from app.api.access import Authorised
 from app.api.bodies import RAW_BODY, received_import
 from app.api.parameters import Tags, TheService, Wait, WithSamples, only
 from app.api.problems import documented
-from app.api.reports import as_json, awaited
+from app.api.reports import as_json, wait_for
 from app.errors import InvalidError
 from app.intake.parts import Part
 from benchd import Kind, Report
@@ -20,9 +20,8 @@ _Repeated = Annotated[list[str], Query(default_factory=list)]
 
 def _named_parts(parts: Sequence[Part]) -> dict[str, Any]:
     models = [part for part in parts if part.field == "model" or part.name.lower().endswith(MODEL_SUFFIXES)]
-    others = [part for part in parts if part.field == "file"] or [
-        part for part in parts if part not in models
-    ]
+    named = [part for part in parts if part.field == "file"]
+    others = named or [part for part in parts if part not in models]
     if len(others) != 1:
         raise InvalidError(
             "invalid_import", "file: send one file to import in a request, as in -F file=@run.log"
@@ -70,6 +69,6 @@ async def import_file(
         document = {**written, **_named_parts(parts), "kind": Kind.IMPORT}
         document["models"] += model
         job_id = await service.intake.submit(document, overrides, parts, caller.name, idempotency_key)
-    response = await as_json(service, (await awaited(request, service, job_id, wait)).report, iterations)
+    response = await as_json(service, (await wait_for(request, service, job_id, wait)).report, iterations)
     response.status_code, response.headers["Location"] = 201, f"/reports/{job_id}"
     return response

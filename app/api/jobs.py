@@ -7,9 +7,9 @@ from fastapi.sse import EventSourceResponse
 
 from app.api.access import Authorised
 from app.api.bodies import received_job
-from app.api.parameters import Cursor, Limit, Tags, TheService, Wait, WithSamples, only
+from app.api.parameters import Cursor, PageSize, Tags, TheService, Wait, WithSamples, only
 from app.api.problems import documented
-from app.api.reports import as_json, awaited
+from app.api.reports import as_json, wait_for
 from app.store.filters import JobFilter
 from benchd import JobState, Kind, Report, Status
 from benchd.parsing import JOB_TYPES, read_pairs
@@ -107,7 +107,7 @@ async def submit_job(
         await service.store.queue.require_room(service.settings.max_queued_jobs)
     async with received_job(request, service) as (document, parts):
         job_id = await service.intake.submit(document, overrides, parts, caller.name, idempotency_key)
-    report = (await awaited(request, service, job_id, wait)).report
+    report = (await wait_for(request, service, job_id, wait)).report
     response = await as_json(service, report, iterations)
     response.status_code = 200 if report.status.finished else 202
     response.headers["Location"] = f"/reports/{job_id}"
@@ -128,7 +128,7 @@ async def list_jobs(
     name: str | None = None,
     model: Annotated[str | None, Query(description="A name, or `sha256:<hex>`.")] = None,
     cursor: Cursor = None,
-    limit: Limit = 50,
+    limit: PageSize = 50,
 ) -> Page[Report]:
     """Reports without their raw samples, newest first."""
     wanted = JobFilter(status, kind, pool, name, model, read_pairs("tag", tag))

@@ -14,7 +14,7 @@ router = APIRouter(prefix="/machines", tags=["machines"])
 
 
 async def current_machines(service: Service) -> list[MachineInfo]:
-    """The server's own machine sends no pulse, so it is read on the spot."""
+    """The server's own machine sends no status report, so its vitals are read here."""
     own = dict(await asyncio.to_thread(read_vitals)) if service.settings.run_jobs else {}
     found = await service.store.machines.all()
     return [each.model_copy(update=own) if each.pool == LOCAL_POOL else each for each in found]

@@ -43,16 +43,15 @@ class MeasureRequests:
                 # Labels come from closed sets: a caller must not be able to add series without end.
                 method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
                 route = getattr(scope.get("route"), "path", "other")
-                self._metrics.requests.labels(method, route, message["status"]).observe(
-                    time.monotonic() - start
-                )
+                elapsed_s = time.monotonic() - start
+                self._metrics.requests.labels(method, route, message["status"]).observe(elapsed_s)
             await send(message)
 
         await self._app(scope, receive, measured)
 
 
 async def _gauges(service: Service) -> prometheus.CollectorRegistry:
-    """Made anew for each scrape, so that what has gone leaves no series behind."""
+    """Rebuilt for each scrape, so that a removed machine or pool leaves no series behind."""
     registry, reports = prometheus.CollectorRegistry(), service.store.reports
 
     def gauge(name: str, words: str, *labels: str) -> prometheus.Gauge:

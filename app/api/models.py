@@ -3,7 +3,7 @@ from fastapi.responses import FileResponse
 
 from app.api.bodies import RAW_BODY, received_file
 from app.api.files import download
-from app.api.parameters import Cursor, Limit, TheService
+from app.api.parameters import Cursor, PageSize, TheService
 from app.api.problems import documented
 from app.intake.uploads import check_name
 from benchd import ModelInfo
@@ -22,7 +22,7 @@ async def put_model(name: str, request: Request, service: TheService) -> ModelIn
 
 
 @router.get("")
-async def list_models(service: TheService, cursor: Cursor = None, limit: Limit = 50) -> Page[ModelInfo]:
+async def list_models(service: TheService, cursor: Cursor = None, limit: PageSize = 50) -> Page[ModelInfo]:
     """The models that have a name, the newest name first."""
     blobs, next_cursor = await service.store.catalog.page("model", cursor, limit)
     return Page[ModelInfo](items=[blob.model_info() for blob in blobs], next_cursor=next_cursor)

@@ -18,7 +18,7 @@ async def _service(request: Request) -> Service:
 TheService = Annotated[Service, Depends(_service)]
 Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for the job to finish.")]
 Cursor = Annotated[str | None, Query(description="The previous page's `next_cursor`.")]
-Limit = Annotated[int, Query(ge=1, le=500, description="Items in a page.")]
+PageSize = Annotated[int, Query(ge=1, le=500, description="Items in a page.")]
 
 
 def _not_a_count(value: object) -> object:
@@ -34,7 +34,7 @@ Tags = Annotated[list[str], Query(default_factory=list, description="`key=value`
 
 
 def only(*known: str) -> Any:
-    """A misspelt filter or override must not pass for one that took effect."""
+    """Refuses other query parameters. Otherwise a misspelt filter or override would seem to have worked."""
 
     async def check(request: Request) -> None:
         for key in request.query_params:

@@ -1,4 +1,4 @@
-"""Answers a repeated poll of a report from memory, ahead of the router. It still asks who calls, and for changes."""
+"""Answers a repeated poll of a report from memory, ahead of the router. It still checks access and changes."""
 
 import contextlib
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from app.errors import ServiceError
 from app.store.reports import Reports
 from benchd import access
 
-_MOST_BYTES, _OVERHEAD_BYTES = 32 * 2**20, 2048
+_MAX_BYTES, _OVERHEAD_BYTES = 32 * 2**20, 2048
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ def matches(if_none_match: str, etag: str) -> bool:
 class Answers:
     def __init__(self) -> None:
         self._kept = LRUCache[tuple[str, bytes], _Answer](
-            _MOST_BYTES, lambda answer: len(answer.response.body) + _OVERHEAD_BYTES
+            _MAX_BYTES, lambda answer: len(answer.response.body) + _OVERHEAD_BYTES
         )
 
     def keep(self, request: Request, job_id: str, version: str, response: Response) -> None:
         scope = request.scope
-        if len(response.body) < _MOST_BYTES // 16 and len(scope["query_string"]) < _OVERHEAD_BYTES // 8:
+        if len(response.body) < _MAX_BYTES // 16 and len(scope["query_string"]) < _OVERHEAD_BYTES // 8:
             self._kept[scope["path"], scope["query_string"]] = _Answer(
                 job_id, version, scope["route"], _copy(response)
             )
@@ -56,15 +56,15 @@ class RepeatedPolls:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = self._answers.find(scope)
-        if not (answer and await self._holds(answer, request := Request(scope))):
+        if not (answer and await self._may_repeat(answer, request := Request(scope))):
             return await self._app(scope, receive, send)
         scope["route"], etag = answer.route, answer.response.headers["etag"]
         is_known = matches(request.headers.get("if-none-match", ""), etag)
         response = Response(status_code=304, headers={"ETag": etag}) if is_known else _copy(answer.response)
         await response(scope, receive, send)
 
-    async def _holds(self, answer: _Answer, request: Request) -> bool:
-        """A refusal is left to the route, which words it."""
+    async def _may_repeat(self, answer: _Answer, request: Request) -> bool:
+        """If the caller is refused, the request goes on to the route, which gives the error."""
         scheme, secret = get_authorization_scheme_param(request.headers.get("authorization"))
         with contextlib.suppress(ServiceError):
             caller = await self._gatekeeper.identify(request, secret if scheme.lower() == "bearer" else None)

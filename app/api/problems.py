@@ -60,11 +60,8 @@ async def _answer(request: Request, error: Exception) -> Response:
         case errors.BusyError():
             return problem(429, error.code, error.message, {"Retry-After": str(error.retry_after_s)})
         case errors.ServiceError():
-            return problem(
-                507 if error.code == "disk_full" else STATUSES.get(type(error), 500),
-                error.code,
-                error.message,
-            )
+            status = 507 if error.code == "disk_full" else STATUSES.get(type(error), 500)
+            return problem(status, error.code, error.message)
         case InvalidJobError():
             return problem(422, "invalid_job", str(error))
         case RequestValidationError():

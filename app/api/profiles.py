@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from app.api.download import Download
 from app.api.parameters import TheService, only
 from app.api.problems import documented
-from app.api.samples import SampleFormat, converted, require_samples, result_of
+from app.api.samples import SampleFormat, as_text, require_samples, result_of
 from app.errors import ConflictError
 from app.formats import profile_views, trace
 from app.formats.band_profile import write_profile
@@ -31,7 +31,7 @@ Run = Annotated[
 ]
 
 
-_LACKS = {
+_WHY_NO_PROFILE = {
     Kind.CALIBRATE: "its operators' times are in the pool's cost table",
     Kind.IMPORT: "its file gives none",
     Kind.COMPARE: "only a comparison that finds a change takes them",
@@ -48,7 +48,7 @@ async def _profile(service: Service, report: Report, run: int | None) -> Profile
     fix = (
         "set `profiling_level` to basic, moderate or detailed"
         if hasattr(report.job, "profiling_level")
-        else _LACKS.get(report.kind)
+        else _WHY_NO_PROFILE.get(report.kind)
     )
     raise ConflictError(
         "no_profile", f"the report has no profile{'' if run is None else f' for run {run}'}; {fix}"
@@ -101,6 +101,6 @@ async def _scenario_trace(service: Service, report: Report, result: ScenarioResu
 
     yield '{"traceEvents": [\n' + ",\n".join(map(json.dumps, trace.lanes(report.name, result)))
     for series, events in ((STEPS, trace.slices), (REQUESTS, trace.losses)):
-        async for part in converted(service, report.id, series, text(events)):
+        async for part in as_text(service, report.id, series, text(events)):
             yield part
     yield "\n]}\n"

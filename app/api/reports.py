@@ -15,7 +15,7 @@ from app.api.download import Download
 from app.api.parameters import TheService, Wait, WithSamples
 from app.api.polling import matches
 from app.api.problems import documented
-from app.api.samples import converted
+from app.api.samples import as_text
 from app.errors import ConflictError
 from app.formats import EXPORTS
 from app.formats.records import ITERATIONS, with_samples
@@ -41,14 +41,14 @@ async def as_json(service: Service, report: Report, iterations: bool) -> Respons
         report = report.model_copy(update={"result": with_samples(report.result, np.empty(0))})
     # Only what was stored: a field that a later release adds must not change a finished report.
     text = await asyncio.to_thread(report.model_dump_json, exclude_unset=True) + "\n"
-    parts = _filled(service, report.id, text, counts)
+    parts = _add_samples(service, report.id, text, counts)
     if sum(counts) > CHUNK:
         return Download(parts, media_type="application/json")
     return Response("".join([part async for part in parts]), media_type="application/json")
 
 
-async def _filled(service: Service, job_id: str, text: str, counts: Sequence[int]) -> AsyncIterator[str]:
-    """The text, with so many samples in each of its empty lists. No string can hold that key's bare quotes."""
+async def _add_samples(service: Service, job_id: str, text: str, counts: Sequence[int]) -> AsyncIterator[str]:
+    """Puts `counts[i]` samples into the i-th empty list. Users' text cannot match the key: its quotes are escaped."""
     opening = f'"{ITERATIONS}":['
     first, *others = text.split(opening, len(counts))
     starts = [0, *itertools.accumulate(counts)]
@@ -64,11 +64,11 @@ async def _filled(service: Service, job_id: str, text: str, counts: Sequence[int
         return "".join(pieces)
 
     yield first
-    async for part in converted(service, job_id, ITERATIONS, fill, 0, starts[-1]):
+    async for part in as_text(service, job_id, ITERATIONS, fill, 0, starts[-1]):
         yield part
 
 
-async def awaited(request: Request, service: Service, job_id: str, wait_s: float) -> Snapshot:
+async def wait_for(request: Request, service: Service, job_id: str, wait_s: float) -> Snapshot:
     """Stops waiting when the client hangs up, since abandoned polls would load the machine."""
 
     async def hung_up() -> None:
@@ -76,14 +76,13 @@ async def awaited(request: Request, service: Service, job_id: str, wait_s: float
             pass
 
     if wait_s:
-        rivals = [
-            asyncio.create_task(each) for each in (service.store.reports.wait(job_id, wait_s), hung_up())
-        ]
+        waits = service.store.reports.wait(job_id, wait_s), hung_up()
+        tasks = [asyncio.create_task(each) for each in waits]
         try:
-            for task in (await asyncio.wait(rivals, return_when=asyncio.FIRST_COMPLETED))[0]:
+            for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                 task.result()
         finally:
-            for task in rivals:
+            for task in tasks:
                 task.cancel()
     return await service.store.reports.get(job_id)
 
@@ -99,15 +98,14 @@ async def get_report(
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """The report, in every state of its job. Poll it with `If-None-Match`, or hold it with `wait`."""
-    snapshot = await awaited(request, service, id, wait)
+    snapshot = await wait_for(request, service, id, wait)
     etag = f'"{snapshot.report.id}.{snapshot.version}.{format}.{iterations:d}"'
     if matches(if_none_match, etag):
         response = Response(status_code=304)
     elif format != ReportFormat.JSON:
         export = EXPORTS[format]
-        response = Response(
-            await asyncio.to_thread(export.write, [snapshot.report]), media_type=export.media_type
-        )
+        body = await asyncio.to_thread(export.write, [snapshot.report])
+        response = Response(body, media_type=export.media_type)
     else:
         try:
             response = await as_json(service, snapshot.report, iterations)
@@ -123,7 +121,7 @@ async def get_report(
 @router.get("/{id}/gate", responses=documented(409))
 async def get_gate(id: str, request: Request, service: TheService, wait: Wait = 0) -> Gate:
     """200 only when `passed` is true, so that `curl --fail` is a whole CI step."""
-    report = (await awaited(request, service, id, wait)).report
+    report = (await wait_for(request, service, id, wait)).report
     if not report.passed:
         code = "not_passed" if report.passed is False else "inconclusive" if report.result else "not_finished"
         raise ConflictError(code, report.reason())

@@ -42,7 +42,7 @@ def require_samples(report: Report) -> None:
         raise pruned()
 
 
-async def converted(
+async def as_text(
     service: Service,
     job_id: str,
     series: str,
@@ -50,9 +50,8 @@ async def converted(
     start: int = 0,
     stop: int = 2**62,
 ) -> AsyncIterator[str]:
-    while start < stop and len(
-        chunk := await service.store.reports.samples(job_id, series, start, min(start + CHUNK, stop))
-    ):
+    read = service.store.reports.samples
+    while start < stop and len(chunk := await read(job_id, series, start, min(start + CHUNK, stop))):
         for offset in range(0, len(chunk), _AT_A_TIME):
             yield await asyncio.to_thread(convert, chunk[offset : offset + _AT_A_TIME], start + offset)
         start += CHUNK
@@ -87,7 +86,5 @@ async def get_iterations(
 
 async def _csv(service: Service, job_id: str, records: Records) -> AsyncIterator[str]:
     yield csv_rows([records.columns])
-    async for text in converted(
-        service, job_id, records.series, lambda *chunk: csv_rows(records.rows(*chunk))
-    ):
+    async for text in as_text(service, job_id, records.series, lambda *chunk: csv_rows(records.rows(*chunk))):
         yield text

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from app.errors import BusyError
 
 _MINUTE_S = 60
-_MOST_CALLERS = 10_000
+_MAX_CALLERS = 10_000
 
 
 class Throttle:
@@ -17,7 +17,7 @@ class Throttle:
 
     def __init__(self, per_minute: int, clock: Callable[[], float] = time.monotonic) -> None:
         self._per_minute, self._clock = per_minute, clock
-        self._refilled_at = LRUCache[str, float](_MOST_CALLERS)
+        self._refilled_at = LRUCache[str, float](_MAX_CALLERS)
 
     def admit(self, caller: str) -> None:
         now = self._clock()

@@ -37,10 +37,11 @@ class Exit:
                 f"the job passed its memory limit of {self.exceeded_bytes:,} bytes while {stage};"
                 " use smaller inputs, or raise BENCHD_MEMORY_LIMIT_BYTES",
             )
-        if self.code < 0:
-            how = f"was killed by {_signal_name(-self.code)}"
-        else:
-            how = f"exited with status {self.code}"
+        how = (
+            f"was killed by {_signal_name(-self.code)}"
+            if self.code < 0
+            else f"exited with status {self.code}"
+        )
         hint = "; the system may have run out of memory" if self.code == -signal.SIGKILL else ""
         return RunError(f"{who}_crashed", f"the {who} {how} while {stage}{hint}")
 

@@ -41,9 +41,9 @@ class Store:
     tickets: Tickets
 
 
-async def _settle_owner(files: FileStore, catalog: Catalog, take_over: bool) -> None:
+async def _decide_owner(files: FileStore, catalog: Catalog, take_over: bool) -> None:
     former = files.ownership.owner()
-    await asyncio.to_thread(files.settle_owner, await catalog.hashes(), take_over=take_over)
+    await asyncio.to_thread(files.decide_owner, await catalog.hashes(), take_over=take_over)
     if former and files.is_own:
         logger.warning(
             "the data directory was used with another database, %s; its files are kept, but its jobs are not"
@@ -65,19 +65,17 @@ async def open_store(
             contextlib.closing(Changes(database)) as changes,
         ):
             if not files.is_own:
-                # A second server without BENCHD_DATABASE_URL has more likely forgotten it than replaced the first.
+                # A second server without BENCHD_DATABASE_URL probably lacks it by mistake, so it does not take over.
                 take_over = serves and bool(settings.database_url or not files.has_other_users())
-                await _settle_owner(files, Catalog(database), take_over)
-            queue = Queue(database, changes, files, private)
-            reports = Reports(database, changes)
+                await _decide_owner(files, Catalog(database), take_over)
             yield Store(
                 database,
                 files,
                 changes,
                 Catalog(database),
-                queue,
+                Queue(database, changes, files, private),
                 Expiry(database, changes, files),
-                reports,
+                Reports(database, changes),
                 Pools(database),
                 Tokens(database),
                 Costs(database),

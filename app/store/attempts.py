@@ -55,7 +55,7 @@ class StoredAttempt:
         )
 
     async def hashes(self) -> set[str]:
-        """Of the job's files, while the attempt holds it."""
+        """The hashes of the job's files. Empty once this attempt no longer holds the job."""
         query = sa.select(job_files.c.sha256).join_from(job_files, jobs).where(self._current)
         return {row.sha256 for row in await self._database.rows(query)}
 
@@ -78,9 +78,8 @@ class StoredAttempt:
         async with self._write() as (connection, held):
             for job in held:
                 await transitions.append_log(connection, job, log)
-                await transitions.finish(
-                    connection, job, Status.FAILED if outcome.error else Status.SUCCEEDED, outcome
-                )
+                status = Status.FAILED if outcome.error else Status.SUCCEEDED
+                await transitions.finish(connection, job, status, outcome)
 
     async def release(self, fault: str | None = None) -> None:
         async with self._write() as (connection, held):

@@ -42,7 +42,7 @@ class Catalog:
         self._database = database
 
     async def record(self, stored: Iterable[Blob], *, name_as: str | None = None) -> None:
-        """With `name_as`, a kind, each blob's name comes to stand for it among the models or files."""
+        """With `name_as` (`model` or `file`), each blob can afterwards be found by its name."""
         async with self._database.write() as connection:
             for blob in sorted(stored, key=lambda blob: blob.sha256):  # One order of row locks: no deadlock.
                 values: dict[str, Any] = {"uploaded_at": now(), **({"name": blob.name} if name_as else {})}

@@ -67,7 +67,7 @@ class Changes:
             await asyncio.sleep(POLL_S)
             self.announce(QUEUE)
             ids, current = [topic for topic in self._watches if topic != QUEUE], {}
-            # After a failure every watcher wakes, meets the fault itself and reports it.
+            # After a failure every watcher wakes, gets the same error and reports it.
             with contextlib.suppress(Exception):
                 current = await self._revisions(ids)
             self.announce(*(each for each in ids if each not in current or current[each] != known.get(each)))

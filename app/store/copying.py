@@ -13,7 +13,7 @@ from app.store.schema import open_database
 from app.store.tables import identity, machines, metadata, pools
 
 _TABLES = [table for table in metadata.sorted_tables if table is not identity]
-_MADE_BY_A_START = machines, pools
+_FILLED_AT_START = machines, pools
 _ROWS_AT_A_TIME = 50
 """A row can take megabytes."""
 
@@ -49,18 +49,16 @@ def _not_empty(target: Database, cause: str) -> SetupError:
 async def _stop_other_writers(connection: AsyncConnection) -> None:
     """On SQLite the transaction has done that already."""
     if connection.dialect.name == "postgresql":
-        await connection.exec_driver_sql(
-            f"LOCK TABLE {', '.join(each.name for each in _TABLES)} IN SHARE MODE"
-        )
+        names = ", ".join(table.name for table in _TABLES)
+        await connection.exec_driver_sql(f"LOCK TABLE {names} IN SHARE MODE")
 
 
 async def _clear(connection: AsyncConnection, target: Database) -> None:
     for table in _TABLES:
-        if table not in _MADE_BY_A_START and await connection.scalar(
-            sa.select(sa.exists().select_from(table))
-        ):
+        has_rows = sa.select(sa.exists().select_from(table))
+        if table not in _FILLED_AT_START and await connection.scalar(has_rows):
             raise _not_empty(target, f"has rows in its table `{table.name}`")
-    for table in _MADE_BY_A_START:
+    for table in _FILLED_AT_START:
         await connection.execute(table.delete())
 
 

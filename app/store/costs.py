@@ -14,11 +14,11 @@ from app.store.tables import calibrations, cost_series, now, pools
 from benchd.costs import CostMeasurement
 
 _KEY = cost_series.c.backend, cost_series.c.operation, cost_series.c.quant
-_KEYS_A_QUERY = 500
+_KEYS_PER_QUERY = 500
 
 
-async def _hold(connection: AsyncConnection, pool: str) -> None:
-    """Makes the pool if need be. Writers of its table then take turns, as an update reads before it writes."""
+async def _lock_pool(connection: AsyncConnection, pool: str) -> None:
+    """Creates the pool if it is missing. Writers must take turns, because an update reads before it writes."""
     await ensure_pool(connection, pool)
     await connection.execute(sa.select(pools).where(pools.c.name == pool).with_for_update(key_share=True))
 
@@ -44,12 +44,12 @@ async def write_measurements(
 ) -> None:
     if not measurements:
         return
-    await _hold(connection, pool)
+    await _lock_pool(connection, pool)
     keys = [SeriesKey(each.backend, each.operation, each.quant) for each in measurements]
     table: dict[SeriesKey, Points] = {key: {} for key in keys}
     wanted = list(table)
-    for start in range(0, len(wanted), _KEYS_A_QUERY):
-        among = sa.tuple_(*_KEY).in_(wanted[start : start + _KEYS_A_QUERY])
+    for start in range(0, len(wanted), _KEYS_PER_QUERY):
+        among = sa.tuple_(*_KEY).in_(wanted[start : start + _KEYS_PER_QUERY])
         rows = await connection.execute(sa.select(cost_series).where(cost_series.c.pool == pool, among))
         table |= _table(rows.all())
     for key, each in zip(keys, measurements, strict=True):
@@ -58,7 +58,7 @@ async def write_measurements(
 
 
 async def write_calibrations(connection: AsyncConnection, pool: str, found: Sequence[Calibration]) -> None:
-    """The latest of a source on a backend replaces the one before."""
+    """A new calibration replaces the earlier one with the same source and backend."""
     for each in found:
         key = {"pool": pool, "backend": each.backend, "source": each.source}
         values = {"calibration": await asyncio.to_thread(each.model_dump, mode="json"), "measured_at": now()}
@@ -82,12 +82,12 @@ class Costs:
         return (await self._read(pool, *matches)).get(key, {})
 
     async def transfers(self, pool: str) -> dict[SeriesKey, Points]:
-        """Those between benchd's own backends."""
+        """The costs of transfers between benchd's own backends."""
         return await self._read(pool, cost_series.c.operation.like("%/%/%"))
 
     async def replace(self, pool: str, table: Table) -> None:
         async with self._database.write() as connection:
-            await _hold(connection, pool)
+            await _lock_pool(connection, pool)
             await _replace(connection, pool, table)
 
     async def measure(self, pool: str, measurements: Sequence[CostMeasurement]) -> None:

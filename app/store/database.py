@@ -1,4 +1,4 @@
-"""Connections and transactions, alike on SQLite and PostgreSQL."""
+"""Connections and transactions that work the same on SQLite and PostgreSQL."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ _DRIVERS = {
     "sqlite": "sqlite+aiosqlite",
 }
 _SQLITE_BUSY_S = 30
-_FAREWELL_S = 1
+_CLOSE_TIMEOUT_S = 1
 _FULL = {"SQLITE_FULL", "53100"}
 _DAMAGED = {"SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX", "SQLITE_NOTADB", "XX001", "XX002"}
 logger = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ class Database:
             connection.terminate()
 
     async def _probe(self) -> None:
-        """Outside the pool, whose connections may all be waiting."""
+        """Connects outside the pool, whose connections may all be waiting."""
         import asyncpg  # type: ignore[import-untyped]
 
         _, options = self._engine.dialect.create_connect_args(self.url)
@@ -106,7 +106,7 @@ class Database:
     async def _connected(
         self, engine: AsyncEngine, *, unlimited: bool = False
     ) -> AsyncIterator[AsyncConnection]:
-        """A database that is away, busy, full or damaged raises UnavailableError, whatever its driver raised."""
+        """A database that is unreachable, busy, full or damaged raises UnavailableError, whatever its driver raised."""
         connected = False
         guard = self._watchdog.guard(unlimited=unlimited) if self._watchdog else contextlib.nullcontext()
         try:
@@ -140,7 +140,7 @@ class Database:
             async with self._connected(self._reader) as connection:
                 return list(await connection.execute(query, parameters))
 
-        # A client that hangs up cancels its request, and a query cancelled midway costs its connection.
+        # A client that hangs up cancels its request, and a query cancelled midway loses its connection.
         return await asyncio.shield(fetch())
 
     async def row(self, query: sa.Executable, **parameters: object) -> sa.Row[Any] | None:
@@ -156,6 +156,11 @@ class Database:
                 await connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    async def change(self, statement: sa.Executable) -> sa.CursorResult[Any]:
+        """A transaction of one statement."""
+        async with self.write() as connection:
+            return await connection.execute(statement)
+
     def give_up(self) -> None:
         """For a server that must exit: whatever waits for PostgreSQL fails, now and from now on."""
         if self._watchdog:
@@ -163,7 +168,7 @@ class Database:
 
     async def close(self) -> None:
         closing = asyncio.create_task(self._engine.dispose())
-        await asyncio.wait([closing], timeout=_FAREWELL_S)
+        await asyncio.wait([closing], timeout=_CLOSE_TIMEOUT_S)
         self.give_up()
         await closing
 

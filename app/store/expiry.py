@@ -28,7 +28,7 @@ class Expiry:
         reading = clock.read()
         late, jumped = IS_QUEUED & reading.is_late, _UNFINISHED & reading.has_jumped
         doubtful = IS_QUEUED & reading.is_past_start_by & reading.is_another_boot
-        # One query while all is well, since this also runs beside measurements.
+        # Usually this is the only query, which matters because it also runs during measurements.
         found = await self._database.rows(
             sa.select(jobs.c.owner, late.label("late"), jumped.label("jumped"), doubtful.label("doubtful"))
             .where(_UNFINISHED, late | jumped | doubtful | jobs.c.owner.is_not(None))
@@ -53,10 +53,9 @@ class Expiry:
         self._changes.announce(*(job.id for job in moved))
 
     async def _end_doubtful(self, doubtful: sa.ColumnElement[bool]) -> None:
-        """Nothing tells how long such a job has really waited, so it gets its whole time again."""
-        query = sa.select(jobs.c.seq, jobs.c.job["queue_timeout_s"].as_float().label("limit_s")).where(
-            doubtful
-        )
+        """The real wait of a job from another boot is unknown, so its `queue_timeout_s` starts again."""
+        limit_s = jobs.c.job["queue_timeout_s"].as_float().label("limit_s")
+        query = sa.select(jobs.c.seq, limit_s).where(doubtful)
         rows, now_s = await self._database.rows(query), time.monotonic()
         self._deadlines_s = {row.seq: self._deadlines_s.get(row.seq, now_s + row.limit_s) for row in rows}
         if over := [seq for seq, deadline_s in self._deadlines_s.items() if deadline_s <= now_s]:

@@ -59,7 +59,7 @@ class Upload:
 class FileStore:
     """Each server process has a scratch folder, and a file that it keeps locked while it lives.
 
-    The next server deletes a dead one's partial uploads. The folder is not its own lock, as NFS locks only files.
+    The next server deletes a dead server's partial uploads. The lock is a file, because NFS cannot lock a folder.
     """
 
     @explained()
@@ -71,10 +71,10 @@ class FileStore:
         self._scratch = data_dir / "scratch" / self.process_id
         for folder in (self._locks, self._scratch.parent):
             folder.mkdir(exist_ok=True)
-        with self._locked():  # Else a folder could be swept before it is locked.
+        with self._locked():  # Otherwise a folder could be removed before it is locked.
             for folder in self._scratch.parent.iterdir():
                 if not self.is_alive(folder.name):
-                    self._sweep(folder)
+                    self._remove_scratch(folder)
             self._scratch.mkdir()
             self._held = (self._locks / self.process_id).open("x")
             lock(self._held)
@@ -85,7 +85,7 @@ class FileStore:
             lock(turn)
             yield
 
-    def _sweep(self, scratch: Path) -> None:
+    def _remove_scratch(self, scratch: Path) -> None:
         with contextlib.suppress(OSError):  # It may be another user's.
             (self._locks / scratch.name).unlink()
         shutil.rmtree(scratch, ignore_errors=True)
@@ -104,9 +104,10 @@ class FileStore:
 
     @property
     def is_own(self) -> bool:
-        return self.ownership.belongs_to(self.database)
+        owner = self.ownership.owner()
+        return owner is not None and owner.key == self.database.key
 
-    def settle_owner(self, known: Set[str], *, take_over: bool) -> None:
+    def decide_owner(self, known: Set[str], *, take_over: bool) -> None:
         """`known` has the hash of every file that this database has recorded."""
         with self._locked():
             owner, stored = self.ownership.owner(), {path.name for path in self.paths()}
@@ -133,7 +134,7 @@ class FileStore:
             self.ownership.release()
 
     def hand_over(self, copy: Identity) -> None:
-        """To a copy of this database."""
+        """Gives the store to a copy of this database."""
         with self._locked():
             owner = self.ownership.owner()
             if not owner or owner.key not in (self.database.key, copy.key):
@@ -163,12 +164,12 @@ class FileStore:
         return Upload(self._scratch / uuid.uuid4().hex)
 
     async def keep(self, upload: Upload) -> None:
-        """Durable on return. It replaces any stored copy, so uploading again mends a damaged one."""
+        """Durable on return. It replaces any stored copy, so uploading again repairs a damaged one."""
         await asyncio.to_thread(self._move, upload.path, self.path(upload.sha256))
 
     def _move(self, source: Path, target: Path) -> None:
         sync(source)
-        with self._locked():  # Else a pruning could judge the old copy and remove the new one.
+        with self._locked():  # Otherwise a pruning could check the old copy and remove the new one.
             if not self.is_own:
                 self.ownership.keep(self.database, [target.name])
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -176,5 +177,5 @@ class FileStore:
         sync(target.parent)
 
     def close(self) -> None:
-        self._sweep(self._scratch)
+        self._remove_scratch(self._scratch)
         self._held.close()

@@ -15,20 +15,18 @@ from benchd.jobs import Ref
 
 class _Filter(NamedTuple):
     job: sa.ColumnElement[int]
-    """In its own alias of a table, where an index lists its matches in the order of their jobs."""
+    """The job's key, in this filter's own alias of a table. An index lists the matches in the order of this key."""
     condition: sa.ColumnElement[bool]
 
     @classmethod
     def of(cls, key: sa.Column[int], /, **values: object) -> Self:
         columns = key.table.alias().c
-        return cls(
-            columns[key.name], sa.and_(True, *(columns[name] == str(each) for name, each in values.items()))
-        )
+        equal = (columns[name] == str(each) for name, each in values.items())
+        return cls(columns[key.name], sa.and_(True, *equal))
 
     def matches(self, before: int) -> sa.Select[Any]:
-        return (
-            sa.select(self.job).distinct().where(self.condition, self.job < before).order_by(self.job.desc())
-        )
+        keys = sa.select(self.job).distinct().where(self.condition, self.job < before)
+        return keys.order_by(self.job.desc())
 
     def holds_for(self, job: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
         """A count, since a planner would turn EXISTS into a join and choose the order itself."""
@@ -63,15 +61,14 @@ class JobFilter:
         before: int = NO_BOUND,
         also: sa.ColumnElement[bool] | None = None,
     ) -> list[sa.Row[Any]]:
-        """It walks the matches of the rarest filter, and looks up the others for each. Planners guess that badly."""
-        leader, *others = filters = self._filters()
+        """Walks the rarest filter's matches and checks the other filters for each. Query planners choose badly here."""
+        rarest, *others = filters = self._filters()
         if others:
             reach = (each.matches(before).offset(count - 1).limit(1).scalar_subquery() for each in filters)
             (oldest,) = await database.rows(sa.select(*reach))
-            leader = filters.pop(min(range(len(filters)), key=lambda at: oldest[at] or 0))
+            rarest = filters.pop(min(range(len(filters)), key=lambda at: oldest[at] or 0))
             others = filters
         others += [] if also is None else [_Filter(jobs.c.seq, also)]
-        keys = leader.matches(before).where(*(each.holds_for(leader.job) for each in others)).limit(count)
-        return await database.rows(
-            sa.select(*columns).where(jobs.c.seq.in_(keys)).order_by(jobs.c.seq.desc())
-        )
+        keys = rarest.matches(before).where(*(each.holds_for(rarest.job) for each in others)).limit(count)
+        query = sa.select(*columns).where(jobs.c.seq.in_(keys))
+        return await database.rows(query.order_by(jobs.c.seq.desc()))

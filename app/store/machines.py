@@ -1,4 +1,4 @@
-"""Each pool's machines: what they are, and how they are."""
+"""Each pool's machines: their facts and their current state."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -13,7 +13,7 @@ from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.pools import ensure_pool
 from app.store.tables import jobs, machines, now
-from app.store.transitions import IS_LABS, IS_RUNNING, explain_wait, interrupt, locked
+from app.store.transitions import IS_LAB_JOB, IS_RUNNING, explain_wait, interrupt, locked
 from benchd import MachineInfo
 from benchd.fields import quote, suggest
 from benchd.jobs import LOCAL_POOL
@@ -27,7 +27,7 @@ def not_joined() -> ConflictError:
     return ConflictError("not_joined", "the server does not know this agent; it must join again")
 
 
-def _is(pool: str, name: str) -> sa.ColumnElement[bool]:
+def _named(pool: str, name: str) -> sa.ColumnElement[bool]:
     return sa.and_(machines.c.pool == pool, machines.c.name == name)
 
 
@@ -42,11 +42,10 @@ class Machines:
         return (machines.c.pool == LOCAL_POOL) | (machines.c.session.is_not(None) & is_recent)
 
     async def record_local(self, machine: MachineInfo) -> None:
-        """It replaces what was known under any name."""
+        """Replaces the pool's one machine, even if its name has changed."""
+        others = machines.delete().where(machines.c.pool == LOCAL_POOL, machines.c.name != machine.name)
         async with self._database.write() as connection:
-            await connection.execute(
-                machines.delete().where(machines.c.pool == LOCAL_POOL, machines.c.name != machine.name)
-            )
+            await connection.execute(others)
             await _write(connection, machine)
 
     async def join(self, machine: MachineInfo, session: str, max_attempts: int) -> None:
@@ -71,37 +70,31 @@ class Machines:
                 await interrupt(connection, job, f"the agent of {machine.name} died", max_attempts)
         self._changes.announce(*(job.id for job in held))
 
-    async def seat(self, session: str) -> tuple[str, str]:
-        """The pool and the name of an agent's machine."""
+    async def pool_and_name(self, session: str) -> tuple[str, str]:
+        """Finds the machine of an agent's session."""
         query = sa.select(machines.c.pool, machines.c.name).where(machines.c.session == session)
         if row := await self._database.row(query):
             return row.pool, row.name
         raise not_joined()
 
-    async def pulse(self, session: str, vitals: Vitals) -> bool:
+    async def record_status(self, session: str, vitals: Vitals) -> bool:
         """Returns whether the machine is draining."""
         change = machines.update().where(machines.c.session == session)
-        async with self._database.write() as connection:
-            seen = change.values(seen_at=now(), vitals=vitals.model_dump()).returning(machines.c.draining)
-            return bool(await connection.scalar(seen))
+        seen = change.values(seen_at=now(), vitals=vitals.model_dump()).returning(machines.c.draining)
+        return bool((await self._database.change(seen)).scalar())
 
     async def leave(self, session: str) -> None:
-        async with self._database.write() as connection:
-            await connection.execute(
-                machines.update().where(machines.c.session == session).values(session=None)
-            )
+        await self._database.change(machines.update().filter_by(session=session).values(session=None))
 
     async def set_draining(self, pool: str, name: str, draining: bool) -> MachineInfo:
-        async with self._database.write() as connection:
-            await connection.execute(machines.update().where(_is(pool, name)).values(draining=draining))
+        await self._database.change(machines.update().where(_named(pool, name)).values(draining=draining))
         await self.explain_waits(jobs.c.pool == pool)
         self._changes.announce(QUEUE)
         return await self.one(pool, name)
 
     async def remove(self, pool: str, name: str) -> MachineInfo:
         found = await self.one(pool, name)
-        async with self._database.write() as connection:
-            removed = await connection.execute(machines.delete().where(_is(pool, name), ~self._is_alive()))
+        removed = await self._database.change(machines.delete().where(_named(pool, name), ~self._is_alive()))
         if not removed.rowcount:
             raise ConflictError("machine_online", f"{quote(name)} is {found.state}; stop its agent first")
         return found
@@ -129,22 +122,19 @@ class Machines:
         for peers in by_pool.values():
             for machine, warnings in zip(peers, differences(peers), strict=True):
                 machine.warnings = warnings
-        return [
-            each for name in sorted(by_pool) for each in sorted(by_pool[name], key=lambda each: each.name)
-        ]
+        found = (machine for peers in by_pool.values() for machine in peers)
+        return sorted(found, key=lambda machine: (machine.pool, machine.name))
 
     def _hold_up(self, pool: str | sa.ColumnElement[str]) -> sa.ColumnElement[str | None]:
         of_pool = sa.exists().where(machines.c.pool == pool)
         takes_jobs = self._is_alive() & ~machines.c.draining
         holder = machines.c.vitals["held_by"].as_string()
         first_holder = sa.select(sa.func.min(holder)).where(machines.c.pool == pool, takes_jobs)
+        held = HELD + first_holder.correlate(jobs).scalar_subquery()
         return sa.case(
             (~of_pool, None),  # The pool `local` has no machine until its first probe.
             (~of_pool.where(takes_jobs), NO_MACHINE),
-            (
-                ~of_pool.where(takes_jobs, holder.is_(None)),
-                HELD + first_holder.correlate(jobs).scalar_subquery(),
-            ),
+            (~of_pool.where(takes_jobs, holder.is_(None)), held),
         )
 
     async def hold_up(self, pool: str) -> str | None:
@@ -155,8 +145,8 @@ class Machines:
     async def explain_waits(
         self, which: sa.ColumnElement[bool] | None = None, cause: str | None = None
     ) -> None:
-        """Brings the `stage` of queued jobs up to date: by default, of the lab's."""
-        which = IS_LABS if which is None else which
+        """Brings the `stage` of queued jobs up to date: by default, of the lab's jobs."""
+        which = IS_LAB_JOB if which is None else which
         stage = sa.literal(cause) if cause else self._hold_up(jobs.c.pool)
         await explain_wait(self._database, self._changes, which, stage)
 

@@ -54,15 +54,11 @@ class Ownership:
         self._record, self._kept = data_dir / "owner.json", data_dir / "kept"
 
     def owner(self) -> Identity | None:
-        """None for a new store, one of release 0.1.0, and one restored from `files/` alone."""
+        """None if the store is new, is from release 0.1.0, or was restored from `files/` alone."""
         try:
             return Identity.model_validate_json(self._record.read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
-
-    def belongs_to(self, database: Identity) -> bool:
-        owner = self.owner()
-        return owner is not None and owner.key == database.key
 
     def give_to(self, database: Identity) -> None:
         draft = self._record.with_suffix(".new")

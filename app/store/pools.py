@@ -34,12 +34,8 @@ class Pools:
             )
 
     async def with_machines(self) -> list[str]:
-        return sorted(
-            {
-                LOCAL_POOL,
-                *(row.pool for row in await self._database.rows(sa.select(machines.c.pool).distinct())),
-            }
-        )
+        rows = await self._database.rows(sa.select(machines.c.pool).distinct())
+        return sorted({LOCAL_POOL, *(row.pool for row in rows)})
 
     async def adopt_local(self, host: str, *, take_over: bool) -> str:
         """Gives the pool `local` to this host if it has none, or on `take_over`. Returns its host."""

@@ -25,22 +25,23 @@ class Freed:
 
 
 async def prune_samples(database: Database, before: datetime, *, dry_run: bool) -> Freed:
-    """In short transactions, as the service may be running."""
+    """Uses short transactions, because the service may be running."""
     sizes = await database.rows(
         sa.select(samples.c.job, sa.func.sum(sa.func.length(samples.c.data)).label("size_bytes"))
         .join_from(samples, jobs)
         .where(jobs.c.finished_at < before)
         .group_by(samples.c.job)
     )
-    keys = [row.job for row in sizes]
-    pruned = set(keys if dry_run else [])
-    for start in range(0, 0 if dry_run else len(keys), _JOBS_AT_A_TIME):
+    if dry_run:
+        return Freed(len(sizes), sum(row.size_bytes for row in sizes))
+    keys, pruned = [row.job for row in sizes], set[int]()
+    for start in range(0, len(keys), _JOBS_AT_A_TIME):
         pruned.update(await _prune_jobs(database, keys[start : start + _JOBS_AT_A_TIME]))
     return Freed(len(pruned), sum(row.size_bytes for row in sizes if row.job in pruned))
 
 
 async def _prune_jobs(database: Database, keys: Sequence[int]) -> list[int]:
-    """Returns those that no other pruning reached first."""
+    """Returns the jobs that no other pruning reached first."""
     waiting = sa.select(jobs.c.seq).where(jobs.c.seq.in_(keys), ~jobs.c.pruned).order_by(jobs.c.seq)
     async with database.write() as connection:
         own = list(await connection.scalars(waiting.with_for_update()))
@@ -51,26 +52,22 @@ async def _prune_jobs(database: Database, keys: Sequence[int]) -> list[int]:
 
 
 async def superseded_jobs(database: Database, before: datetime, ignored_tags: Collection[str]) -> set[int]:
-    """Old jobs that no `latest` baseline can stand for, unless it asks for one of the ignored tags."""
+    """Old jobs that no `latest` baseline can refer to, unless it asks for one of the ignored tags."""
     tags, is_old = jobs.c.job["tags"].label("tags"), (jobs.c.finished_at < before).label("is_old")
     query = sa.select(jobs.c.seq, jobs.c.pool, jobs.c.name, tags, is_old, IS_BASELINE.label("is_baseline"))
     rows = await database.rows(query.order_by(jobs.c.seq))
-    latest = {
-        (
-            row.pool,
-            row.name,
-            frozenset(tag for tag in row.tags.items() if tag[0] not in ignored_tags),
-        ): row.seq
-        for row in rows
-        if row.is_baseline
-    }
+    latest = {}
+    for row in rows:
+        if row.is_baseline:
+            kept_tags = frozenset(tag for tag in row.tags.items() if tag[0] not in ignored_tags)
+            latest[row.pool, row.name, kept_tags] = row.seq
     return {row.seq for row in rows if row.is_old} - set(latest.values())
 
 
 async def prune_files(
     database: Database, files: FileStore, superseded: Collection[int], *, dry_run: bool
 ) -> Freed:
-    """Those that no name stands for, and that no job names but the superseded ones. Their rows stay."""
+    """Removes the files that have no name and that only superseded jobs use. Their rows stay."""
     sizes = [await _prune_file(database, files, path, superseded, dry_run) for path in files.paths()]
     return Freed(sum(map(bool, sizes)), sum(sizes))
 
@@ -80,9 +77,8 @@ async def _prune_file(
 ) -> int:
     async with database.write() as connection:
         # A job that is being added for this file waits here, and then sees that it has gone.
-        await connection.execute(
-            sa.select(blobs.c.sha256).where(blobs.c.sha256 == path.name).with_for_update()
-        )
+        blob = sa.select(blobs.c.sha256).where(blobs.c.sha256 == path.name)
+        await connection.execute(blob.with_for_update())
         is_named = await connection.scalar(sa.select(sa.exists().where(names.c.sha256 == path.name)))
         users = await connection.scalars(sa.select(job_files.c.job).where(job_files.c.sha256 == path.name))
         if is_named or any(job not in superseded for job in users):

@@ -31,7 +31,7 @@ class Idempotency:
 
 class Queue:
     def __init__(self, database: Database, changes: Changes, files: FileStore, private: bool) -> None:
-        """A private server alone runs the jobs that it adds, and runs no others."""
+        """A private server runs only the jobs that it adds, and no other server runs them."""
         self._database = database
         self._changes = changes
         self._files = files
@@ -64,7 +64,7 @@ class Queue:
         outcome: Outcome | None = None,
         stage: str | None = None,
     ) -> str:
-        """With its `outcome` it has succeeded at once, in a pool that is made if need be."""
+        """A job that comes with its `outcome` succeeds at once, and its pool is created if it is missing."""
         job_id, reading = str(uuid.uuid4()), clock.read()
         async with self._database.write() as connection:
             if outcome:
@@ -102,39 +102,38 @@ class Queue:
                 for table, rows in ((job_files, named), (job_tags, tags)):
                     if rows:
                         await connection.execute(table.insert(), rows)
-                # Only now is a pruning that began earlier sure to have ended.
+                # Checked after the inserts, because they wait for any pruning of these files to end.
                 if gone := [file.name for file in files if not self._files.path(file.sha256).exists()]:
                     raise InvalidError("file_missing", f"{gone[0]} has just been pruned; upload it again")
                 if outcome:
                     (row,) = await locked(connection, jobs.c.seq == seq)
                     await finish(connection, row, Status.SUCCEEDED, outcome)
         self._changes.announce(QUEUE)
-        # Without a row of its own, a request with the same key won the race.
+        # If no row was inserted, another request with the same key came first.
         return (await self.replayed(idempotency) if idempotency and seq is None else None) or job_id
 
-    def _mine(self, pool: str) -> sa.ColumnElement[bool]:
-        drained = (
-            sa.false() if self._owner else sa.exists().where(machines.c.pool == pool, machines.c.draining)
-        )
+    def _claimable(self, pool: str) -> sa.ColumnElement[bool]:
+        is_draining = sa.exists().where(machines.c.pool == pool, machines.c.draining)
+        drained = sa.false() if self._owner else is_draining
         return sa.and_(IS_QUEUED, jobs.c.pool == pool, jobs.c.owner == self._owner, ~drained)
 
     async def has_work(self, pool: str) -> bool:
         """Whether there is a job to claim, or a running one that may need recovery."""
         running = sa.and_(IS_RUNNING, jobs.c.pool == pool)
-        return bool(
-            await self._database.row(sa.select(jobs.c.seq).where(self._mine(pool) | running).limit(1))
-        )
+        query = sa.select(jobs.c.seq).where(self._claimable(pool) | running)
+        return bool(await self._database.row(query.limit(1)))
 
     async def explain_wait(self, pool: str, stage: str) -> None:
         """Gives the `stage` to each job that this server would run."""
-        await explain_wait(self._database, self._changes, self._mine(pool), sa.literal(stage))
+        await explain_wait(self._database, self._changes, self._claimable(pool), sa.literal(stage))
 
     async def claim(self, machine: Machine, max_attempts: int = 1) -> StoredAttempt | None:
         """Call it only while holding the machine's lock."""
         token = f"{self._files.process_id}:{uuid.uuid4().hex}"
         busy = sa.and_(IS_RUNNING, jobs.c.pool == machine.pool, jobs.c.machine_name == machine.name)
         in_time = ~clock.read().is_late
-        query = sa.select(jobs).where(self._mine(machine.pool), in_time).order_by(jobs.c.priority, jobs.c.seq)
+        waiting = sa.select(jobs).where(self._claimable(machine.pool), in_time)
+        query = waiting.order_by(jobs.c.priority, jobs.c.seq)
         async with self._database.write() as connection:
             if await connection.scalar(sa.select(jobs.c.seq).where(busy)):
                 return None
@@ -155,7 +154,7 @@ class Queue:
         self._changes.announce(*(job.id for job in interrupted))
 
     def _runs_elsewhere(self, attempt_token: str) -> bool:
-        """Only if the lock file was deleted, or if two servers were given different ones."""
+        """This can happen only if the lock file was deleted, or if two servers use different lock files."""
         process_id = attempt_token.partition(":")[0]
         return process_id != self._files.process_id and self._files.is_alive(process_id)
 
@@ -170,7 +169,6 @@ class Queue:
                     "job_finished", f"the job has {job.status} already, and cannot be cancelled"
                 )
             if job.status != Status.CANCELLED:
-                await finish(
-                    connection, job, Status.CANCELLED, ended("cancelled", "it was cancelled on request")
-                )
+                outcome = ended("cancelled", "it was cancelled on request")
+                await finish(connection, job, Status.CANCELLED, outcome)
         self._changes.announce(job_id)

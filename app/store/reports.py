@@ -20,6 +20,7 @@ from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
 from app.store.samples import read_samples
 from app.store.sharing import Shared
 from app.store.tables import job_logs, jobs, now, run_profiles
+from app.store.transitions import IS_QUEUED
 from benchd import JobState, Kind, Profile, Report, Status
 from benchd.fields import quote
 from benchd.reports import Page
@@ -27,7 +28,7 @@ from benchd.reports import Page
 IS_BASELINE = (jobs.c.status == Status.SUCCEEDED.value) & (
     (jobs.c.kind == Kind.LATENCY.value) | ((jobs.c.kind == Kind.COMPARE.value) & jobs.c.passed)
 )
-"""A comparison counts only if it passed, or running a failed one again would compare its candidate with itself."""
+"""Only a passed comparison counts. Otherwise a rerun of a failed one would compare its candidate with itself."""
 _VERSION_COLUMNS = "revision", "status", "stage", "progress", "created_at", "started_at", "finished_at"
 """After a restore `revision` counts through the same numbers again, but the times differ."""
 _VERSION = sa.select(*(jobs.c[name] for name in _VERSION_COLUMNS)).where(jobs.c.id == sa.bindparam("id"))
@@ -118,15 +119,13 @@ class Reports:
     ) -> Page[Report]:
         sizes = await wanted.newest(self._database, [jobs.c.seq, _SIZE], limit + 1, before(cursor))
         keys, next_cursor = fitting(sizes, limit, most_bytes)
-        rows = await self._database.rows(
-            sa.select(jobs).where(jobs.c.seq.in_(keys)).order_by(jobs.c.seq.desc())
-        )
-        return Page[Report](
-            items=await asyncio.to_thread(lambda: [_report(row) for row in rows]), next_cursor=next_cursor
-        )
+        query = sa.select(jobs).where(jobs.c.seq.in_(keys)).order_by(jobs.c.seq.desc())
+        rows = await self._database.rows(query)
+        items = await asyncio.to_thread(lambda: [_report(row) for row in rows])
+        return Page[Report](items=items, next_cursor=next_cursor)
 
     async def latest_baseline(self, wanted: JobFilter) -> Report | None:
-        """By when it was submitted, since a job of an older commit may finish later."""
+        """The latest by time of submission, because a job of an older commit may finish later."""
         return next(map(_report, await wanted.newest(self._database, [jobs], 1, also=IS_BASELINE)), None)
 
     async def samples(self, job_id: str, series: str, start: int = 0, stop: int = 2**62) -> NDArray[Any]:
@@ -149,9 +148,7 @@ class Reports:
     async def waits_s(self, recent: timedelta) -> tuple[dict[str, float], dict[str, float]]:
         """By pool: the wait of the oldest queued job, and the mean wait of those that started lately."""
         first = sa.func.min(jobs.c.created_at).label("created_at")
-        queued = (
-            sa.select(jobs.c.pool, first).where(jobs.c.status == Status.QUEUED.value).group_by(jobs.c.pool)
-        )
+        queued = sa.select(jobs.c.pool, first).where(IS_QUEUED).group_by(jobs.c.pool)
         oldest = {
             row.pool: max((now() - row.created_at).total_seconds(), 0)
             for row in await self._database.rows(queued)
@@ -165,7 +162,6 @@ class Reports:
 
     async def counts(self) -> dict[tuple[str, str], int]:
         """The number of jobs by pool and status."""
-        query = sa.select(jobs.c.pool, jobs.c.status, sa.func.count().label("jobs")).group_by(
-            jobs.c.status, jobs.c.pool
-        )
-        return {(row.pool, row.status): row.jobs for row in await self._database.rows(query)}
+        query = sa.select(jobs.c.pool, jobs.c.status, sa.func.count().label("jobs"))
+        rows = await self._database.rows(query.group_by(jobs.c.status, jobs.c.pool))
+        return {(row.pool, row.status): row.jobs for row in rows}

@@ -27,11 +27,8 @@ async def write_samples(connection: AsyncConnection, job: int, series: Mapping[s
         for start in range(0, len(values), CHUNK):
             chunk, packed = values[start : start + CHUNK], io.BytesIO()
             np.save(packed, chunk, allow_pickle=False)
-            await connection.execute(
-                samples.insert().values(
-                    job=job, series=name, start=start, stop=start + len(chunk), data=packed.getvalue()
-                )
-            )
+            row = {"job": job, "series": name, "start": start, "stop": start + len(chunk)}
+            await connection.execute(samples.insert().values(**row, data=packed.getvalue()))
 
 
 async def read_samples(

@@ -1,4 +1,4 @@
-"""Lets callers who ask the same at the same time share one query."""
+"""Lets callers who ask the same question at the same time share one query."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -9,7 +9,7 @@ Value = TypeVar("Value")
 
 
 class Shared(Generic[Key, Value]):
-    """It is no cache: a caller only joins a query that has not begun, so its answer is as fresh as its own would be."""
+    """This is not a cache. A caller joins only a query that has not started yet, so the answer is never stale."""
 
     def __init__(self, query: Callable[[Key], Awaitable[Value]]) -> None:
         self._query = query

@@ -47,7 +47,7 @@ blobs = sa.Table(
     metadata,
     sa.Column("sha256", sa.String(64), primary_key=True),
     sa.Column("size_bytes", sa.BigInteger, nullable=False),
-    sa.Column("name", sa.Text, nullable=False),  # that of its latest PUT, or else of its first upload
+    sa.Column("name", sa.Text, nullable=False),  # the name in its latest PUT, or else of its first upload
     sa.Column("facts", Document),  # null until it has been inspected as a model
     sa.Column("uploaded_at", UtcTime, nullable=False),
 )
@@ -75,8 +75,8 @@ machines = sa.Table(
     sa.Column("pool", sa.Text, sa.ForeignKey("pools.name"), primary_key=True),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("facts", Document, nullable=False),
-    sa.Column("session", sa.Text, index=True, unique=True),  # its agent's process, until that leaves
-    sa.Column("joined_at", UtcTime),  # for the first time
+    sa.Column("session", sa.Text, index=True, unique=True),  # its agent's process; null after it leaves
+    sa.Column("joined_at", UtcTime),  # when it first joined
     sa.Column("seen_at", UtcTime),
     sa.Column("vitals", Document),
     sa.Column("draining", sa.Boolean, nullable=False, server_default=sa.false()),
@@ -103,13 +103,13 @@ jobs = sa.Table(
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("interruptions", sa.Integer, nullable=False),  # attempts whose server or machine was lost
     sa.Column("attempt_token", sa.Text),
-    sa.Column("ticket", sa.Text),  # with which an agent may claim it, once
+    sa.Column("ticket", sa.Text),  # lets an agent claim it once
     sa.Column("machine_name", sa.Text),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("start_by", UtcTime),  # null once it has started
     sa.Column("started_at", UtcTime),
     sa.Column("finished_at", UtcTime),
-    sa.Column("boot_id", sa.Text),  # with the next, the clock on which those times were read
+    sa.Column("boot_id", sa.Text),  # with clock_offset_s: the clock that gave the times above
     sa.Column("clock_offset_s", sa.Double),
     sa.Column("machine", Document),
     sa.Column("warnings", Document, nullable=False),

@@ -1,4 +1,4 @@
-"""How a lab's jobs change hands. Temporal carries each ticket to one agent, but the row says which is good."""
+"""A ticket lets one agent claim a lab's job. Temporal delivers tickets, but the job's row says which is valid."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ from app.store.changes import Changes
 from app.store.database import Database
 from app.store.machines import not_joined
 from app.store.tables import jobs, machines
-from app.store.transitions import IS_LABS, IS_QUEUED, IS_RUNNING, interrupt, locked, start
+from app.store.transitions import IS_LAB_JOB, IS_QUEUED, IS_RUNNING, interrupt, locked, start
 from benchd import MachineInfo, Status
 
 
-class Undelivered(NamedTuple):
+class UnfinishedJob(NamedTuple):
     id: str
     pool: str
     priority: int
@@ -25,11 +25,11 @@ class Tickets:
     def __init__(self, database: Database, changes: Changes, max_attempts: int) -> None:
         self._database, self._changes, self._max_attempts = database, changes, max_attempts
 
-    async def unfinished(self) -> list[Undelivered]:
+    async def unfinished(self) -> list[UnfinishedJob]:
         """The lab's jobs, in the order in which they should run."""
-        query = sa.select(jobs.c.id, jobs.c.pool, jobs.c.priority).where(IS_QUEUED | IS_RUNNING, IS_LABS)
+        query = sa.select(jobs.c.id, jobs.c.pool, jobs.c.priority).where(IS_QUEUED | IS_RUNNING, IS_LAB_JOB)
         rows = await self._database.rows(query.order_by(jobs.c.priority, jobs.c.seq))
-        return [Undelivered._make(row) for row in rows]
+        return [UnfinishedJob._make(row) for row in rows]
 
     async def has_succeeded(self, job_id: str) -> bool:
         status = sa.select(jobs.c.seq).where(jobs.c.id == job_id, jobs.c.status == Status.SUCCEEDED.value)
@@ -43,27 +43,25 @@ class Tickets:
                 return False
             if job.attempt_token and job.attempt_token.partition("/")[2] == ticket:
                 return True
-            goes_on = job.status == Status.QUEUED or await interrupt(
+            may_run = job.status == Status.QUEUED or await interrupt(
                 connection, job, f"the machine {job.machine_name} was lost", self._max_attempts
             )
-            if goes_on:
+            if may_run:
                 await connection.execute(jobs.update().where(jobs.c.seq == job.seq).values(ticket=ticket))
         self._changes.announce(job_id)
-        return goes_on
+        return may_run
 
     def attempt(self, session: str, job_id: str, ticket: str) -> StoredAttempt:
         return StoredAttempt(self._database, self._changes, job_id, f"{session}/{ticket}", self._max_attempts)
 
     async def claim(self, session: str, job_id: str, ticket: str) -> None:
-        """It is safe to repeat. An agent claims only when it is idle, so a job that its machine still holds is over."""
+        """It is safe to repeat. An agent claims only when idle, so any other job on its machine has been lost."""
         async with self._database.write() as connection:
-            seat = sa.select(machines).where(machines.c.session == session).with_for_update()
-            if (machine := (await connection.execute(seat)).first()) is None:
+            query = sa.select(machines).where(machines.c.session == session).with_for_update()
+            if (machine := (await connection.execute(query)).first()) is None:
                 raise not_joined()
-            in_pool = jobs.c.pool == machine.pool
-            job = next(
-                iter(await locked(connection, jobs.c.id == job_id, in_pool, ~clock.read().is_late)), None
-            )
+            in_pool, in_time = jobs.c.pool == machine.pool, ~clock.read().is_late
+            job = next(iter(await locked(connection, jobs.c.id == job_id, in_pool, in_time)), None)
             if job and job.attempt_token == f"{session}/{ticket}":
                 return
             if not job or job.ticket != ticket:

@@ -1,4 +1,4 @@
-"""Bearer tokens. Only their hashes are stored; being 256 random bits, they need no salt."""
+"""Bearer tokens. Only their hashes are stored; they need no salt, because each is 256 random bits."""
 
 import hashlib
 import secrets
@@ -47,13 +47,9 @@ class Tokens:
 
     async def create(self, name: str, scope: Scope) -> str:
         secret = new_secret()
+        insert = tokens.insert().values(sha256=digest(secret), name=name, scope=scope.value, created_at=now())
         try:
-            async with self._database.write() as connection:
-                await connection.execute(
-                    tokens.insert().values(
-                        sha256=digest(secret), name=name, scope=scope.value, created_at=now()
-                    )
-                )
+            await self._database.change(insert)
         except sa.exc.IntegrityError:
             raise ConflictError(
                 "token_exists", f"a token named {quote(name)} exists; revoke it, or choose another name"
@@ -62,22 +58,18 @@ class Tokens:
 
     async def revoke(self, name: str) -> None:
         """The row stays, so that revoking the last token does not open the server to all."""
-        async with self._database.write() as connection:
-            revoked = await connection.execute(
-                tokens.update().where(_LIVE, tokens.c.name == name).values(revoked_at=now())
-            )
-        if not revoked.rowcount:
+        revoke = tokens.update().where(_LIVE, tokens.c.name == name).values(revoked_at=now())
+        if not (await self._database.change(revoke)).rowcount:
             live = [token.name for token in await self.all() if not token.revoked_at]
             raise NotFoundError(
                 "unknown_token", f"there is no live token {quote(name)}; {suggest(name, live)}"
             )
 
     async def bind(self, name: str, pool: str) -> None:
-        """To the first pool that it is used for."""
-        which = _LIVE, tokens.c.name == name
-        async with self._database.write() as connection:
-            bind = tokens.update().where(*which).values(pool=sa.func.coalesce(tokens.c.pool, pool))
-            bound = await connection.scalar(bind.returning(tokens.c.pool))
+        """Binds a token to the first pool that it is used for, and refuses any other pool."""
+        token = tokens.update().where(_LIVE, tokens.c.name == name).returning(tokens.c.pool)
+        bind = token.values(pool=sa.func.coalesce(tokens.c.pool, pool))
+        bound = (await self._database.change(bind)).scalar()
         if bound != pool:
             raise ForbiddenError(
                 "wrong_pool",

@@ -1,4 +1,4 @@
-"""The only ways in which a job's row may change. The row is the truth about the job."""
+"""The only ways in which a job's row may change. The row alone decides the job's state."""
 
 import asyncio
 from datetime import timedelta
@@ -24,15 +24,16 @@ TRANSITIONS = {
     Status.QUEUED: {Status.RUNNING, Status.FAILED, Status.CANCELLED},
     Status.RUNNING: {Status.QUEUED, Status.SUCCEEDED, Status.FAILED, Status.CANCELLED},
 }
-"""A finished job goes nowhere."""
-IS_LABS = (jobs.c.pool != LOCAL_POOL) & jobs.c.owner.is_(None)
+"""A finished job never changes its status."""
+IS_LAB_JOB = (jobs.c.pool != LOCAL_POOL) & jobs.c.owner.is_(None)
 IS_QUEUED, IS_RUNNING = jobs.c.status == Status.QUEUED.value, jobs.c.status == Status.RUNNING.value
-_SAMPLES = {"iteration_ms": True}
-_RAW_SAMPLES: Any = {
-    **_SAMPLES,
-    **dict.fromkeys(SIDES, _SAMPLES),
-    "runs": {"__all__": {**_SAMPLES, "result": _SAMPLES}},
+_ITERATIONS = {"iteration_ms": True}
+_SAMPLE_FIELDS: Any = {
+    **_ITERATIONS,
+    **dict.fromkeys(SIDES, _ITERATIONS),
+    "runs": {"__all__": {**_ITERATIONS, "result": _ITERATIONS}},
 }
+"""Where a result holds raw samples. They are stored in a table of their own."""
 
 
 async def locked(connection: AsyncConnection, *conditions: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
@@ -50,7 +51,7 @@ async def update(connection: AsyncConnection, job: sa.Row[Any], **values: Any) -
 async def explain_wait(
     database: Database, changes: Changes, which: sa.ColumnElement[bool], stage: sa.ColumnElement[Any]
 ) -> None:
-    """Sets the `stage` of queued jobs. It only reads while that is up to date."""
+    """Sets the `stage` of queued jobs. If that is up to date already, it writes nothing."""
     outdated = sa.select(jobs.c.seq).where(IS_QUEUED, which, jobs.c.stage.is_distinct_from(stage))
     if await database.row(outdated.limit(1)):
         free = outdated.with_for_update(skip_locked=True).correlate(None)
@@ -65,12 +66,7 @@ async def move(connection: AsyncConnection, job: sa.Row[Any], to: Status, **valu
     if to not in TRANSITIONS.get(Status(job.status), ()):
         raise ValueError(f"job {job.id} cannot go from {job.status} to {to}")
     reading = clock.read()
-    changed = reading.adjusted(job) | {
-        "status": to.value,
-        "attempt_token": None,
-        "ticket": None,
-        "stage": None,
-    }
+    changed = dict(reading.adjusted(job), status=to.value, attempt_token=None, ticket=None, stage=None)
     if to == Status.RUNNING:
         changed |= {"started_at": reading.now, "start_by": None}
     elif to == Status.QUEUED:
@@ -88,7 +84,7 @@ async def append_log(connection: AsyncConnection, job: sa.Row[Any], data: bytes)
 
 
 async def note(connection: AsyncConnection, job: sa.Row[Any], message: str) -> None:
-    """The service's own line in a job's log."""
+    """Adds a line of the service's own to a job's log."""
     await append_log(connection, job, f"[benchd {now():%Y-%m-%dT%H:%M:%SZ}] {message}\n".encode())
 
 
@@ -119,7 +115,7 @@ async def interrupt(
     is_explained: bool = False,
 ) -> bool:
     """Ends an attempt that has no outcome. Returns whether the job gets another."""
-    if goes_on := bool(job.interruptions + 1 < max_attempts):
+    if gets_retry := bool(job.interruptions + 1 < max_attempts):
         await requeue(connection, job, cause, interruptions=job.interruptions + 1)
     else:
         message = (
@@ -129,7 +125,7 @@ async def interrupt(
             " check the system's log for a lack of memory or power"
         )
         await finish(connection, job, Status.FAILED, ended("interrupted", message))
-    return goes_on
+    return gets_retry
 
 
 async def requeue(connection: AsyncConnection, job: sa.Row[Any], reason: str, **values: Any) -> None:
@@ -153,7 +149,7 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
         error=outcome.error and outcome.error.model_dump(),
         budgets=[check.model_dump() for check in checks],
         passed=has_passed(outcome.result, checks),
-        result=outcome.result and outcome.result.model_dump(mode="json", exclude=_RAW_SAMPLES),
+        result=outcome.result and outcome.result.model_dump(mode="json", exclude=_SAMPLE_FIELDS),
     )
     await write_samples(connection, job.seq, outcome.samples)
     await write_profiles(connection, job.pool, outcome.profiles, outcome.conduct)
@@ -161,9 +157,6 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
     await write_calibrations(connection, job.pool, outcome.calibrations)
     for run, profile in outcome.run_profiles.items():
         document = await asyncio.to_thread(profile.model_dump, mode="json")
-        await connection.execute(
-            run_profiles.insert().values(
-                job=job.seq, run=run, operators=len(profile.operators), profile=document
-            )
-        )
+        row = {"job": job.seq, "run": run, "operators": len(profile.operators), "profile": document}
+        await connection.execute(run_profiles.insert().values(row))
     await note(connection, job, f"{to}: {outcome.error.message}" if outcome.error else to)

@@ -17,7 +17,7 @@ _LONGEST_S = 300
 
 class Watchdog:
     def __init__(self, probe: Callable[[], Awaitable[None]], disconnect: Callable[[], None]) -> None:
-        """`disconnect` drops every connection at once, without a word to the server."""
+        """`disconnect` drops every connection at once, without telling the server."""
         self._probe, self._disconnect = probe, disconnect
         self._began_s: dict[asyncio.Timeout, float] = {}
         self._unlimited: set[asyncio.Timeout] = set()
@@ -26,7 +26,7 @@ class Watchdog:
 
     @contextlib.asynccontextmanager
     async def guard(self, *, unlimited: bool = False) -> AsyncIterator[None]:
-        """Raises TimeoutError when the server does not answer. `unlimited` work may take any time while it does."""
+        """Raises TimeoutError when the server does not answer. `unlimited` work has no other time limit."""
         if self._is_frozen:
             raise TimeoutError("it does not answer")
         if not self._task or self._task.done():
@@ -62,13 +62,12 @@ class Watchdog:
             waits_s = {limit: time.monotonic() - began_s for limit, began_s in self._began_s.items()}
             if self._is_frozen or max(waits_s.values(), default=0) > _SLOW_S:
                 self._is_frozen = not await self._answers()
-            if self._is_frozen or any(
-                waits_s[each] > _LONGEST_S for each in waits_s.keys() - self._unlimited
-            ):
+            is_overdue = any(waits_s[each] > _LONGEST_S for each in waits_s.keys() - self._unlimited)
+            if self._is_frozen or is_overdue:
                 self._give_up()
 
     async def _answers(self) -> bool:
-        """A refusal is an answer too: it reaches each caller by itself."""
+        """A refusal counts as an answer, because each caller then gets its own error without waiting."""
         limit = asyncio.timeout(_PROBE_S)
         with contextlib.suppress(Exception):
             async with limit:

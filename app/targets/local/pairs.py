@@ -31,7 +31,7 @@ class PairSide:
     job: LatencyJob
     load_spec: LoadSpec
     tips: frozenset[Tip] = frozenset()
-    """For a pipeline, the optimizations that its trial chose."""
+    """The tips that tuning chose for its pipeline."""
 
     @property
     def needs_device_alone(self) -> bool:
@@ -78,12 +78,8 @@ def _take_turns(
     with contextlib.ExitStack() as stack:
         for side in order:
             with blaming(side):
-                call = partial(
-                    _serve,
-                    side=sides[side],
-                    warmup=schedule.warmup,
-                    padding=chance.randrange(2**16),
-                )
+                padding = chance.randrange(2**16)
+                call = partial(_serve, side=sides[side], warmup=schedule.warmup, padding=padding)
                 workers[side] = stack.enter_context(Worker(parent, call))
                 workers[side].stage = "loading or running the model"
                 with workers[side].resumed():
@@ -100,7 +96,7 @@ def _take_turns(
     return times
 
 
-def _load(
+def _ready(
     side: PairSide, phases: loading.Phases
 ) -> tuple[Session, Callable[[], object], list[Callable[[], None]]]:
     """Returns the session, the call to time, and the calls to make before each run."""
@@ -118,7 +114,7 @@ def _serve(parent: Parent, side: PairSide, warmup: int, padding: int) -> None:
     confine(side.load_spec.cpus)
     # All workers start with the same heap. Without this, a side's tensors would have the same addresses in each pair.
     _shift = bytearray(padding)
-    session, step, resets = _load(side, phases)
+    session, step, resets = _ready(side, phases)
     resets += [session.reset_state] if job.reset_state else []
     with loading.running():
         first_ms = time_runs(step, Extent.exactly(warmup), before_each=resets)[0]
