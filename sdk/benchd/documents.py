@@ -6,10 +6,11 @@ from typing import Any
 
 from benchd.errors import InvalidJobError
 from benchd.fields import quote
+from benchd.text import decode
 
 MAX_NESTING = 32
-# The JSON5 libraries are either slow or let the last of two equal keys win in silence, which can lose a
-# budget. So the two extensions are blanked out in place, and the standard library reads the rest.
+# The JSON5 libraries are slow, or silently keep only the last of two equal keys, which can lose a budget.
+# So comments and trailing commas are replaced with spaces, and the standard library reads the rest.
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[]}}])", re.DOTALL)
@@ -36,7 +37,7 @@ def read_json(content: bytes, what: str = "the job") -> Any:
         return found
 
     try:
-        written = content.decode("utf-8-sig")
+        written = decode(content)
     except UnicodeDecodeError:
         raise InvalidJobError(
             f"{what} is not UTF-8 text; save JSON as UTF-8, and send a model with curl -F model=@FILE"

@@ -24,6 +24,7 @@ from app.formats.imports.reading import Reading, refusal, several, unique_keys
 from app.formats.imports.text import all_lines, filled
 from benchd import Notice
 from benchd.parsing import explain
+from benchd.text import decode
 
 MAX_BYTES = 256 * 2**20
 MAX_RUNS, MAX_SAMPLES = 4096, 10_000_000
@@ -56,7 +57,7 @@ def check_size(size_bytes: int) -> None:
 def read(content: bytes) -> Reading:
     try:
         reading = _read(_lines(content))
-        to_json([reading.result(), *(run.profile for run in reading.runs)])  # It must be fit to store.
+        to_json([reading.result(), *(run.profile for run in reading.runs)])  # Fails if it cannot be stored.
     except ValidationError as error:
         raise refusal(explain(error.errors())) from None
     except PydanticSerializationError:
@@ -81,7 +82,7 @@ def _lines(content: bytes) -> list[str]:
             " and if it is a spreadsheet, save it as CSV"
         )
     # A power cut can leave zeros where the end of a log should be. What follows them is another line.
-    return all_lines(re.sub("\0+", "\n", content.decode("utf-8-sig", "replace")))
+    return all_lines(re.sub("\0+", "\n", decode(content, errors="replace")))
 
 
 def _is_readable(reader: Callable[[Any], Reading], content: Any) -> bool:
