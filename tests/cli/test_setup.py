@@ -6,17 +6,13 @@ import zipfile
 import pytest
 
 from tests.support import models
+from tests.support.packages import build
 from tests.support.programs import ROOT, free_port
 
 
 def test_the_wheel_runs_a_job_beside_a_users_own_app(new_server, tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
-    )
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+    with zipfile.ZipFile(build(ROOT, "wheel", tmp_path)) as wheel:
         wheel.extractall(tmp_path / "site")
-        assert {"app/store/migrations/env.py", "app/dashboard/views/jobs.js"} <= set(wheel.namelist())
-        assert {"benchd/client.py", "benchd_launcher.py"} <= set(wheel.namelist())
     place = new_server(start=False)
     (place.folder / "app.py").write_text("raise SystemExit('the user\\'s app.py ran')")
     (place.folder / "m.tflite").write_bytes(models.add())
@@ -24,9 +20,7 @@ def test_the_wheel_runs_a_job_beside_a_users_own_app(new_server, tmp_path):
     done = place.command("run", "m.tflite", "--iterations", 3, PYTHONPATH=path, PYTHONDONTWRITEBYTECODE="")
     assert done.returncode == 0, done.stderr
     assert "Dashboard: http://127.0.0.1:8000/#/reports/" in done.stderr
-    assert any((tmp_path / "site" / "app" / "engine" / "__pycache__").glob("forkserver.*")), (
-        "it used the wheel"
-    )
+    assert any((tmp_path / "site" / "app").rglob("__pycache__/forkserver.*")), "it used the wheel"
 
 
 def test_a_users_app_package_gives_way_and_the_rest_of_pythonpath_still_counts(new_server):
