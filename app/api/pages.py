@@ -19,7 +19,7 @@ _HEADERS = {
 
 
 def is_static(path: str) -> bool:
-    """Whether it is a file of the dashboard or of /docs, which holds nobody's data."""
+    """Whether it is a file of the dashboard or of /docs, which holds no user data."""
     return path == "/" or path.startswith(("/dashboard/", "/static-offline-docs/"))
 
 

@@ -49,7 +49,7 @@ class Recorder:
         self._lock = threading.RLock()
         self._due_ns = 0
         self._calls: dict[str, Iterator[int]] = {}
-        """Of each model's name, however often it is wrapped."""
+        """A call counter for each model's name, shared by all wrappers of that name."""
         self._described: set[str] = set()
         self._begun: set[int] = set()
         """The series that have had their first call."""
@@ -97,7 +97,7 @@ class Recorder:
         return _Span(self, self._series(str(name), "span")) if self._log else _NOTHING
 
     def flush(self) -> None:
-        """It happens by itself after the first call in each second, and at exit."""
+        """Writes the buffered times. This also happens after the first call in each second, and at exit."""
         with self._lock:
             self._due_ns = perf_counter_ns() + _FLUSH_NS
             for (name, phase), times in list(self._times.items()):
@@ -105,7 +105,7 @@ class Recorder:
                     self._log.write({"series": name, "phase": phase, "ns": taken})
 
     def close(self) -> None:
-        """What was wrapped goes on working, unrecorded."""
+        """Wrapped models still work afterwards, but their calls are no longer recorded."""
         with self._lock:
             if self._log:
                 self.flush()
@@ -179,7 +179,7 @@ class Recorder:
 
         def keeping(*arguments: Any, **keywords: Any) -> Any:
             if next(calls) in _KEPT_CALLS:
-                # The call itself will complain of bad arguments, and in the runtime's own words.
+                # If the arguments are bad, the real call below raises the runtime's own error.
                 with contextlib.suppress(TypeError, ValueError, AttributeError):
                     self._keep(name, inputs(*arguments, **keywords))
             return timed(*arguments, **keywords)
@@ -187,7 +187,7 @@ class Recorder:
         return keeping
 
     def _can_spare(self, size_bytes: int) -> bool:
-        """Most of the log's room is left to the timings."""
+        """Whether a large record fits and still leaves most of the free space for timings."""
         return self._log is not None and 3 * size_bytes < self._log.room_bytes
 
     def _keep(self, name: str, inputs: Mapping[str, Any]) -> None:
@@ -219,7 +219,7 @@ class Recorder:
 
         return timed
 
-    def _forget_the_parents(self) -> None:
+    def _reset_after_fork(self) -> None:
         self._lock = threading.RLock()
         for times in self._times.values():
             times.clear()
@@ -249,7 +249,7 @@ class _Span:
 
 
 class _StandIn:
-    """Has the timed calls itself, and passes all else to its target."""
+    """Holds the timed methods, and forwards every other attribute to the wrapped object."""
 
     def __init__(self, target: Any, calls: Mapping[str, Callable[..., Any]]) -> None:
         vars(self).update(calls, __wrapped__=target)
@@ -263,7 +263,7 @@ class _StandIn:
 
 def _after_fork() -> None:
     for recorder in _OPEN:
-        recorder._forget_the_parents()
+        recorder._reset_after_fork()
 
 
 if hasattr(os, "register_at_fork"):

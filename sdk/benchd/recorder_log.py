@@ -26,13 +26,13 @@ def packed(values: Any) -> str:
 
 
 def marks(tensors: Iterable[tuple[str, str, Iterable[int]]], outputs: Iterable[str]) -> set[int]:
-    """What a model is known by: a checksum of each tensor's name, type and shape, and of each output's name."""
+    """Checksums that identify a model: of each tensor's name, type and shape, and of each output's name."""
     facts = [*([name, dtype, *map(int, shape)] for name, dtype, shape in tensors), *outputs]
     return {zlib.crc32(json.dumps(each).encode()) for each in facts}
 
 
 class LogWriter:
-    """A log that is full or cannot be written ends the recording, and never the application."""
+    """If the log is full or cannot be written, recording stops and the application goes on."""
 
     def __init__(self, path: str | os.PathLike[str], level: str, max_bytes: int) -> None:
         # Unbuffered and appending: each record is one write, so several processes may share the file.
@@ -69,7 +69,7 @@ class LogWriter:
             logging.getLogger("benchd").warning("stops recording to %s: %s", self._file.name, error)
 
     def _line(self, record: Mapping[str, Any]) -> bytes:
-        """It begins with a line end too, so that what a crash left half written cannot swallow it."""
+        """Starts with a newline too, so that it never joins a line that a crash left unfinished."""
         return f"\n{json.dumps({**record, 'session': self._session}, separators=(',', ':'))}\n".encode()
 
     def close(self) -> None:

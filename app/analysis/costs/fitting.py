@@ -22,14 +22,15 @@ _NEIGHBOURS = 4
 class Sample(NamedTuple):
     features: Features
     time_us: float
-    """Without the call, and at the pool's usual pace."""
+    """Without the overhead of a call, and scaled to the pool's usual pace."""
     source: int
+    """The index of its calibration."""
     position: float
-    """In its source, from 0 to 1."""
+    """Where the operator is in that calibration, from 0 to 1."""
 
 
-def _kinds(each: Features) -> Iterator[tuple[Hashable, Basis]]:
-    """The groups that may price it, the closest first. One type of data says nothing about another."""
+def _groups_of(each: Features) -> Iterator[tuple[Hashable, Basis]]:
+    """The groups of samples that can price an operator, the most similar first. No group mixes data types."""
     if not each.can_be_priced:
         return
     yield each, Basis.MEASURED
@@ -48,7 +49,7 @@ def _place(each: Features) -> NDArray[np.float64]:
 
 
 class _Fit:
-    """Non-negative least squares on relative error, corrected by what it misses at the nearest samples."""
+    """Non-negative least squares on relative error, corrected by its errors at the nearest samples."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         terms = np.array([_terms(each.features) for each in samples], np.float64)
@@ -89,8 +90,8 @@ class CostModel:
         ]
         self._groups: dict[Hashable, list[Sample]] = defaultdict(list)
         for sample in self.samples:
-            for kind, _ in _kinds(sample.features):
-                self._groups[kind].append(sample)
+            for group, _ in _groups_of(sample.features):
+                self._groups[group].append(sample)
         self._is_hidden: Callable[[Sample], bool] = lambda sample: False
         self._fits: dict[Hashable, _Fit | None] = {}
 
@@ -100,10 +101,10 @@ class CostModel:
         return other
 
     def price(self, each: Features) -> tuple[float | None, Basis]:
-        for kind, basis in _kinds(each):
-            if kind not in self._fits:
-                samples = [sample for sample in self._groups.get(kind, ()) if not self._is_hidden(sample)]
-                self._fits[kind] = _Fit(samples) if samples else None
-            if fit := self._fits[kind]:
+        for group, basis in _groups_of(each):
+            if group not in self._fits:
+                samples = [sample for sample in self._groups.get(group, ()) if not self._is_hidden(sample)]
+                self._fits[group] = _Fit(samples) if samples else None
+            if fit := self._fits[group]:
                 return fit.time_us(each), basis
         return None, Basis.UNKNOWN

@@ -1,4 +1,4 @@
-"""How far a cost model is off, judged by what it was not shown. Errors are logarithms of ratios."""
+"""Measures a cost model's error on held-out samples. An error is log(measured / predicted)."""
 
 import math
 import statistics
@@ -19,7 +19,7 @@ class Validation:
         self._model, self._calibrations = model, calibrations
         whole = [source for source, found in enumerate(calibrations) if found.wholes and found.operators]
         real = [source for source in whole if not calibrations[source].is_generated]
-        # The grid's networks resemble each other more than any real model, so they would flatter the interval.
+        # Generated networks are more alike than real models, so they would make the interval too narrow.
         self.rests_on_real_models = len(real) >= _ENOUGH_MODELS
         self._ratios = {
             source: self._whole_us(calibrations[source], paced=True)
@@ -32,11 +32,11 @@ class Validation:
         return max((time_us := statistics.median(times_us)) - found.call_us, time_us / 20)
 
     def in_context(self, but: int | None = None) -> float:
-        """A model's time over its operators' sum: together they fuse, but share the caches."""
+        """A model's time ÷ the sum of its operators' times. In a model, operators fuse and share caches."""
         return statistics.median([ratio for source, ratio in self._ratios.items() if source != but] or [1])
 
     def _held_out(self, is_hidden: Callable[[Sample], bool]) -> tuple[float, float] | None:
-        """What these samples took, and what the others make of them."""
+        """The hidden samples' total time: as measured, and as predicted from the other samples."""
         hidden, others = list(filter(is_hidden, self._model.samples)), self._model.without(is_hidden)
         prices = [others.price(each.features)[0] for each in hidden]
         if not hidden or None in prices:  # Such a prediction would have no upper end to check.
@@ -44,7 +44,7 @@ class Validation:
         return sum(each.time_us for each in hidden), sum(filter(None, prices))
 
     def errors(self) -> list[float]:
-        """Of each whole model, as measured and so with the machine's drift. With few, of their parts too."""
+        """The error for each whole model, with the machine's drift. With few models, also for their parts."""
         errors = []
         for source in self._ratios:
             if pair := self._held_out(lambda each, source=source: each.source == source):  # type: ignore[misc]
@@ -55,7 +55,7 @@ class Validation:
         return errors + self._errors_by(lambda each: (each.source, int(each.position * _PARTS)))
 
     def generic_errors(self, dtypes: set[str]) -> list[float]:
-        """Of each type of operator, priced as if it had never been measured."""
+        """The error for each type of operator, priced as if that type had never been measured."""
         return self._errors_by(lambda each: each.features[:2] if each.features.dtype in dtypes else None)
 
     def _errors_by(self, group: Callable[[Sample], object]) -> list[float]:
@@ -65,7 +65,7 @@ class Validation:
 
 
 def factor(errors: Sequence[float]) -> float | None:
-    """By how much a new case may be off either way, if errors are normal about 0."""
+    """The factor by which a new prediction may be too high or too low, if errors are normal with mean 0."""
     if not errors:
         return None
     spread = math.sqrt(statistics.fmean(error**2 for error in errors))
