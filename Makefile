@@ -5,13 +5,17 @@ PORT ?= 8000
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints/numpy2.txt
 SPECS := pyproject.toml $(wildcard constraints/*.txt)
-# What their schedulers and verdicts do depends on real timings, so no other test runs beside them.
-ALONE := tests/scenario tests/compare/test_compare.py
+# The tests start the service many times, which takes longer without cached bytecode.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
+# The files go to the two workers in the order that tests/conftest.py gives them.
+IN_PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# Naming these files saves collecting all the others a second time.
+FILES_WITH_ALONE = $(shell grep -rl --include='test_*.py' 'mark\.alone' tests | sort)
 # What a new Python is most likely to break: processes, signals, asyncio, packaging and native libraries.
 QUICK := tests/cli tests/measure tests/executor/test_faults.py tests/host tests/sdk \
 	tests/compat/test_stores.py tests/models/test_onnx.py tests/profiles/test_recorder.py tests/lab/test_agents.py
 
-.PHONY: demo lab test test-newest test-quick fuzz install numpy1 format
+.PHONY: demo lab lint lint-style lint-types lint-imports test test-slow test-newest test-quick fuzz install numpy1 format
 
 # At a terminal it goes on serving until Ctrl-C.
 demo: $(VENV)/.installed
@@ -21,14 +25,27 @@ demo: $(VENV)/.installed
 lab: $(VENV)/.installed
 	$(BIN)/python -m scripts.lab --port $(PORT)
 
-# The tests start the service many times, which takes longer without cached bytecode.
-test: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev
+	$(MAKE) --jobs 3 lint-types lint-imports lint-style
+
+lint-types:
+	$(BIN)/mypy
+
+lint-imports:
+	$(BIN)/lint-imports
+
+lint-style:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(ALONE:%=--ignore %)
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest $(ALONE)
+
+# Each test runs in exactly one of `test` and `test-slow`. tests/conftest.py describes the markers.
+test: lint
+	$(PYTEST) $(IN_PARALLEL) -m 'not slow and not alone'
+	$(PYTEST) -m 'not slow and alone' $(FILES_WITH_ALONE)
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) $(IN_PARALLEL) -m 'slow and not alone'
+	$(PYTEST) -m 'slow and alone' $(FILES_WITH_ALONE)
 
 # `make test` is for the oldest Python that the README names. This is for the newest.
 test-newest:
@@ -37,7 +54,7 @@ test-newest:
 test-quick: $(VENV)/.installed-dev
 	data=$$(mktemp -d) && trap 'rm -rf "$$data"' EXIT && \
 		PYTHONDONTWRITEBYTECODE= BENCHD_DATA_DIR=$$data $(BIN)/benchd demo --exit
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK)
+	$(PYTEST) $(IN_PARALLEL) -m 'not slow and not alone' $(QUICK)
 
 # Ten minutes for each of five readers.
 fuzz: $(VENV)/.installed-dev

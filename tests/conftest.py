@@ -13,6 +13,24 @@ from tests.support.server import Server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 DATABASES = ["sqlite", "postgres"]
+LONG_FOLDERS = {"api", "cli", "dashboard", "executor", "lab", "load", "manual", "phones"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs in `make test-slow` instead of `make test`")
+    config.addinivalue_line("markers", "alone: depends on real timings, so no other test runs beside it")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects by marker.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # Whole pages of the manual run there, command by command.
+        if item.path.parent.name == "manual" and {"sqlite_server", "new_server", "temporal"} & {
+            *item.fixturenames
+        }:
+            item.add_marker("slow")
+    # Folders with long tests go first, so that one xdist worker is not left with a long file at the end.
+    items.sort(key=lambda item: item.path.parent.name not in LONG_FOLDERS)
 
 
 def pytest_runtest_setup(item):
@@ -26,7 +44,7 @@ def postgres():
         yield cluster
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def temporal(tmp_path_factory):
     with (
         required(),
@@ -44,40 +62,55 @@ def delegate(tmp_path_factory):
     return library
 
 
-def new_database(request):
-    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
-
-
 @pytest.fixture(params=DATABASES)
 def database_url(request):
     """An empty database of each kind. None stands for SQLite in the data directory."""
-    return new_database(request)
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
 
 
-def stocked(server):
-    for name, content in models.standard().items():
-        server.put(name, content)
-    return server
-
-
-@pytest.fixture(scope="session", params=DATABASES)
-def server(request, tmp_path_factory):
-    """A server on each database, shared between tests, with the standard models."""
-    folder = tmp_path_factory.mktemp("server")
-    with contextlib.closing(Server(folder, database_url=new_database(request))) as shared:
-        yield stocked(shared.start())
+@contextlib.contextmanager
+def serving(tmp_path_factory, **settings):
+    """A running server that has the standard models."""
+    with contextlib.closing(Server(tmp_path_factory.mktemp("server"), **settings)) as server:
+        server.start()
+        for name, content in models.standard().items():
+            server.put(name, content)
+        yield server
 
 
 @pytest.fixture(scope="session")
 def sqlite_server(tmp_path_factory):
     """One shared server, for tests in which the database plays no part."""
-    with contextlib.closing(Server(tmp_path_factory.mktemp("bench"))) as shared:
-        yield stocked(shared.start())
+    with serving(tmp_path_factory) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def server_on_sqlite(tmp_path_factory):
+    """Not `sqlite_server`, so that both databases see the same tests and hold the same rows."""
+    with serving(tmp_path_factory) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def server_on_postgres(tmp_path_factory, postgres):
+    with serving(tmp_path_factory, database_url=postgres.new_database()) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="module", params=DATABASES)
+def server(request):
+    """A shared server on each database, for tests in which SQL matters.
+
+    It only picks one of two fixtures. If it started the server itself, pytest would stop that server each time
+    the parameter changes, which is twice in each file.
+    """
+    return request.getfixturevalue(f"server_on_{request.param}")
 
 
 @pytest.fixture
 def new_server(tmp_path):
-    """Makes servers of the test's own. With `start=False` it only sets the scene for commands."""
+    """Makes servers for one test. With `start=False`, it only prepares the folder and settings for commands."""
     with contextlib.ExitStack() as stack:
 
         def make(folder="server", start=True, **settings):

@@ -20,7 +20,7 @@ ALLOWED = [  # The first row that matches counts.
 
 
 def test_every_route_asks_for_its_scope_once_a_token_exists(new_server, database_url):
-    server = new_server(database_url=database_url)
+    server = new_server(start=False, database_url=database_url).start()
     tokens = {}
     for scope in ("read", "submit", "agent", "admin"):
         printed = server.command("token", "create", f"{scope} token", "--scope", scope.upper()).stdout
@@ -51,7 +51,7 @@ def test_every_route_asks_for_its_scope_once_a_token_exists(new_server, database
 
 
 def test_revoking_takes_effect_at_once_and_never_opens_the_server(new_server, database_url):
-    server = new_server(database_url=database_url)
+    server = new_server(start=False, database_url=database_url, run_jobs="false").start()
     token = server.command("token", "create", "ci", "--scope", "submit").stdout.strip()
     assert server.http.get("/jobs", headers=bearer(token)).is_success
     assert server.command("token", "create", "ci", "--scope", "read").returncode == 2
@@ -140,7 +140,8 @@ def test_a_listed_origin_may_call_and_see_the_headers(new_server):
 
 
 def test_a_wildcard_origin_does_not_open_a_server_without_tokens(new_server):
-    response = new_server(cors_origins="*").http.get("/jobs", headers={"Origin": "https://example.org"})
+    server = new_server(start=False, cors_origins="*", run_jobs="false").start()
+    response = server.http.get("/jobs", headers={"Origin": "https://example.org"})
     assert "BENCHD_CORS_ORIGINS" in problem(response, 403)
 
 

@@ -165,9 +165,9 @@ def test_budgets_decide_passed(server):
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("name", ["retinaface_mbv2_quant_160.tflite", "mobilenet_v2_224_uint8.tflite"])
-def test_public_networks_run(server, name):
-    server.put(name, (CORPUS / "models" / name).read_bytes())
-    result = server.result(model=name, iterations=20, fill="random")
+def test_public_networks_run(sqlite_server, name):
+    sqlite_server.put(name, (CORPUS / "models" / name).read_bytes())
+    result = sqlite_server.result(model=name, iterations=20, fill="random")
     assert_statistics_follow_from_samples(result)
     assert result["delegation"]["share"] > 0.9
 

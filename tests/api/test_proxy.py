@@ -98,6 +98,7 @@ def test_the_client_works_under_a_sub_path(proxy, tmp_path, monkeypatch):
         assert client.page(report.id) == f"{proxy.url}/#/reports/{report.id}"
 
 
+@pytest.mark.slow
 def test_an_agent_and_the_command_work_under_a_sub_path(temporal, tmp_path):
     with (
         contextlib.closing(Lab(tmp_path, temporal)) as lab,

@@ -25,6 +25,7 @@ def test_the_docs_load_nothing_from_other_hosts(sqlite_server):
     assert "https://" not in page
 
 
+@pytest.mark.slow
 def test_the_openapi_document_is_whole_and_its_examples_run(sqlite_server):
     response = sqlite_server.http.get("/openapi.json")
     document = response.json()

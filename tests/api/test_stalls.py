@@ -148,6 +148,7 @@ def test_slow_transfers_and_long_waits_outlast_the_timeout(strict):
     assert '"cancelled"' in events.result().text
 
 
+@pytest.mark.slow
 def test_callers_cannot_take_the_descriptors_that_jobs_need(new_server):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     server = new_server(start=False)

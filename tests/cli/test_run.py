@@ -84,6 +84,7 @@ def test_a_model_that_the_job_file_does_not_name_is_not_ignored(run, tmp_path):
 
 
 @pytest.mark.parametrize("config", sorted((ROOT / "configs").glob("*.json")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_each_example_job_passes(run, config):
     done = run(config)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -112,6 +113,7 @@ def test_stopping_the_command_cancels_its_job(sqlite_server, tmp_path):
     assert until(lambda: jobs("cancelled"))
 
 
+@pytest.mark.slow
 def test_a_private_server_runs_only_its_own_job_and_keeps_the_report(new_server):
     server = new_server(run_jobs="false")
     waiting = server.submit(model="add.tflite")

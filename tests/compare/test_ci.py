@@ -121,6 +121,7 @@ def test_the_github_recipe_passes_without_a_baseline_and_fails_a_slower_model(sh
     assert "regressed" in (tmp_path / "summary").read_text()
 
 
+@pytest.mark.slow
 def test_the_gitlab_recipe_reports_a_regression_as_junit(shell, tmp_path):
     jobs = yaml.safe_load((RECIPES / "gitlab.yml").read_text())
     assert [
@@ -132,6 +133,7 @@ def test_the_gitlab_recipe_reports_a_regression_as_junit(shell, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_curl_and_the_command_keep_two_files_of_one_name_apart(shell, tmp_path):
     if not (shutil.which("curl") and shutil.which("jq")):
         missing("curl or jq is not installed")

@@ -1,13 +1,16 @@
-"""The sides differ many times over, or the threshold is wide, so that no verdict here depends on the machine."""
+"""No verdict here depends on the machine: one side is several times slower, or the clock is a fake."""
 
 import json
 import math
+import os
 
 import numpy as np
 import pytest
 
 from app.models.tflite import networks
+from benchd.compare import SIDES
 from tests.support import awkward, models
+from tests.support.programs import ROOT
 from tests.support.server import codes, problem, until
 
 SHORT, LONG = networks.conv_chain(2), networks.conv_chain(6)
@@ -24,6 +27,7 @@ def causes(report):
     return {cause["code"]: cause for cause in report["result"]["causes"]}
 
 
+@pytest.mark.alone
 def test_added_operators_are_a_regression_and_its_cause(server):
     report = compare(server, SHORT, LONG)
     result = report["result"]
@@ -47,6 +51,7 @@ def test_added_operators_are_a_regression_and_its_cause(server):
     assert len(server.http.get(f"/reports/{report['id']}/profile").json()["operators"]) == 6
 
 
+@pytest.mark.alone
 def test_a_faster_layer_and_its_shape_are_named_and_budgets_hold_for_the_candidate(sqlite_server):
     report = compare(
         sqlite_server, networks.conv_chain(4, heavy=2), networks.conv_chain(4), budgets={"p50_ms": 1e-6}
@@ -56,13 +61,24 @@ def test_a_faster_layer_and_its_shape_are_named_and_budgets_hold_for_the_candida
     assert [check["value"] for check in report["budgets"]] == [report["result"]["candidate"]["p50_ms"]]
 
 
-def test_identical_sides_are_unchanged_with_a_warning(sqlite_server):
-    report = compare(sqlite_server, SHORT, SHORT, threshold_pct=90)
-    assert (report["result"]["verdict"], report["passed"], codes(report)) == (
-        "unchanged",
-        True,
-        {"identical_sides"},
-    )
+NOISY_CLOCK = """
+import itertools, math, os, time
+ticks = itertools.count()
+time.perf_counter_ns = lambda: round(next(ticks) * 1e6 * (1 + 0.005 * math.sin(os.getpid())))
+"""
+"""Each run takes 1 ms, give or take 0.5% by process. So pairs differ, but no pair reaches the 2% threshold."""
+
+
+def test_identical_sides_are_unchanged_at_the_default_threshold_with_a_warning(new_server, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(NOISY_CLOCK)
+    server = new_server(start=False)
+    server.environment["PYTHONPATH"] = os.pathsep.join([str(tmp_path), str(ROOT), str(ROOT / "sdk")])
+    report = compare(server.start(), models.add(), models.add())
+    result = report["result"]
+    assert (result["verdict"], report["passed"], codes(report)) == ("unchanged", True, {"identical_sides"})
+    low, high = result["interval_pct"]
+    assert -2 < low < result["change_pct"] < high < result["threshold_pct"] == 2
+    assert [result[side]["p50_ms"] for side in SIDES] == pytest.approx([1, 1], abs=0.006)
 
 
 def test_out_of_time_is_inconclusive_and_says_how_long_it_needs(sqlite_server, tmp_path):

@@ -67,6 +67,7 @@ each_release = pytest.mark.parametrize("archive", sorted(STORES.glob("*.zip")), 
 
 
 @each_release
+@pytest.mark.slow
 def test_a_releases_store_is_pruned_by_its_own_database_and_moves_to_postgres_and_back(
     new_server, postgres, archive, tmp_path
 ):

@@ -89,6 +89,7 @@ def test_a_model_that_cannot_run_costs_a_warning_and_not_the_others(sqlite_serve
     assert "Strange" in sqlite_server.run(kind="calibrate", models=["strange.tflite"])["error"]["message"]
 
 
+@pytest.mark.slow
 def test_the_commands_calibrate_and_predict(new_server):
     scene = new_server(start=False)
     (scene.folder / "net.tflite").write_bytes(models.standard()["residual.tflite"])

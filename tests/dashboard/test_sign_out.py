@@ -12,6 +12,7 @@ from tests.support.lab import ADMIN, bearer
 from tests.support.nginx import Nginx
 from tests.support.server import Server, until
 
+pytestmark = pytest.mark.slow
 NAME = "a secret model"
 FROM_CACHE = "path => fetch(path, {cache: 'force-cache'}).then(answer => answer.status)"
 IS_CACHED = (

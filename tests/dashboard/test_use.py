@@ -49,6 +49,7 @@ def test_from_upload_to_report_and_its_curl_command_makes_the_same_job(sqlite_se
     assert len(download.value.path().read_text().splitlines()) == 1 + 7
 
 
+@pytest.mark.slow
 def test_a_band_config_runs_as_it_stands(sqlite_server, visit, tmp_path):
     config = b"""{"models": [{"graph": "/data/local/tmp/a.tflite", "period_ms": 10},
         {"graph": "/data/local/tmp/a.tflite", "period_ms": 20},], // a comment
@@ -85,6 +86,7 @@ def test_a_refused_file_gives_the_cause_and_keeps_the_form(sqlite_server, visit)
     expect(page.get_by_label("Name")).to_have_value("kept")
 
 
+@pytest.mark.slow
 def test_the_list_is_live_and_outlasts_a_restart_and_a_job_is_cancelled_and_run_again(new_server, visit):
     server = new_server()
     page = visit(server, failing="net::ERR")
@@ -103,6 +105,7 @@ def test_the_list_is_live_and_outlasts_a_restart_and_a_job_is_cancelled_and_run_
     assert again["id"] != first
 
 
+@pytest.mark.slow
 def test_filters_and_pages_are_in_the_address(sqlite_server, visit):
     for at in range(27):
         sqlite_server.http.post(f"/imports?name=paged{at}&tag=paged=yes", json={"iteration_ms": [at + 1]})
@@ -138,6 +141,7 @@ def test_signing_in_keeps_the_address_and_a_revoked_token_asks_again(new_server,
     assert page.evaluate("localStorage.length") == 0
 
 
+@pytest.mark.slow
 def test_markup_stays_text_in_pages_and_in_plots(new_server, visit):
     sqlite_server = new_server(machine_name="<b>host")
     named = {"name": MARKUP, "tags": {"note": MARKUP}}

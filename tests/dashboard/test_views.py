@@ -60,6 +60,7 @@ SAYS = {
 }
 
 
+@pytest.mark.slow
 def test_every_view_is_filled_and_fits_a_phone(demo, visit):
     page = visit(demo, "nowhere", viewport={"width": 360, "height": 740})
     expect(page.locator("h1")).to_have_text("No such page")
@@ -73,6 +74,7 @@ def test_every_view_is_filled_and_fits_a_phone(demo, visit):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
 
 
+@pytest.mark.slow
 def test_a_latency_report_shows_the_reports_own_figures_and_every_sample(demo, visit):
     page, result = visit(demo, demo.views["latency"]), report_of(demo, "latency")["result"]
     figures = [f"{number(result[f'{name}_ms'])} ms" for name in ("p50", "p95", "p99")]
@@ -82,6 +84,7 @@ def test_a_latency_report_shows_the_reports_own_figures_and_every_sample(demo, v
     assert sum(traces(page, "Histogram")[0]["y"]) + int(beyond[1] if beyond else 0) == result["iterations"]
 
 
+@pytest.mark.slow
 def test_a_chosen_run_or_side_brings_its_own_samples(demo, visit):
     page, run = visit(demo, demo.views["sweep"]), report_of(demo, "sweep")["result"]["runs"][1]
     page.get_by_role("link", name=run["label"]).click()
@@ -96,6 +99,7 @@ def test_a_chosen_run_or_side_brings_its_own_samples(demo, visit):
     assert traces(page, "The change")[0]["x"] == result["interval_pct"]
 
 
+@pytest.mark.slow
 def test_the_timeline_zooms_by_mouse_and_by_keyboard_into_an_address(demo, visit):
     page = visit(demo, demo.views["scenario"])
     plot = page.get_by_role("img", name="What each worker ran")
@@ -119,6 +123,7 @@ def test_the_timeline_zooms_by_mouse_and_by_keyboard_into_an_address(demo, visit
     assert ("dropped" in marked) == bool(dropped)
 
 
+@pytest.mark.slow
 def test_operators_sort_by_keyboard(demo, visit):
     page = visit(demo, demo.views["profile"])
     shares = [float(each.strip("% \u2007")) for each in column(page, "Operators", 7)]
@@ -132,7 +137,7 @@ def test_operators_sort_by_keyboard(demo, visit):
 
 
 def test_a_change_point_links_to_the_reports_on_each_side(new_server, visit):
-    server = new_server()
+    server = new_server(start=False, run_jobs="false").start()
     ids = [
         server.http.post(f"/imports?name=n&tag=commit={at}", json={"iteration_ms": [1 + (at > 3)]}).json()[
             "id"
@@ -147,6 +152,7 @@ def test_a_change_point_links_to_the_reports_on_each_side(new_server, visit):
     expect(page.get_by_text("Another tool measured these figures")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_theme_follows_the_system_until_it_is_chosen_and_plots_follow_it(demo, visit):
     page = visit(demo, demo.views["latency"], color_scheme="dark")
     paper = page.locator("benchd-plot .main-svg").first

@@ -1,12 +1,10 @@
-import contextlib
 import json
 from pathlib import Path
 
 import pytest
 
-from tests.conftest import stocked
+from tests.conftest import serving
 from tests.support.programs import ROOT, missing
-from tests.support.server import Server
 
 
 @pytest.fixture(scope="session")
@@ -28,12 +26,6 @@ def device_file(delegate):
     }
     (path := delegate.with_name("devices.json")).write_text(json.dumps(devices))
     return path
-
-
-@contextlib.contextmanager
-def serving(tmp_path_factory, **settings):
-    with contextlib.closing(Server(tmp_path_factory.mktemp("board"), **settings)) as server:
-        yield stocked(server.start())
 
 
 @pytest.fixture(scope="session")

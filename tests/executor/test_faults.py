@@ -80,6 +80,7 @@ def test_kill_9_leaves_no_child_and_a_restart_finishes_every_job(new_server, dat
     assert "the server died" in server.http.get(f"/jobs/{ids[0]}/log").text
 
 
+@pytest.mark.slow
 def test_a_job_that_keeps_killing_its_server_ends_as_failed(new_server, database_url):
     server = new_server(database_url=database_url, max_attempts=2)
     job_id, following = server.submit(model="endless.tflite"), server.submit(**QUICK)
@@ -105,6 +106,7 @@ def test_sigterm_lets_the_running_job_finish_and_answers_its_waiters(new_server)
 
 
 @pytest.mark.parametrize(("drain_s", "signals"), [(0.5, 1), (600, 2)])
+@pytest.mark.slow
 def test_sigterm_then_aborts_without_blaming_the_job(new_server, drain_s, signals):
     server = new_server(drain_s=drain_s, max_attempts=1)
     job_id = server.reaches(server.submit(model="endless.tflite"), STUCK)
@@ -118,6 +120,7 @@ def test_sigterm_then_aborts_without_blaming_the_job(new_server, drain_s, signal
     assert server.report(server.start().reaches(job_id, STUCK))["attempts"] == 2
 
 
+@pytest.mark.slow
 def test_the_service_outlives_a_restart_of_postgresql(new_server, postgres):
     server = new_server(database_url=postgres.new_database())
     job_id = server.reaches(server.submit(model="endless.tflite", timeout_s=1.5), STUCK)

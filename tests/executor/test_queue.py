@@ -1,6 +1,8 @@
 import itertools
 import signal
 
+import pytest
+
 from tests.support import models
 from tests.support.server import is_dead, until
 
@@ -37,6 +39,7 @@ def assert_never_overlap(reports):
     assert all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(spans))
 
 
+@pytest.mark.slow
 def test_servers_on_one_machine_take_turns(new_server, tmp_path):
     first, second = (new_server(name, lock_file=tmp_path / "lock") for name in "ab")
     second.run(**QUICK)  # It has probed its devices, and is ready to ask for the lock.
@@ -49,6 +52,7 @@ def test_servers_on_one_machine_take_turns(new_server, tmp_path):
     assert reports[0]["started_at"] < reports[2]["started_at"]
 
 
+@pytest.mark.slow
 def test_servers_on_one_database_run_each_job_once_and_see_each_others(new_server, database_url, tmp_path):
     shared = {"database_url": database_url, "data_dir": tmp_path / "data", "lock_file": tmp_path / "lock"}
     first = new_server("a", **shared)
@@ -63,6 +67,7 @@ def test_servers_on_one_database_run_each_job_once_and_see_each_others(new_serve
     assert_never_overlap(reports)
 
 
+@pytest.mark.slow
 def test_the_local_pool_belongs_to_one_host(new_server, postgres):
     database_url = postgres.new_database()
     new_server("a", database_url=database_url, machine_name="one").kill()
@@ -74,6 +79,7 @@ def test_the_local_pool_belongs_to_one_host(new_server, postgres):
     assert other.start().http.get("/readyz").is_success
 
 
+@pytest.mark.slow
 def test_a_stopped_waiter_blocks_nobody_and_a_queued_job_says_who_holds_the_machine(new_server, tmp_path):
     server = new_server("a", lock_file=tmp_path / "lock")
     command = new_server("b", start=False, lock_file=tmp_path / "lock")

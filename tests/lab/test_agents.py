@@ -37,6 +37,7 @@ def busy(lab):
         lab.server.http.post(f"/jobs/{job_id}/cancel")
 
 
+@pytest.mark.slow
 def test_a_hundred_jobs_each_end_once_and_no_machine_runs_two(lab):
     ids = [lab.server.submit(**QUICK, pool="desk" if at % 3 == 0 else "rack") for at in range(100)]
     reports = [lab.server.finished(job_id) for job_id in ids]
@@ -68,6 +69,7 @@ def test_an_agent_registers_its_devices_and_opens_no_port(lab):
     assert re.search(r"desk: c, .*\n\s*state\s+online", lab.server.command("machines").stdout)
 
 
+@pytest.mark.slow
 def test_every_kind_of_job_runs_on_an_agent(lab):
     server, model = lab.server, "mobilenet.tflite"
     server.put(model, models.networks.mobilenet(int8=False, size=32))
@@ -116,6 +118,7 @@ def test_cancelling_kills_the_job_and_frees_the_machine(lab):
     assert lab.server.report(job_id)["status"] == "cancelled"
 
 
+@pytest.mark.slow
 def test_the_most_urgent_job_runs_first_and_a_cancelled_one_loses_its_workflow(lab):
     def waits_for_an_agent(job_id):
         found = lab.temporal.run("workflow", "describe", "-w", job_id, "--namespace", lab.namespace)
@@ -132,6 +135,7 @@ def test_the_most_urgent_job_runs_first_and_a_cancelled_one_loses_its_workflow(l
     assert sorted(ids, key=lambda priority: lab.server.finished(ids[priority])["started_at"]) == [1, 2, 3, 5]
 
 
+@pytest.mark.slow
 def test_a_drained_machine_finishes_its_job_and_takes_no_other_until_it_is_resumed(lab):
     server = lab.server
     with busy(lab) as running:
@@ -166,6 +170,7 @@ def test_a_damaged_copy_is_fetched_again_but_a_damaged_original_fails_the_job(la
     assert lab.server.run(**job)["error"]["code"] == "file_damaged"
 
 
+@pytest.mark.slow
 def test_a_waiter_on_one_server_sees_a_job_end_through_another(lab):
     with contextlib.closing(lab.another_server("second")) as second:
         with busy(lab):

@@ -48,6 +48,7 @@ class Hand:
         return job_id, route
 
 
+@pytest.mark.slow
 def test_a_lab_needs_tokens_even_on_loopback(new_server, temporal):
     server = new_server(start=False, temporal_address=temporal.address, run_jobs="false").start()
     assert server.http.get("/jobs").status_code == 401

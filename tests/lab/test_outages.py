@@ -9,6 +9,7 @@ from tests.support.lab import QUICK, Lab
 from tests.support.programs import Postgres
 from tests.support.server import is_dead, until
 
+pytestmark = pytest.mark.slow
 SLOW = {"model": "add.tflite", "pool": "rack", "iterations": 20, "warmup": 0, "delay_ms": 100}
 
 
@@ -101,11 +102,13 @@ def test_a_job_outlives_the_database(lab, cluster):
 def test_without_temporal_a_running_job_ends_and_a_new_one_waits_and_says_so(lab):
     running(lab, first := lab.server.submit(**SLOW))
     lab.temporal.close()
-    second = lab.server.submit(**QUICK, pool="rack")
-    until(lambda: "Temporal" in (lab.server.report(second)["stage"] or ""))
-    assert "benchd_temporal_up 0.0" in lab.server.http.get("/metrics").text
-    assert ended_once(lab, first)["attempts"] == 1
-    lab.temporal.start()
+    try:
+        second = lab.server.submit(**QUICK, pool="rack")
+        until(lambda: "Temporal" in (lab.server.report(second)["stage"] or ""))
+        assert "benchd_temporal_up 0.0" in lab.server.http.get("/metrics").text
+        assert ended_once(lab, first)["attempts"] == 1
+    finally:
+        lab.temporal.start()  # Other files use it too.
     assert ended_once(lab, second)["attempts"] == 1
 
 

@@ -52,4 +52,4 @@ async def test_the_wait_ends_when_the_machine_is_ready_or_with_a_warning(reading
 
     warnings = await settle(Settings(settle_s=limit_s), read, told.append)
     assert [each.stage.removeprefix("waiting for the machine to ") for each in told] == stages
-    assert (left, [warning in each.message for each in warnings]) == ([], [True] * bool(warning))
+    assert (left, [warning in each.message for each in warnings]) == ([], [True] if warning else [])

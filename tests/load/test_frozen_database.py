@@ -7,6 +7,8 @@ import pytest
 from tests.support.programs import Postgres
 from tests.support.server import problem, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cluster():

@@ -1,7 +1,9 @@
 """Queue depth, the rate of writes, polls from memory, and answers that stream."""
 
 import asyncio
+import contextlib
 import json
+import sqlite3
 
 import numpy as np
 import pytest
@@ -115,15 +117,15 @@ def test_filters_combine_across_pages(server):
 
 
 def test_a_page_and_a_history_of_large_reports_are_bounded_by_their_bytes(new_server):
-    server = new_server(run_jobs="false")
-    sheet = "label,iteration_ms\n" + "".join(f"{'x' * 200}{at},1\n" for at in range(4000))
-    ids = [
-        server.http.post("/imports?name=wide&iterations=false", content=sheet).json()["id"] for _ in range(10)
-    ]
+    server = new_server(start=False, run_jobs="false").start()
+    ids = [server.http.post("/imports?name=wide", json={"iteration_ms": [1]}).json()["id"] for _ in range(10)]
+    # A real report of 2 MB has thousands of runs, which take seconds to import. One long label is as large.
+    with contextlib.closing(sqlite3.connect(server.data_dir / "benchd.db")) as database, database:
+        database.execute("UPDATE jobs SET result = json_set(result, '$.runs[0].label', ?)", ["x" * 2 * 10**6])
     listed, query = [], {}
     while query.get("cursor", "") is not None:
         page = server.http.get("/jobs", params=query)
-        assert len(page.content) < 5 * 2**20
+        assert 2 * 10**6 < len(page.content) < 5 * 2**20
         listed += [job["id"] for job in page.json()["items"]]
         query["cursor"] = page.json()["next_cursor"]
     assert listed == ids[::-1]

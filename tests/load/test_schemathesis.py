@@ -1,8 +1,11 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.programs import BENCHD
 
+pytestmark = pytest.mark.slow
 CONFIG = """
 [parameters]
 wait = 0

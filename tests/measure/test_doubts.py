@@ -56,7 +56,7 @@ def test_a_percentile_needs_enough_runs(runs, named):
 @pytest.mark.parametrize(("end", "fix"), [(1, None), (1.05, None), (1.5, "heat"), (0.6, "`warmup`")])
 def test_drift_is_told_from_noise(end, fix):
     times = np.linspace(1, end, 700) * (1 + np.random.default_rng(0).pareto(10, 700))
-    assert [fix in notice.message for notice in trust.about_samples(times)] == [True] * bool(fix)
+    assert [fix in notice.message for notice in trust.about_samples(times)] == ([True] if fix else [])
 
 
 @pytest.mark.parametrize(

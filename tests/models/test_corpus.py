@@ -12,6 +12,7 @@ NEEDS = {
 
 
 @pytest.mark.parametrize("path", sorted(CORPUS.glob("models/*")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_a_public_model_runs_or_says_what_it_needs(sqlite_server, path):
     sqlite_server.put(path.name, path.read_bytes())
     for fill in ("zeros", "random") if NEEDS.get(path.name, True) else ("ones",):

@@ -150,6 +150,7 @@ def test_it_runs_whole_in_a_scenario_beside_a_tflite_model(sqlite_server, facts)
     assert onnx["completed"] == onnx["requests"] > 0
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_upload_says_how_to_install_it(new_server, tmp_path):
     (tmp_path / "onnxruntime.py").write_text("raise ModuleNotFoundError('not here')")
     server = new_server(start=False)

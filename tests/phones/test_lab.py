@@ -10,6 +10,7 @@ from tests.support.lab import Agent, Lab
 from tests.support.phones import Desk
 from tests.support.server import problem, until
 
+pytestmark = pytest.mark.slow
 ENDLESS = {"model": "endless.tflite", "pool": "phones"}
 
 

@@ -68,6 +68,7 @@ def test_a_latency_job_with_a_profile_and_a_second_that_pushes_nothing(place, ph
     assert phone.pushes == 3
 
 
+@pytest.mark.slow
 def test_an_old_binary_ranks_a_sweep_by_its_means_and_is_not_given_a_flag_that_it_lacks(place, phone):
     phone.set("old")
     result = report(place, "long.tflite", "short.tflite", "--sweep", "threads=1", "--iterations", 100)[
@@ -82,6 +83,7 @@ def test_an_old_binary_ranks_a_sweep_by_its_means_and_is_not_given_a_flag_that_i
     assert (done.returncode, "lacks --signature_to_run_for" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_comparison_alternates_fresh_processes(place, phone):
     result = report(place, "short.tflite", "long.tflite", "--max-time-s", 90, command="compare", status=1)[
         "result"
@@ -120,6 +122,7 @@ def test_no_text_of_a_job_runs_in_the_phones_shell_and_its_values_arrive(place, 
     assert not list(place.folder.parent.rglob("ran"))
 
 
+@pytest.mark.slow
 def test_a_delegate_is_pushed_and_one_that_falls_back_to_the_cpu_fails_the_job(place, desk, phone, delegate):
     npu = {"name": "Adder", "delegate": delegate.name, "options": {"log": "ran-on-the-npu"}}
     desk.configure(libraries=[str(delegate)], delegates={"npu": npu})
@@ -160,6 +163,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_fault_gives_its_cause_and_fix(place, desk, phone, fault):
     cause, said = FAULTS[fault]
     cause(desk, phone)
@@ -167,6 +171,7 @@ def test_a_fault_gives_its_cause_and_fix(place, desk, phone, fault):
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
 
 
+@pytest.mark.slow
 def test_the_oldest_files_make_room_and_a_job_past_the_limit_is_told(place, desk, phone):
     sizes = [path.stat().st_size for path in (desk.folder / "benchmark_model", place.folder / "long.tflite")]
     desk.configure(cache_bytes=(limit := sum(sizes) + 70_000))
@@ -178,6 +183,7 @@ def test_the_oldest_files_make_room_and_a_job_past_the_limit_is_told(place, desk
     assert error["code"] == "cache_too_small"
 
 
+@pytest.mark.slow
 def test_the_check_reports_each_step(place, phone):
     done = place.command("phone", "A1")
     verdicts = {line[7:19].strip(): line[:7].strip() for line in done.stdout.splitlines()}

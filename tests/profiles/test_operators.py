@@ -226,5 +226,6 @@ def test_a_matrix_product_has_the_same_macs_transposed(first):
 
 @pytest.mark.corpus
 @pytest.mark.parametrize("name", ["retinaface_mbv2_quant_160", "blazeface_short_fp16"])
+@pytest.mark.slow
 def test_public_networks_are_tied_to_their_own_operators(sqlite_server, name):
     assert profiled(sqlite_server, (CORPUS / "models" / f"{name}.tflite").read_bytes())["tied_share"] > 0.95

@@ -144,6 +144,7 @@ def test_a_name_that_is_wrapped_for_each_frame_has_one_first_call_and_few_inputs
     assert (run.figures["iterations"], len(run.kept_inputs)) == (19, 2)
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_goes_from_recording_to_a_table_of_operators(new_server):
     place, page = new_server(start=False), (ROOT / "docs/recorder.md").read_text()
     code, commands = (re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("python", "sh"))
@@ -160,6 +161,7 @@ def test_the_example_in_the_docs_goes_from_recording_to_a_table_of_operators(new
     assert "they are float32" in place.command("import", "app.log", "mobilenet_int8.tflite").stderr
 
 
+@pytest.mark.slow
 def test_a_signature_and_an_onnx_session_are_replayed_on_their_recorded_inputs(sqlite_server, log):
     files = {
         "signatures.tflite": models.two_signatures(),

@@ -18,6 +18,7 @@ def by_source(report):
     return sources
 
 
+@pytest.mark.alone
 def test_profiling_makes_the_runs_asked_for(sqlite_server):
     sqlite_server.put("twenty.tflite", models.wears_out(20))
     job = config(
@@ -46,6 +47,7 @@ def test_a_scaled_slo_follows_the_slowest_whole_model_and_yields_to_slo_us(sqlit
     assert (scaled["slo_us"], fixed["slo_us"]) == (2.5 * max(each["profiled_us"] for each in wholes), 7000)
 
 
+@pytest.mark.alone
 def test_offline_it_measures_the_whole_once_estimates_the_parts_and_prefers_what_the_pool_has_stored(server):
     server.put("offline.tflite", models.residual(blocks=2))
     job = config("offline.tflite", **SPLIT)

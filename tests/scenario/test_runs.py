@@ -13,6 +13,7 @@ from tests.support.programs import CORPUS
 from tests.support.scenarios import CPU, HEFT, NPU, config, records
 from tests.support.server import codes, problem
 
+pytestmark = pytest.mark.alone
 CHAIN = "conv_chain_10.tflite"
 OVERLOAD = config(
     {"graph": CHAIN, "name": "=chain", "period_ms": 1, "batch_size": 20, "slo_us": 30_000},
@@ -226,6 +227,7 @@ def test_a_run_that_cannot_go_on_ends_early_with_the_reason(sqlite_server, new_s
 @pytest.mark.corpus
 @pytest.mark.parametrize("kind", Preparation)
 @pytest.mark.parametrize("name", ["retinaface_mbv2_quant_160.tflite", "mobilenet_v2_224_uint8.tflite"])
+@pytest.mark.slow
 def test_public_networks_split_without_changing_a_bit(sqlite_server, name, kind):
     sqlite_server.put(name, (CORPUS / "models" / name).read_bytes())
     assert_split_and_identical(sqlite_server, name, kind, schedulers=[HEFT])
@@ -247,6 +249,7 @@ def test_dropping_the_slow_requests_does_not_meet_a_latency_budget(sqlite_server
     assert sqlite_server.run(**OVERLOAD, budgets={"p99_ms": 1e5, "slo_satisfaction": 0})["passed"]
 
 
+@pytest.mark.slow
 def test_one_models_backlog_does_not_dilute_anothers_rate(sqlite_server):
     entries = [
         {"graph": "mobilenet_float.tflite", "period_ms": 100, "batch_size": 1024, "worker_id": 0},

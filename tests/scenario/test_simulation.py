@@ -41,6 +41,7 @@ def test_a_simulation_is_labelled_in_every_form(sqlite_server):
     assert "SIMULATED" in sqlite_server.command("report", report["id"], "--server", sqlite_server.url).stdout
 
 
+@pytest.mark.alone
 def test_it_draws_on_the_pools_last_real_run_and_repeats(server):
     server.put("once.tflite", models.residual(length=2))
     job = config("once.tflite", workers=[CPU], running_time_ms=200)
@@ -91,6 +92,7 @@ def test_a_hand_over_takes_the_time_in_the_cost_table(new_server):
     assert server.result(**job)["models"][0]["latency"]["p50_ms"] == pytest.approx(before + 3 * 5)
 
 
+@pytest.mark.alone
 def test_a_config_that_names_absent_devices_is_simulated_with_the_profile_of_its_real_run(sqlite_server):
     sqlite_server.put("again.tflite", models.residual(length=3))
     job = config("again.tflite", workers=[CPU, {"device": "DSP"}], running_time_ms=200)

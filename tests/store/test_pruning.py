@@ -70,8 +70,9 @@ def aged(server):
 
 
 @pytest.mark.parametrize("names_its_owner", [True, False])
+@pytest.mark.slow
 def test_no_database_prunes_the_files_of_another(new_server, postgres, names_its_owner):
-    server, url = new_server(), postgres.new_database()
+    server, url = new_server(run_jobs="false"), postgres.new_database()
     server.put("x.bin", b"needed by both at first", "files")
     old = server.put("x.bin", b"needed by the old one", "files")["sha256"]
     server.kill()
@@ -106,6 +107,7 @@ def test_a_shell_without_the_servers_url_makes_no_second_database(new_server, po
     assert not (server.data_dir / "benchd.db").exists()
 
 
+@pytest.mark.slow
 def test_a_download_that_pruning_cuts_short_is_an_error_and_two_prunings_share_the_work(new_server):
     server = new_server(run_jobs="false")
     times = np.random.default_rng(0).uniform(1, 2, 1_000_000).tolist()
@@ -129,6 +131,7 @@ def test_a_download_that_pruning_cuts_short_is_an_error_and_two_prunings_share_t
     assert len(aged(server)) == count - 99
 
 
+@pytest.mark.slow
 def test_a_job_that_runs_again_after_a_restore_gets_a_new_etag(new_server, tmp_path):
     server = new_server(run_jobs="false")
     job_id, path = server.submit(model="add.tflite", iterations=1), server.data_dir / "benchd.db"

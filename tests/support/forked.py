@@ -1,5 +1,6 @@
 """Starts the command in a process that is forked with its imports loaded, which saves seconds each time."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -13,6 +14,7 @@ _FORKS.set_forkserver_preload(["pytest", "app.cli.main", "app.server", "aiosqlit
 def _run(arguments, environment, folder, outputs):
     from app.cli.main import main
 
+    gc.freeze()  # Otherwise the collector walks all the imported objects, and so copies their pages.
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import ssl
 import subprocess
 import tempfile
 import time
@@ -13,13 +14,17 @@ import psutil
 from tests.support.forked import Forked
 from tests.support.programs import BENCHD, free_port
 
+_NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""These servers speak plain HTTP, and loading the usual certificates for each client is slow."""
+
 
 def until(condition, timeout_s=30):
-    """The condition's first true value."""
-    deadline = time.monotonic() + timeout_s
+    """Waits for the condition and returns its first true value."""
+    deadline, pause_s = time.monotonic() + timeout_s, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause_s)
+        pause_s = min(1.2 * pause_s, 0.1)  # Each check takes CPU time from the work that it waits for.
     return value
 
 
@@ -39,7 +44,7 @@ def problem(response, status):
 
 
 def codes(report):
-    """Its warnings, but for those that follow from a short test on a shared machine."""
+    """The report's warning codes, without those that a short test on a busy machine causes."""
     return {warning["code"] for warning in report["warnings"]} - {
         "few_samples",
         "drift",
@@ -49,7 +54,7 @@ def codes(report):
 
 
 class Server:
-    """Nothing runs until `start`, so it also serves as the surroundings of a command."""
+    """Nothing runs until `start`, so it can also just give a command its folder and settings."""
 
     def __init__(self, folder, program=BENCHD, **settings):
         folder.mkdir(exist_ok=True)
@@ -57,7 +62,7 @@ class Server:
         self.data_dir = folder / "data"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, timeout=100, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, timeout=100, trust_env=False, verify=_NO_CERTIFICATES)
         self.process = None
         settings = {"data_dir": self.data_dir, "lock_file": folder / "lock", **settings}
         self.environment = {
@@ -68,7 +73,7 @@ class Server:
         }
 
     def _spawn(self, arguments, environment, stdout, stderr):
-        """Another installation, or another variable than a setting, needs an interpreter of its own."""
+        """Forks if it can. Another installation, or a variable that is not a setting, needs a new interpreter."""
         command = [self.program, *map(str, arguments)]
         changed = {name for name, value in environment.items() if os.environ.get(name) != value}
         if self.program == BENCHD and all(

@@ -43,7 +43,7 @@ def timed(invoke, runs, least_s):
             time.sleep(delay_s)
     line = f"count={len(times)}"
     if len(set(times)) == 1:
-        line += f" curr={times[-1]}" + "(all same)" * (len(times) > 1)
+        line += f" curr={times[-1]}(all same)" if len(times) > 1 else f" curr={times[-1]}"
     elif times:
         line += f" first={times[0]} curr={times[-1]} min={min(times)} max={max(times)} avg={np.mean(times):g}"
         line += f" std={int(np.std(times))}"
@@ -62,7 +62,8 @@ def report_delegation(interpreter, name):
         pending = list(kernel["outputs"])
         while pending:
             if (tensor := pending.pop()) not in kernel["inputs"] and (node := makers.get(tensor)):
-                pending += list(node["inputs"]) * (node["index"] not in taken)
+                if node["index"] not in taken:
+                    pending += list(node["inputs"])
                 taken.add(node["index"])
     if not kernels:
         return info(
