@@ -3,7 +3,6 @@
 import contextlib
 import re
 import shlex
-import signal
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from benchd import Device, LatencyJob
 _LIBRARIES = f"{HOME}/libraries"
 _PROCESSORS = {3: "x86", 40: "armeabi-v7a", 62: "x86_64", 183: "arm64-v8a", 243: "riscv64"}
 """Android's names, by the number in an ELF header."""
-_SIGNALLED = 128
+_SIGNALLED, _SIGKILL = 128, 9
 
 
 @dataclass(frozen=True)
@@ -159,7 +158,7 @@ class Driver:
 
 
 def _failure(status: int, text: str) -> RunError:
-    if status == _SIGNALLED + signal.SIGKILL:
+    if status == _SIGNALLED + _SIGKILL:
         return RunError("out_of_memory", "the phone killed benchmark_model, as it does when memory runs out")
     if status > _SIGNALLED:
         cause = f"benchmark_model died of signal {status - _SIGNALLED} on the phone ({_complaints(text)})"
