@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,27 +10,18 @@ from numpy.typing import NDArray
 from benchd.scenario_result import Distribution, ModelResult
 
 
-class Summary(TypedDict):
-    p50_ms: float
-    p95_ms: float
-    p99_ms: float
-    mean_ms: float
-    min_ms: float
-    max_ms: float
-    stddev_ms: float
-
-
-def summarise(times_ms: NDArray[np.float64]) -> Summary:
+def summarise(times_ms: NDArray[np.float64]) -> dict[str, float]:
+    """The fields of `Statistics`."""
     p50, p95, p99 = np.percentile(times_ms, [50, 95, 99], method="linear").tolist()
-    return Summary(
-        p50_ms=p50,
-        p95_ms=p95,
-        p99_ms=p99,
-        mean_ms=float(times_ms.mean()),
-        min_ms=float(times_ms.min()),
-        max_ms=float(times_ms.max()),
-        stddev_ms=float(times_ms.std(ddof=0)),
-    )
+    return {
+        "p50_ms": p50,
+        "p95_ms": p95,
+        "p99_ms": p99,
+        "mean_ms": float(times_ms.mean()),
+        "min_ms": float(times_ms.min()),
+        "max_ms": float(times_ms.max()),
+        "stddev_ms": float(times_ms.std(ddof=0)),
+    }
 
 
 def distribution(times_ms: NDArray[np.float64]) -> Distribution:
@@ -49,7 +39,7 @@ def mean_latency_ms(models: Sequence[ModelResult]) -> float | None:
 
 
 def median_interval(values: NDArray[np.float64]) -> tuple[float, float] | None:
-    """At 95%, by the sign test, which assumes nothing of their spread. None for fewer than six."""
+    """The 95% interval, by the sign test, which works for any distribution. None for fewer than six values."""
     count = len(values)
     tails = itertools.accumulate(math.comb(count, below) / 2**count for below in range(count))
     if not (rank := sum(tail <= 0.025 for tail in tails)):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from app.analysis import trust
-from app.analysis.statistics import Summary, summarise
+from app.analysis.statistics import summarise
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
 from app.measure.inputs import ModelInputs
@@ -14,6 +14,7 @@ from app.messages import JobContext, Outcome
 from app.targets.protocol import TIMED, Measurement, OnProgress, Target
 from benchd import LatencyJob, LatencyResult, Level, Notice
 from benchd.catalog import State
+from benchd.statistics import Statistics
 
 
 def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
@@ -61,7 +62,7 @@ def result_of(measured: Measurement[Any]) -> LatencyResult:
     summary: Any = measured.summary if times_ms is None else summarise(times_ms)
     items = measured.inputs[0].shape[job.batch_axis] if job.batch_axis >= 0 else 1
     result = LatencyResult(
-        **{name: summary.get(name) for name in Summary.__annotations__},
+        **{name: summary.get(name) for name in Statistics.model_fields},
         **({"has_samples": False} if times_ms is None else {}),
         shapes=measured.inputs,
         outputs=measured.outputs,

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from benchd.fields import Label, RefText
 from benchd.inputs import ModelSetup, pins
 from benchd.jobs import BaseJob, Kind, Ref
+from benchd.statistics import OptionalMs, Statistics
 
 IMPORTS_POOL = "imports"
 
@@ -50,7 +51,7 @@ class ImportedRuntime(BaseModel):
     version: str | None = None
 
 
-class ImportedRun(BaseModel):
+class ImportedRun(Statistics[OptionalMs, OptionalMs]):
     """A latency result's fields. Each is null unless the file gives it, or the samples that it follows from."""
 
     label: str
@@ -63,13 +64,6 @@ class ImportedRun(BaseModel):
     has_samples: bool = False
     iteration_ms: list[float] | None = None
     first_call_ms: float | None = None
-    p50_ms: float | None = None
-    p95_ms: float | None = None
-    p99_ms: float | None = None
-    mean_ms: float | None = None
-    min_ms: float | None = None
-    max_ms: float | None = None
-    stddev_ms: float | None = None
     load_ms: float | None = None
     peak_rss_bytes: int | None = None
 

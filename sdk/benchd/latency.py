@@ -11,6 +11,7 @@ from benchd.inputs import Feed, Fill, ModelSetup, pins
 from benchd.jobs import BaseJob, CpuMask, Device, Kind, Ref, Runtime
 from benchd.pipeline import Pipeline, PipelineResult, Stages
 from benchd.profile import Level
+from benchd.statistics import Statistics
 
 Threads = Annotated[Integer, Field(ge=1, le=256)]
 Delay = Annotated[Number, Field(ge=0, le=3_600_000)]
@@ -85,7 +86,7 @@ class Delegation(BaseModel):
     partitions: int
 
 
-class LatencyResult(BaseModel):
+class LatencyResult(Statistics[float, float | None]):
     """docs/method.md defines each figure. Those that may be null are so only on a phone."""
 
     shapes: list[TensorShape]
@@ -99,13 +100,6 @@ class LatencyResult(BaseModel):
     outputs_on_device: bool
     iteration_ms: list[float] | None = Field([], description="Left out of lists and by `?iterations=false`.")
     first_call_ms: float | None
-    p50_ms: float | None
-    p95_ms: float | None
-    p99_ms: float | None
-    mean_ms: float
-    min_ms: float
-    max_ms: float
-    stddev_ms: float | None
     batch_axis: int
     items_per_iteration: int
     throughput_items_per_s: float | None

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from benchd.fields import Choice, Integer, Number, Positive, RefText, Share, Spec
+from benchd.statistics import Statistics
 
 
 class _Word(Choice):
@@ -152,14 +153,8 @@ class Pipeline(Spec):
         return self
 
 
-class StageTimes(BaseModel):
-    p50_ms: float
-    p95_ms: float
-    p99_ms: float
-    mean_ms: float
-    min_ms: float
-    max_ms: float
-    stddev_ms: float
+class StageTimes(Statistics[float, float]):
+    """The times of one stage, over all runs."""
 
 
 class Stages(BaseModel):

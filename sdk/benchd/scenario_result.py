@@ -6,17 +6,11 @@ from benchd.fields import Choice
 from benchd.jobs import Cluster, Device
 from benchd.latency import RuntimeInfo
 from benchd.scenario import Preparation, Scheduler
+from benchd.statistics import OptionalMs, Times
 
 
-class Distribution(BaseModel):
+class Distribution(Times[OptionalMs, OptionalMs]):
     """Every figure is null where there were no samples."""
-
-    p50_ms: float | None = None
-    p95_ms: float | None = None
-    p99_ms: float | None = None
-    mean_ms: float | None = None
-    min_ms: float | None = None
-    max_ms: float | None = None
 
 
 class ProfileSource(Choice):
