@@ -20,6 +20,7 @@ from app.api import (
     probes,
     problems,
     profiles,
+    report_metrics,
     reports,
     samples,
 )
@@ -48,6 +49,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
         jobs,
         imports,
         reports,
+        report_metrics,
         samples,
         plots,
         profiles,

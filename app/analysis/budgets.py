@@ -1,14 +1,15 @@
-"""Holds a result against its job's budgets."""
+"""Checks a result against its job's budgets."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from app.analysis.series import headline_series
 from benchd import Budgets, CompareResult, ScenarioResult
+from benchd.metrics import METRICS
 from benchd.reports import BudgetCheck, Result
 from benchd.scenario_result import ModelResult
 
-LOWER_LIMITS = {"throughput_items_per_s", "throughput_requests_per_s", "slo_satisfaction", "delegated_share"}
+LOWER_LIMITS = {name for name, metric in METRICS.items() if metric.higher_is_better}
 
 
 class _Figure(NamedTuple):

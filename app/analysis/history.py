@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from app.analysis.change_points import change_points
-from app.analysis.series import Series, headline_series, named_combinations
+from app.analysis.series import Series, extra_metrics, headline_series, named_combinations
 from benchd import CompareJob, Fill, ImportResult, LatencyJob, Report, ScenarioJob, SweepJob, SweepResult
 from benchd.history import ChangePoint, History, HistorySeries, Point
 from benchd.jobs import HASH_PREFIX
@@ -41,14 +41,14 @@ _MARKS: dict[str, Callable[[_Entry], object]] = {
 
 
 def _measurement(job: Measurement, series: Series) -> dict[str, Any]:
-    """Those that change what the time means. The model's own shapes are not among them: a new size is a change."""
+    """The settings that change what a time means. A model's own shapes are left out: a new size is a change."""
     shapes = {name: spec.shape for name, spec in job.inputs.items() if spec.shape is not None}
     paced = {"delay_ms": job.delay_ms, "rate_per_s": job.rate_per_s}
     return {
         "signature": series.figure("signature"),
         "shapes": shapes,
         "dimensions": job.dimensions,
-        "xnnpack": "off" * (job.xnnpack is False),
+        "xnnpack": "off" if job.xnnpack is False else None,
         "cpu_masks": job.cpu_masks,
         **paced,
         "fill": job.fill != Fill.ZEROS and job.fill,
@@ -115,6 +115,7 @@ def _series(key: dict[str, Any], entries: Sequence[_Entry]) -> HistorySeries:
             finished_at=entry.report.finished_at,
             value_ms=entry.series.figure(metric),
             p95_ms=entry.series.figure("p95_ms"),
+            metrics={each.name: entry.series.figure(each.name) for each in extra_metrics([entry.series])},
             tags=entry.report.tags,
             machine=entry.report.machine and entry.report.machine.name,
             runtime_version=entry.runtime_version,
@@ -127,7 +128,7 @@ def _series(key: dict[str, Any], entries: Sequence[_Entry]) -> HistorySeries:
     bounds, changes = [0, *change_points(values), len(values)], []
     for start, at, stop in zip(bounds, bounds[1:], bounds[2:], strict=False):
         before_ms, after_ms = statistics.median(values[start:at]), statistics.median(values[at:stop])
-        # Machines that take turns throughout explain nothing. One that is new at the change may.
+        # A machine that is new at the change may be its cause. Machines that alternate all along are not.
         earlier, later = (
             entries[start : max(at - _NEAR, start + 1)][-10:],
             entries[min(at + _NEAR, stop - 1) : stop][:10],

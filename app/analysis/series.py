@@ -1,6 +1,6 @@
-"""Any result as a list of measured things, for whatever treats them all alike."""
+"""Any result as a list of series (runs, sides or models), for code that treats all kinds of job alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ from app.wording import told_apart
 from benchd import CalibrateResult, CompareResult, LatencyResult, ScenarioResult, SweepResult
 from benchd.compare import SIDES
 from benchd.imports import ImportedRun, ImportResult
+from benchd.metrics import EXTRA_METRICS, METRICS, Metric
 from benchd.reports import Result
 from benchd.scenario_result import ModelResult
 from benchd.sweep import Sweep
@@ -23,15 +24,21 @@ class Series:
     """`simulated`, `emulated`, `software` or `imported`."""
 
     def figure(self, name: str) -> Any:
-        if isinstance(self.figures, ModelResult) and name.endswith("_ms"):
-            return getattr(self.figures.latency, name, None)
-        if name == "delegated_share":
-            return getattr(getattr(self.figures, "delegation", None), "share", None)
+        """A metric, or another field of the result. None if this series does not have it."""
+        if self.figures and name in METRICS:
+            return METRICS[name].get(self.figures)
         return getattr(self.figures, name, None)
 
     @property
     def sample_count(self) -> int:
         return int(self.figure("iterations")) if self.figure("has_samples") else 0
+
+
+def extra_metrics(series: Sequence[Series]) -> list[Metric]:
+    """The extra metrics that at least one of these series has."""
+    return [
+        metric for metric in EXTRA_METRICS if any(each.figure(metric.name) is not None for each in series)
+    ]
 
 
 def _measured(label: str | None, result: LatencyResult | None) -> Series:
@@ -56,11 +63,11 @@ def series_of(result: Result | None) -> list[Series]:
 
 
 def named_combinations(sweep: Sweep, names: Mapping[str, str]) -> list[dict[str, Any]]:
-    """With each model by its name in `names`. Those of one name, as two builds have, get their position."""
+    """The combinations, with model names in place of hashes. Models that share a name also get their position."""
     models = sweep.model and told_apart([names[ref] for ref in sweep.model])
     return sweep.model_copy(update={"model": models}).combinations()
 
 
 def headline_series(result: Result | None) -> list[Series]:
-    """Those that the job is about: of a comparison, only the candidate."""
+    """The series that the job is about. For a comparison, that is only the candidate."""
     return series_of(result.candidate if isinstance(result, CompareResult) else result)

@@ -6,21 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from app.analysis.budgets import LOWER_LIMITS
-from app.analysis.series import Series, series_of
+from app.analysis.series import Series, extra_metrics, series_of
 from app.formats.controls import one_line
-from app.formats.numbers import number
+from app.formats.numbers import heading, in_unit, number
 from benchd import CompareResult, LatencyResult, Report
+from benchd.metrics import METRICS
 from benchd.reports import BudgetCheck
 
 _OUTCOMES = {False: "not passed", None: "no verdict", True: "passed"}
 """The worst first."""
-_COLUMNS = {
-    "p50_ms": "p50 ms",
-    "p95_ms": "p95 ms",
-    "p99_ms": "p99 ms",
-    "mean_ms": "Mean ms",
-    "load_ms": "Load ms",
-}
+_COLUMNS = "p50_ms", "p95_ms", "p99_ms", "mean_ms", "load_ms", "peak_rss_bytes"
 _MOST_BYTES = 60_000
 """GitHub refuses a comment of over 65,536 characters. This leaves room for a workflow's own words."""
 _ROW_LIMITS = 100, 30, 10, 3, 1
@@ -30,7 +25,7 @@ _LONGEST_NAME, _LONGEST_MESSAGE = 300, 2000
 
 
 def _text(written: str, longest: int = _LONGEST_NAME) -> str:
-    """No markup, link or mention can come of it. The references keep a viewer from making one after parsing."""
+    """Escapes markup, links and mentions. Zero-width spaces stop a viewer from making links after parsing."""
     if len(written) > longest:  # Both ends stay, since long names often differ only at one of them.
         written = f"{written[: longest // 2]}\u2026{written[-longest // 2 :]}"
     escaped = re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", " ".join(one_line(written).split()))
@@ -78,15 +73,17 @@ def _worst_first(series: Sequence[Series], checks: Sequence[BudgetCheck]) -> lis
 
 def _figures(report: Report, checks: Sequence[BudgetCheck], most: int) -> str:
     series = series_of(report.result)
+    metrics = [*(METRICS[name] for name in _COLUMNS), *extra_metrics(series)]
+    # A percentile, such as p50, keeps its small letter.
+    headings = [re.sub(r"^(?!p\d).", lambda first: first[0].upper(), heading(metric)) for metric in metrics]
     rows = (
         [
             _text(each.label or report.name) + (f" ({each.caveat})" if each.caveat else ""),
-            *(number(each.figure(name)) for name in _COLUMNS),
-            number((peak := each.figure("peak_rss_bytes")) and peak / 2**20),
+            *(in_unit(each.figure(metric.name), metric.unit) for metric in metrics),
         ]
         for each in (_worst_first(series, checks)[:most] if len(series) > most else series)
     )
-    return _table(["", *_COLUMNS.values(), "Peak MiB"], rows, len(series) - most)
+    return _table(["", *headings], rows, len(series) - most)
 
 
 def _section(report: Report, most: int) -> str:

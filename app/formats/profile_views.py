@@ -68,7 +68,7 @@ def as_trace(name: str, profile: Profile) -> dict[str, object]:
         for each in profile.operators
         if each.unit == Unit.MICROSECONDS
     ] or [(each.delegate, each.mean, {"operators": each.operators}) for each in profile.partitions]
-    label = " (replayed)" if profile.replayed else " (imported)" * profile.imported
+    label = " (replayed)" if profile.replayed else " (imported)" if profile.imported else ""
     events = named_lanes(name + label, {_PHASES: "phases, end to end", _OPERATORS: "one mean inference"})
     events += _end_to_end(_PHASES, phases) + _end_to_end(_OPERATORS, steps)
     return {"traceEvents": events, "otherData": {"method": one_line(profile.method)}}

@@ -36,7 +36,7 @@ def records_of(result: Result) -> Records:
     if isinstance(result, LatencyResult):
         return Records(
             ITERATIONS,
-            result.iterations * result.has_samples,
+            result.iterations if result.has_samples else 0,
             lambda samples, start: samples.tolist(),
             ("iteration", ITERATIONS),
             lambda samples, start: enumerate(samples.tolist(), start),

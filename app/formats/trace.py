@@ -27,9 +27,12 @@ def _model_names(result: ScenarioResult) -> list[str]:
 
 
 def lanes(name: str, result: ScenarioResult) -> list[Event]:
-    names = {_lane(w.id): f"worker {w.id}: {w.device}" + " (emulated)" * w.emulated for w in result.workers}
+    names = {
+        _lane(w.id): f"worker {w.id}: {w.device}" + (" (emulated)" if w.emulated else "")
+        for w in result.workers
+    }
     names[_losses_lane(result)] = "dropped and failed requests"
-    return named_lanes(name + " (simulated)" * result.simulated, names)
+    return named_lanes(f"{name} (simulated)" if result.simulated else name, names)
 
 
 def named_lanes(name: str, names: dict[int, str]) -> list[Event]:
@@ -59,7 +62,7 @@ def slices(result: ScenarioResult, steps: NDArray[Any]) -> list[Event]:
         times = {key: round(step[key], 3) for key in ("inference_us", "expected_us")}
         events.append(
             {
-                "name": names[model] + " (failed)" * step["failed"],
+                "name": f"{names[model]} (failed)" if step["failed"] else names[model],
                 "cat": "subgraph",
                 "ph": "X",
                 "pid": 1,

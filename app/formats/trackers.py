@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from app.analysis.series import Series, headline_series
+from app.analysis.series import Series, extra_metrics, headline_series
 from app.errors import ConflictError
 from app.formats.controls import one_line
 from benchd import Report
@@ -30,7 +30,7 @@ def _named(reports: Sequence[Report]) -> Iterator[tuple[str, str, Series]]:
                 (each for each in ("p50_ms", "mean_ms") if series.figure(each) is not None), None
             ):
                 seen[name] += 1
-                yield name + f" #{seen[name]}" * (seen[name] > 1), metric, series
+                yield f"{name} #{seen[name]}" if seen[name] > 1 else name, metric, series
 
 
 def bencher(reports: Sequence[Report]) -> str:
@@ -42,10 +42,12 @@ def bencher(reports: Sequence[Report]) -> str:
         }
         return {key: time_ms * 1e6 for key, time_ms in figures.items() if time_ms is not None}
 
-    return (
-        json.dumps({name: {"latency": in_ns(series, metric)} for name, metric, series in _named(reports)})
-        + "\n"
-    )
+    benchmarks = {
+        name: {"latency": in_ns(series, metric)}
+        | {extra.name: {"value": series.figure(extra.name)} for extra in extra_metrics([series])}
+        for name, metric, series in _named(reports)
+    }
+    return json.dumps(benchmarks) + "\n"
 
 
 def github_action_benchmark(reports: Sequence[Report]) -> str:
@@ -60,4 +62,9 @@ def github_action_benchmark(reports: Sequence[Report]) -> str:
         if (deviation := series.figure("stddev_ms")) is not None:
             entry["range"] = f"\u00b1 {deviation:.4g}"
         entries.append(entry)
+        for extra in extra_metrics([series]):
+            value, unit = series.figure(extra.name), extra.unit
+            if extra.higher_is_better:  # The action reads a whole file as "smaller is better".
+                value, unit = 1 / max(value, 1e-9), f"1/({unit or extra.name})"
+            entries.append({"name": f"{name}: {extra.name}", "unit": unit, "value": value})
     return json.dumps(entries) + "\n"

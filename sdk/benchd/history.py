@@ -13,6 +13,9 @@ class Point(BaseModel):
     finished_at: datetime
     value_ms: float = Field(description="The series' `metric`.")
     p95_ms: float | None
+    metrics: dict[str, float] = Field(
+        {}, description="Its extra metrics, by name.", exclude_if=lambda found: not found
+    )
     tags: dict[str, str]
     machine: str | None
     runtime_version: str | None

@@ -4,11 +4,12 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, create_model, field_validator
 
-from benchd.fields import Choice, Integer, Label, Positive, Share, Spec, TagKey, TagValue, either
+from benchd.fields import Choice, Integer, Label, Number, Positive, Share, Spec, TagKey, TagValue, either
+from benchd.metrics import EXTRA_METRICS, METRICS
 
 LOCAL_POOL = "local"
 HASH_PREFIX = "sha256:"
@@ -52,25 +53,33 @@ CpuMask = Annotated[
 ]
 
 
-def _limit(description: str = "An upper limit.") -> Any:
+def _limit(metric: str) -> Any:
+    description = "A lower limit." if METRICS[metric].higher_is_better else "An upper limit."
     return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
-class Budgets(Spec):
+if TYPE_CHECKING:  # A type checker cannot follow fields that come from a table.
+    _ExtraBudgets = Spec
+else:
+    _fields = {metric.name: (Number | None, _limit(metric.name)) for metric in EXTRA_METRICS}
+    _ExtraBudgets = create_model("ExtraBudgets", __base__=Spec, **_fields)
+
+
+class Budgets(_ExtraBudgets):
     """Limits that decide a report's `passed`. A figure equal to its limit meets it."""
 
-    p50_ms: Positive | None = _limit()
-    p95_ms: Positive | None = _limit()
-    p99_ms: Positive | None = _limit()
-    mean_ms: Positive | None = _limit()
-    max_ms: Positive | None = _limit()
-    first_call_ms: Positive | None = _limit()
-    load_ms: Positive | None = _limit()
-    peak_rss_bytes: Positive | None = _limit()
-    throughput_items_per_s: Positive | None = _limit("A lower limit.")
-    throughput_requests_per_s: Positive | None = _limit("A lower limit.")
-    slo_satisfaction: Share | None = _limit("A lower limit.")
-    delegated_share: Share | None = _limit("A lower limit.")
+    p50_ms: Positive | None = _limit("p50_ms")
+    p95_ms: Positive | None = _limit("p95_ms")
+    p99_ms: Positive | None = _limit("p99_ms")
+    mean_ms: Positive | None = _limit("mean_ms")
+    max_ms: Positive | None = _limit("max_ms")
+    first_call_ms: Positive | None = _limit("first_call_ms")
+    load_ms: Positive | None = _limit("load_ms")
+    peak_rss_bytes: Positive | None = _limit("peak_rss_bytes")
+    throughput_items_per_s: Positive | None = _limit("throughput_items_per_s")
+    throughput_requests_per_s: Positive | None = _limit("throughput_requests_per_s")
+    slo_satisfaction: Share | None = _limit("slo_satisfaction")
+    delegated_share: Share | None = _limit("delegated_share")
 
     @field_validator("*")
     @classmethod
@@ -85,7 +94,7 @@ class Budgets(Spec):
 
 
 def phone_pool(serial: str) -> str:
-    """That of `benchd run --adb`, so that a phone's history and baselines are its own."""
+    """The pool that `benchd run --adb` uses, so that each phone has its own history and baselines."""
     return f"adb-{serial}"
 
 

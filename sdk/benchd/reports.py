@@ -149,7 +149,8 @@ class Report(JobState):
         missed = [self.result.in_words()] if isinstance(self.result, CompareResult) else []
         missed += [check.in_words() for check in self.budgets if not check.met]
         is_simulated = isinstance(self.result, ScenarioResult) and self.result.simulated
-        return "simulated: " * is_simulated + ("; ".join(missed) or "the job succeeded and met its budgets")
+        reason = "; ".join(missed) or "the job succeeded and met its budgets"
+        return f"simulated: {reason}" if is_simulated else reason
 
 
 class Page(BaseModel, Generic[Item]):

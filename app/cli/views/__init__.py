@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from app.analysis.series import series_of
+from app.analysis.series import extra_metrics, series_of
 from app.cli.views import (
     calibrate,
     compare,
@@ -19,7 +19,7 @@ from app.cli.views import (
     scenario,
     sweep,
 )
-from app.cli.views.parts import facts, in_line
+from app.cli.views.parts import cells, facts, headings, in_line, table
 from app.formats.numbers import number
 from benchd import Kind, MachineInfo, Prediction, Profile, Report, Status
 
@@ -40,7 +40,8 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
         Text.assemble((in_line(report.name), "bold"), f"  {report.kind} {report.id}")
     ]
     if report.result:
-        blocks += VIEWS[report.kind](report.result)
+        headline, *details = VIEWS[report.kind](report.result)
+        blocks += [headline, *_extra_table(report), *details]
     for at, each in (profiles or {}).items():
         label = series_of(report.result)[at].label
         blocks += [
@@ -54,7 +55,8 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
         if report.machine
         else []
     )
-    notes += [("tags", ", ".join(f"{key}={value}" for key, value in report.tags.items()))] * bool(report.tags)
+    if report.tags:
+        notes.append(("tags", ", ".join(f"{key}={value}" for key, value in report.tags.items())))
     notes += [
         (
             "budget",
@@ -80,6 +82,13 @@ def render_ranking(reports: Sequence[Report]) -> str:
 
 def render_machine(found: MachineInfo) -> str:
     return _text(machine.view(found))
+
+
+def _extra_table(report: Report) -> list[RenderableType]:
+    series = series_of(report.result)
+    names = [metric.name for metric in extra_metrics(series)]
+    rows = ([each.label or "", *cells(each, names)] for each in series)
+    return [table(["", *headings(names)], rows)] if names else []
 
 
 def _text(blocks: list[RenderableType]) -> str:

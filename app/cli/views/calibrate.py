@@ -1,6 +1,6 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, table
+from app.cli.views.parts import facts, marked, table
 from app.formats.numbers import number
 from benchd import CalibrateResult
 
@@ -17,7 +17,7 @@ def view(result: CalibrateResult) -> list[RenderableType]:
         ]
         for each in result.calibrated
     ]
-    notes = [("backend", result.backend + " (software)" * result.software)]
+    notes = [("backend", marked(result.backend, software=result.software))]
     if unsupported := sorted({kind for each in result.calibrated for kind in each.unsupported}):
         notes.append(("unsupported", ", ".join(unsupported)))
     routes: dict[str, list[str]] = {}

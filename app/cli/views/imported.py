@@ -1,10 +1,10 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, table
-from app.formats.numbers import number
+from app.analysis.series import series_of
+from app.cli.views.parts import cells, facts, headings, table
 from benchd.imports import ImportResult
 
-_COLUMNS = "mean", "p50", "p95", "p99", "min", "max", "first_call", "load"
+_COLUMNS = "mean_ms", "p50_ms", "p95_ms", "p99_ms", "min_ms", "max_ms", "first_call_ms", "load_ms"
 
 
 def view(result: ImportResult) -> list[RenderableType]:
@@ -13,12 +13,11 @@ def view(result: ImportResult) -> list[RenderableType]:
             run.label,
             run.device or "-",
             "-" if run.iterations is None else f"{run.iterations:,}",
-            *(number(getattr(run, f"{column}_ms")) for column in _COLUMNS),
+            *cells(series, _COLUMNS),
         ]
-        for run in result.runs
+        for run, series in zip(result.runs, series_of(result), strict=True)
     ]
-    headers = ["run", "device", "runs", "mean ms", *(column.replace("_", " ") for column in _COLUMNS[1:])]
     return [
-        table(headers, rows),
+        table(["run", "device", "runs", *headings(_COLUMNS)], rows),
         facts([("source", f"imported from {result.source}, not measured by this service")]),
     ]

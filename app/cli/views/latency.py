@@ -1,27 +1,37 @@
 from rich.console import RenderableType
 
 from app.cli.views import pipeline
-from app.cli.views.parts import facts, histogram, mebibytes, table
-from app.formats.numbers import number
+from app.cli.views.parts import facts, histogram, table
+from app.formats.numbers import in_unit, number
 from benchd import LatencyResult
+from benchd.metrics import METRICS
 
-_COLUMNS = "p50", "p95", "p99", "mean", "stddev", "min", "max", "first_call", "load"
+_COLUMNS = (
+    "p50_ms",
+    "p95_ms",
+    "p99_ms",
+    "mean_ms",
+    "stddev_ms",
+    "min_ms",
+    "max_ms",
+    "first_call_ms",
+    "load_ms",
+)
 _MOST_INPUTS = 4
 
 
 def view(result: LatencyResult) -> list[RenderableType]:
-    figures = [number(getattr(result, f"{column}_ms")) for column in _COLUMNS]
-    stages = [
-        [f"  {name}", *(number(getattr(times, f"{column}_ms", None)) for column in _COLUMNS)]
-        for name, times in result.stages or ()
-    ]
+    metrics = [METRICS[name] for name in _COLUMNS]
+    timed = [("ms", result), *((f"  {name}", times) for name, times in result.stages or ())]
+    figures = [[label, *(number(metric.get(times)) for metric in metrics)] for label, times in timed]
     inputs = [
         f"{tensor.name} {tensor.shape} {tensor.dtype}: {feed.values}"
         for tensor, feed in zip(result.shapes[:_MOST_INPUTS], result.feeds, strict=False)
     ]
     if len(result.shapes) > _MOST_INPUTS:
         inputs.append(f"and {len(result.shapes) - _MOST_INPUTS} more")
-    device = f" ({result.device_name}{', software' * result.software})" if result.device_name else ""
+    hardware = f"{result.device_name}, software" if result.software else result.device_name
+    device = f" ({hardware})" if result.device_name else ""
     runtime = f"{result.runtime.name} {result.runtime.version} on {result.device}{device}, threads: {result.threads}"
     runs = f"{result.iterations:,} after {result.warmup} to warm up"
     if result.signature:
@@ -30,7 +40,7 @@ def view(result: LatencyResult) -> list[RenderableType]:
         runs += f"; paced, {number(result.achieved_rate_per_s)} a second"
     if taken := result.delegation:
         runtime += f"; {taken.delegate} runs {taken.delegated_operators} of {taken.operators} operators"
-    peak, before = (number(mebibytes(each)) for each in (result.peak_rss_bytes, result.baseline_rss_bytes))
+    peak, before = (in_unit(each, "bytes") for each in (result.peak_rss_bytes, result.baseline_rss_bytes))
     rate = f"{number(result.throughput_items_per_s)} items/s, {result.items_per_iteration} a run"
     rows = [
         ("runs", runs),
@@ -40,7 +50,7 @@ def view(result: LatencyResult) -> list[RenderableType]:
         ("runtime", runtime),
     ]
     return [
-        table(["", *(column.replace("_", " ") for column in _COLUMNS)], [["ms", *figures], *stages]),
+        table(["", *(metric.label for metric in metrics)], figures),
         *((histogram(result.iteration_ms), "") if result.iteration_ms else ()),
         facts(rows),
         *(pipeline.view(result.pipeline) if result.pipeline else ()),

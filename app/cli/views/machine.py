@@ -30,7 +30,7 @@ def view(machine: MachineInfo) -> list[RenderableType]:
                     (
                         "yes" if each.ran_sample else "loads, but took none of the sample model",
                         each.name,
-                        "software" * each.software,
+                        "software" if each.software else "",
                     ),
                 )
             )

@@ -9,19 +9,27 @@ from rich import box
 from rich.table import Table
 
 from app.analysis import reduction
+from app.analysis.series import Series
 from app.cli.outcome import printable
-from app.formats.numbers import number
+from app.formats.numbers import heading, in_unit, number
+from benchd.metrics import METRICS
 
 _BINS, _BAR_WIDTH = 8, 40
 
 
-def percent(share: float | None) -> str:
-    """Rounded down, so that 100% means every one."""
-    return "-" if share is None else f"{int(share * 1000 + 1e-9) / 10:.1f}%"
+def headings(names: Sequence[str]) -> list[str]:
+    """For columns of metrics. A unit is left out where it repeats that of the column before."""
+    units = [None, *(METRICS[name].unit for name in names)]
+    return [heading(METRICS[name], with_unit=units[at + 1] != units[at]) for at, name in enumerate(names)]
 
 
-def mebibytes(size_bytes: int | None) -> float | None:
-    return size_bytes and size_bytes / 2**20
+def cells(series: Series, names: Sequence[str]) -> list[str]:
+    return [in_unit(series.figure(name), METRICS[name].unit) for name in names]
+
+
+def marked(text: str, **marks: object) -> str:
+    """The text, followed by the name of each mark that is true, such as `GPU (software)`."""
+    return text + "".join(f" ({name})" for name, applies in marks.items() if applies)
 
 
 def in_line(text: str) -> str:

@@ -11,7 +11,7 @@ _MOST_LINES = 6
 
 
 def _lines(lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
+    more = [f"and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []
     return "\n".join([*lines[:_MOST_LINES], *more])
 
 

@@ -2,8 +2,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from app.cli.outcome import printable
-from app.cli.views.parts import facts, percent, table
-from app.formats.numbers import number
+from app.cli.views.parts import facts, table
+from app.formats.numbers import number, percent
 from benchd import Prediction
 
 
@@ -15,9 +15,9 @@ def view(prediction: Prediction, most_operators: int | None) -> list[RenderableT
     ]
     low, high = prediction.low_ms, prediction.high_ms
     ends = f"{number(low)} to {number(high)} ms" if high else f"{number(low)} ms or more"
-    total = f"{number(prediction.predicted_ms)} ms" + " without the unknown operators" * bool(
-        prediction.unknown_operators
-    )
+    total = f"{number(prediction.predicted_ms)} ms"
+    if prediction.unknown_operators:
+        total += " without the unknown operators"
     notes = [
         ("predicted", f"{total}, not measured"),
         (

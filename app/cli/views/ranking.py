@@ -6,8 +6,8 @@ from rich.text import Text
 
 from app.analysis.statistics import mean_latency_ms
 from app.cli.outcome import printable
-from app.cli.views.parts import facts, percent, table
-from app.formats.numbers import number
+from app.cli.views.parts import facts, table
+from app.formats.numbers import number, percent
 from benchd import Report, ScenarioJob, ScenarioResult
 
 _SAID_BY_THE_TABLE = {"requests_lost"}
@@ -44,7 +44,7 @@ def view(reports: Sequence[Report]) -> list[RenderableType]:
             ]
         )
         notes += [
-            ("warning", f"{scheduler}: " * (each.code == "planner_busy") + each.message)
+            ("warning", f"{scheduler}: {each.message}" if each.code == "planner_busy" else each.message)
             for each in report.warnings
             if each.code not in _SAID_BY_THE_TABLE
         ]

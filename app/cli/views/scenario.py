@@ -1,7 +1,7 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, percent, table
-from app.formats.numbers import number
+from app.cli.views.parts import facts, marked, table
+from app.formats.numbers import number, percent
 from app.wording import told_apart
 from benchd import ScenarioResult
 from benchd.jobs import base_name
@@ -25,10 +25,12 @@ def view(result: ScenarioResult) -> list[RenderableType]:
     ]
     workers = [
         [
-            f"{worker.id}: {worker.device}"
-            + " (emulated)" * worker.emulated
-            + " (software)" * worker.software
-            + " (described)" * worker.described,
+            marked(
+                f"{worker.id}: {worker.device}",
+                emulated=worker.emulated,
+                software=worker.software,
+                described=worker.described,
+            ),
             str(worker.num_threads),
             ",".join(map(str, worker.cpus)),
             percent(worker.busy_fraction),
@@ -36,11 +38,9 @@ def view(result: ScenarioResult) -> list[RenderableType]:
         ]
         for worker in result.workers
     ]
+    run = f"{result.frames:,} frames in {number(result.duration_ms)} ms"
     rows = [
-        (
-            "run",
-            f"{result.frames:,} frames in {number(result.duration_ms)} ms" + ", SIMULATED" * result.simulated,
-        ),
+        ("run", f"{run}, SIMULATED" if result.simulated else run),
         ("throughput", f"{number(result.throughput_requests_per_s)} requests/s"),
         ("scheduler", ", ".join(dict.fromkeys(model.scheduler for model in result.models))),
     ]

@@ -1,34 +1,29 @@
 from rich.console import RenderableType
 
-from app.cli.views.parts import facts, mebibytes, percent, table
-from app.formats.numbers import number
+from app.analysis.series import Series, series_of
+from app.cli.views.parts import cells, facts, headings, marked, table
 from benchd import SweepResult
-from benchd.sweep import SweepRun
 
-_HEADERS = "run", "p50 ms", "p95", "p99", "mean", "items/s", "load ms", "peak MiB", "delegated", ""
+_COLUMNS = (
+    *("p50_ms", "p95_ms", "p99_ms", "mean_ms"),
+    *("throughput_items_per_s", "load_ms", "peak_rss_bytes", "delegated_share"),
+)
 
 
-def _row(run: SweepRun, is_best: bool) -> list[str]:
-    if not (result := run.result):
-        return [run.label, *"-" * (len(_HEADERS) - 2), "failed"]
-    figures = result.p50_ms, result.p95_ms, result.p99_ms, result.mean_ms, result.throughput_items_per_s
-    return [
-        run.label + " (software)" * result.software,
-        *map(number, (*figures, result.load_ms, mebibytes(result.peak_rss_bytes))),
-        percent(result.delegation.share if result.delegation else None),
-        "best" * is_best,
-    ]
+def _row(run: Series, is_best: bool) -> list[str]:
+    remark = "failed" if not run.figures else "best" if is_best else ""
+    return [marked(f"{run.label}", software=run.caveat), *cells(run, _COLUMNS), remark]
 
 
 def view(result: SweepResult) -> list[RenderableType]:
-    """A warning that several runs share stands once."""
+    """A warning that several runs share is shown once."""
     by_code: dict[str, list[tuple[str, str]]] = {}
     for run in result.runs:
         for warning in run.warnings:
             by_code.setdefault(warning.code, []).append((run.label, warning.message))
     warnings = [
-        ("warning", f"{label}: {message}" + f" (likewise in {len(others)} more)" * bool(others))
+        ("warning", f"{label}: {message}" + (f" (likewise in {len(others)} more)" if others else ""))
         for (label, message), *others in by_code.values()
     ]
-    rows = [_row(run, at == result.best) for at, run in enumerate(result.runs)]
-    return [table(_HEADERS, rows), *([facts(warnings)] if warnings else [])]
+    rows = [_row(run, at == result.best) for at, run in enumerate(series_of(result))]
+    return [table(["run", *headings(_COLUMNS), ""], rows), *([facts(warnings)] if warnings else [])]

@@ -46,6 +46,7 @@ const reports = ({ points, metric }) => table("Reports", [
   name("Tags", (point) => h("div.row", h("small", pairs(point.tags).join(" · ")), label(point.caveat))),
   minor(text("Machine", (point) => point.machine)),
   figure(metric.replace("_", " "), "value_ms"),
+  ...[...new Set(points.flatMap((point) => Object.keys(point.metrics ?? {})))].map((key) => figure(key, (point) => point.metrics?.[key])),
 ], points.toReversed());
 
 /** What is closed is built only when it is opened. */

@@ -1,5 +1,6 @@
-import { card, facts, tiles } from "../dom.js";
-import { count, joined, mebibytes, ms, number, plural } from "../format.js";
+import { card, facts } from "../dom.js";
+import { count, joined, ms, number, plural } from "../format.js";
+import { metricTiles } from "./metrics.js";
 import { pipeline } from "./pipeline.js";
 import { samples } from "./samples.js";
 
@@ -27,12 +28,9 @@ export const details = async (report, run, result, context) =>
   [await samples(report, run, result, context), result.stages && pipeline(result), method(result)];
 
 export const latency = async (report, context) => ({
-  first: tiles([
-    ...["p50", "p95", "p99"].map((name) => [name, number(report.result[`${name}_ms`]), "ms"]),
-    ...(report.result.has_samples === false ? [["Mean", number(report.result.mean_ms), "ms"]] : [
-      ["Throughput", number(report.result.throughput_items_per_s), "items/s"],
-      ["Peak memory", mebibytes(report.result.peak_rss_bytes), "MiB"],
-    ]),
+  first: metricTiles(context.metrics, [
+    "p50_ms", "p95_ms", "p99_ms",
+    ...(report.result.has_samples === false ? ["mean_ms"] : ["throughput_items_per_s", "peak_rss_bytes"]),
   ]),
   rest: await details(report, 0, report.result, context),
 });

@@ -10,6 +10,7 @@ import { compare } from "./compare.js";
 import { imported } from "./imported.js";
 import { latency } from "./latency.js";
 import { phoneFacts } from "./machines.js";
+import { extraMetrics } from "./metrics.js";
 import { profile } from "./profile.js";
 import { scenario } from "./scenario.js";
 import { sweep } from "./sweep.js";
@@ -85,8 +86,9 @@ async function result(report, context) {
     const ending = ["bad", h("strong", `${report.error.code}: `), prose(report.error.message), advice && h("p.quiet", advice)];
     return [notes([ending]), doubts({ ...report, budgets: [] }), machineCard(report)];
   }
-  const { first, rest } = await KINDS[report.kind](report, context);
-  return [first, doubts(report), rest, machineCard(report)];
+  const metrics = await get(route`reports/${report.id}/metrics`, context.signal);
+  const { first, rest } = await KINDS[report.kind](report, { ...context, metrics });
+  return [first, report.kind !== "latency" && extraMetrics(metrics), doubts(report), rest, machineCard(report)];
 }
 
 const log = (report, { signal }) => card(null, region(async (put) => {

@@ -142,7 +142,8 @@ def _run(lines: Sequence[str], skipped: list[str]) -> Run:
         figures["load_ms"] = number(load_ms)
     profile = Profile(
         level=Level.DETAILED if tables else Level.BASIC,
-        method="benchmark_model's own timers" + " and operator profiler, in its measured runs" * bool(tables),
+        method="benchmark_model's own timers"
+        + (" and operator profiler, in its measured runs" if tables else ""),
         runs=figures.get("iterations"),
         phases=phases_of(figures),
         operators=_in_their_units(tables, 1000 * figures.get("mean_ms", 0), text),

@@ -60,5 +60,5 @@ def read(document: Any) -> Reading:
         "litert-benchmark",
         [run],
         base_name(file.model) or None,
-        warnings=[coarse] * (latency.mean_ms < _COARSE_MS),
+        warnings=[coarse] if latency.mean_ms < _COARSE_MS else [],
     )

@@ -97,7 +97,7 @@ class Reading:
         for run in self.runs:
             label = run.figures.get("label") or self.name or self.source
             seen[label] = seen.get(label, 0) + 1
-            figures = {**run.figures, "label": label + f" ({seen[label]})" * (seen[label] > 1)}
+            figures = {**run.figures, "label": f"{label} ({seen[label]})" if seen[label] > 1 else label}
             runs.append(
                 ImportedRun(**dict(ImportedRun(**figures)))
             )  # With the nulls set, so that they are served.

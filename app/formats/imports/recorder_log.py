@@ -91,7 +91,7 @@ def read(lines: Sequence[str]) -> Reading:
         if record.series is not None:
             series = found[record.session, record.series, record.phase == "span"]
             series.times_ns[record.phase] += record.ns
-            series.inputs += [inputs] * bool(inputs)
+            series.inputs += [inputs] if inputs else []
             series.marks |= record.marks
             if record.runtime:
                 series.figures = {key: getattr(record, key) for key in ("runtime", "threads", "signature")}

@@ -1,0 +1,81 @@
+"""The table of metrics. Budgets, history, exports, the command and the dashboard all read it."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field
+
+Getter = Callable[[Any], float | None]
+"""Takes a latency result, an imported run or a scenario's model. Gives None if that has no such figure."""
+
+
+class Metric(NamedTuple):
+    name: str
+    label: str
+    unit: str
+    """People see `bytes` as MiB, and a `share` (0 to 1) as a percentage."""
+    get: Getter
+    higher_is_better: bool = False
+    short_label: str | None = None
+    """For the heading of a column, where `label` is too long."""
+
+
+def at(*paths: str) -> Getter:
+    """Reads the first of these fields that has a value. A dot leads into a nested field."""
+
+    def get(figures: Any) -> float | None:
+        values = (
+            reduce(lambda part, key: getattr(part, key, None), path.split("."), figures) for path in paths
+        )
+        return next((value for value in values if value is not None), None)
+
+    return get
+
+
+CORE_METRICS = [
+    *(
+        Metric(f"{label}_ms", label, "ms", at(f"{label}_ms", f"latency.{label}_ms"))
+        for label in ("p50", "p95", "p99", "mean", "min", "max", "stddev")
+    ),
+    Metric("first_call_ms", "first call", "ms", at("first_call_ms")),
+    Metric("load_ms", "load", "ms", at("load_ms")),
+    Metric("peak_rss_bytes", "peak memory", "bytes", at("peak_rss_bytes"), short_label="peak"),
+    Metric(
+        "throughput_items_per_s",
+        "throughput",
+        "items/s",
+        at("throughput_items_per_s"),
+        higher_is_better=True,
+        short_label="",
+    ),
+    Metric(
+        "throughput_requests_per_s",
+        "throughput",
+        "requests/s",
+        at("throughput_requests_per_s"),
+        higher_is_better=True,
+    ),
+    Metric("slo_satisfaction", "SLOs met", "share", at("slo_satisfaction"), higher_is_better=True),
+    Metric("delegated_share", "delegated", "share", at("delegation.share"), higher_is_better=True),
+]
+"""Each view picks from these by name, so its layout is fixed."""
+
+EXTRA_METRICS: list[Metric] = []
+"""Add a new metric here. It becomes a budget, and every view shows it when a result has it."""
+
+METRICS = {metric.name: metric for metric in (*CORE_METRICS, *EXTRA_METRICS)}
+
+
+class MetricValues(BaseModel):
+    name: str
+    label: str
+    unit: str = Field(description="Such as `ms`, `bytes`, or `share` for a part of 1.")
+    higher_is_better: bool
+    core: bool = Field(description="A core metric is always listed. Another is listed only if a run has it.")
+    values: list[float | None] = Field(description="One for each of `runs`.")
+
+
+class ReportMetrics(BaseModel):
+    runs: list[str | None] = Field(description="The label of each run, side or model. Null for a single run.")
+    metrics: list[MetricValues]
