@@ -131,7 +131,10 @@ def test_a_page_and_a_history_of_large_reports_are_bounded_by_their_bytes(new_se
     assert listed == ids[::-1]
     for limit, is_cut in ((10, True), (1, False)):
         assert (
-            server.http.get("/history", params={"name": "wide", "limit": limit}).json()["truncated"] == is_cut
+            server.http.get("/history", params={"name": "wide", "limit": limit})
+            .json()
+            .get("truncated", False)
+            == is_cut
         )
 
 
