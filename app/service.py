@@ -50,9 +50,9 @@ async def open_service(
     with contextlib.closing(Children(settings.memory_limit_bytes)) as children:
         async with open_store(settings, private=private, serves=not private) as store:
             if not store.files.is_own:
-                await asyncio.to_thread(store.files.protect, await store.catalog.hashes())
+                await asyncio.to_thread(store.files.protect, await store.catalog.upload_times())
                 logger.warning(
-                    "reports go to %s, but the data directory belongs to another database;"
+                    "reports go to %s, but the data directory is also used by another database;"
                     " set BENCHD_DATABASE_URL if that one was meant",
                     store.database.address,
                 )

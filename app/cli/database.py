@@ -52,8 +52,13 @@ def with_store(
 
     async def run() -> Value:
         async with open_store(settings) as store:
-            if not (any_owner or settings.database_url or store.files.is_own):
-                raise store.files.ownership.refusal(store.database.address)
+            if not (any_owner or store.files.is_own):
+                if not (settings.database_url or store.files.may_be_own):
+                    raise store.files.ownership.refusal(store.database.address)
+                complain(
+                    f"this works on {store.database.address}, but another database may use the data directory;"
+                    " if none does, run `benchd db adopt-files`"
+                )
             return await work(store)
 
     return asyncio.run(run())
@@ -136,7 +141,7 @@ def prune(
     async def work(store: "Store") -> str:
         from app.store import pruning
 
-        if not store.files.is_own:
+        if not (store.files.is_own or store.files.may_be_own):
             raise store.files.ownership.refusal(store.database.address)
         samples = await pruning.prune_samples(store.database, before, dry_run=dry_run)
         old = await pruning.superseded_jobs(store.database, before, ignore_tag or ()) if superseded else set()

@@ -43,7 +43,7 @@ class Store:
 
 async def _decide_owner(files: FileStore, catalog: Catalog, take_over: bool) -> None:
     former = files.ownership.owner()
-    await asyncio.to_thread(files.decide_owner, await catalog.hashes(), take_over=take_over)
+    await asyncio.to_thread(files.decide_owner, await catalog.upload_times(), take_over=take_over)
     if former and files.is_own:
         logger.warning(
             "the data directory was used with another database, %s; its files are kept, but its jobs are not"

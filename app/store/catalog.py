@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -60,8 +61,9 @@ class Catalog:
                         .on_conflict_do_update(index_elements=["kind", "name"], set_={"sha256": blob.sha256})
                     )
 
-    async def hashes(self) -> set[str]:
-        return {row.sha256 for row in await self._database.rows(sa.select(blobs.c.sha256))}
+    async def upload_times(self) -> dict[str, datetime]:
+        rows = await self._database.rows(sa.select(blobs.c.sha256, blobs.c.uploaded_at))
+        return {row.sha256: row.uploaded_at for row in rows}
 
     async def by_hash(self, sha256: str) -> Blob | None:
         row = await self._database.row(sa.select(blobs).where(blobs.c.sha256 == sha256))

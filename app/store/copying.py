@@ -26,6 +26,8 @@ async def copy_database(store: Store, url: sa.URL, data_dir: Path) -> dict[str, 
             f"a benchd server or command is using {data_dir}, and the copy would miss what it writes later;"
             " stop it first",
         )
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        raise SetupError("invalid_setting", "URL: it names no file; write it as sqlite:///FILE")
     target = await open_database(url, data_dir)
     try:
         copy = await Identity.of(target, data_dir)

@@ -6,7 +6,8 @@ import hashlib
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,7 @@ from app.host.permissions import explained
 from app.store.ownership import Identity, Ownership
 
 _FLUSH_BYTES = 2**20
+_RECORDED_WITHIN_S = 60
 
 
 class Upload:
@@ -65,6 +67,8 @@ class FileStore:
     @explained()
     def __init__(self, data_dir: Path, database: Identity) -> None:
         self.database, self.ownership = database, Ownership(data_dir)
+        self.may_be_own = False
+        """The store names no owner, and has files of this database beside others that it cannot explain."""
         self._lock_file = data_dir / "scratch.lock"
         self._root, self._locks = data_dir / "files", data_dir / "alive"
         self.process_id = uuid.uuid4().hex
@@ -107,25 +111,32 @@ class FileStore:
         owner = self.ownership.owner()
         return owner is not None and owner.key == self.database.key
 
-    def decide_owner(self, known: Set[str], *, take_over: bool) -> None:
-        """`known` has the hash of every file that this database has recorded."""
+    def decide_owner(self, recorded: Mapping[str, datetime], *, take_over: bool) -> None:
+        """`recorded` has the time of each upload that this database knows, by hash."""
         with self._locked():
             owner, stored = self.ownership.owner(), {path.name for path in self.paths()}
             if self.is_own:
                 return
-            if take_over or (self.database.replaces(owner) if owner else self._wrote_last(known)):
-                self.ownership.keep(owner, stored if owner else stored - known)
+            if not owner and self._was_only_user(recorded):
                 self.ownership.give_to(self.database)
+            elif take_over or (owner and self.database.replaces(owner)):
+                self.ownership.keep(owner, stored)
+                self.ownership.give_to(self.database)
+            else:
+                self.may_be_own = not owner and not stored.isdisjoint(recorded)
 
-    def protect(self, hashes: Set[str]) -> None:
+    def protect(self, hashes: Collection[str]) -> None:
         """For a database that does not own the store: the owner will not prune these files."""
         with self._locked():
             self.ownership.keep(self.database, [each for each in hashes if self.path(each).exists()])
 
-    def _wrote_last(self, known: Set[str]) -> bool:
-        """A store that names no owner belongs to the database that recorded its newest file."""
-        paths = [path for path in self.paths() if not self.ownership.is_kept(path.name)]
-        return not paths or max(paths, key=lambda path: path.stat().st_mtime_ns).name in known
+    def _was_only_user(self, recorded: Mapping[str, datetime]) -> bool:
+        """Whether this database knows every file, and no other has uploaded one of them again."""
+        if any(path.name not in recorded for path in self.paths()):
+            return False
+        delays_s = [path.stat().st_mtime - recorded[path.name].timestamp() for path in self.paths()]
+        # If every file is newer than its record, the folder has been copied, and the times say nothing.
+        return len({delay_s > _RECORDED_WITHIN_S for delay_s in delays_s}) < 2
 
     def adopt(self) -> None:
         """Takes the store for this database, and keeps no file for any other."""

@@ -23,7 +23,7 @@ _UNKNOWN = "unknown"
 class Identity(BaseModel):
     id: str
     place: str
-    """A dump that is restored beside its original has the same id, but another file or database name."""
+    """A restored dump has the id of its original, but another file, name or PostgreSQL cluster."""
     address: str
     """For messages, without its password. One database can have several."""
 
@@ -35,7 +35,7 @@ class Identity(BaseModel):
             place = f"sqlite:{path.relative_to(folder) if path.is_relative_to(folder) else path}"
         else:
             ((name,),) = await database.rows(sa.select(sa.func.current_database()))
-            place = f"postgresql:{name}"
+            place = f"postgresql:{await _cluster_id(database)}/{name}"
         return cls(id=id, place=place, address=database.address)
 
     @property
@@ -45,6 +45,15 @@ class Identity(BaseModel):
     def replaces(self, other: "Identity") -> bool:
         """A SQLite file has been deleted or overwritten, and this one is in its place."""
         return self.place == other.place and self.place.startswith("sqlite:")
+
+
+async def _cluster_id(database: Database) -> str:
+    """Empty on a hosted server that hides it."""
+    ((is_allowed,),) = await database.rows(
+        sa.text("SELECT has_function_privilege('pg_control_system()', 'EXECUTE')")
+    )
+    row = is_allowed and await database.row(sa.text("SELECT system_identifier FROM pg_control_system()"))
+    return str(row.system_identifier) if row else ""
 
 
 class Ownership:

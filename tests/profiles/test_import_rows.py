@@ -45,6 +45,8 @@ def test_a_slow_row_whose_label_ends_like_a_prompt_misses_the_budget(sqlite_serv
         ("iteration_ms,,,\n1.5,,Average,1.75\n2,,,", [1.5, 2]),
         ("note\titeration_ms\tthreads\ncold\t1.5\t4\n\t90\t4", [1.5, 90]),
         ("iteration_ms\n1.5\niteration_ms\n2", [1.5, 2]),
+        ("Iteration (ms)\nrun,iteration_ms\n0,1.5\n1,2", [1.5, 2]),
+        ("label,iteration_ms\nconv,2\naverage pool,2\nconv,3\naverage pool,3", [2, 3, 2, 3]),
     ],
 )
 def test_every_measurement_of_a_sheet_is_read(sheet, times_ms):
@@ -59,6 +61,8 @@ def test_every_measurement_of_a_sheet_is_read(sheet, times_ms):
         ("run,iteration_ms\nGrand total:,3.75\n0,1.5\n1,2.25\nStd. dev.,0.53", ["row 2", "row 5"]),
         ("label,iteration_ms\na,1.5\na Total,1.5\nb,2.25\nb Total,2.25", ["row 3", "row 5"]),
         ("run,iteration_ms\n0,1.5\n1,2.25\nTotal,", ["row 4"]),
+        ("run,iteration_ms\na,1.5\nb,2.25\nAvg. of 2 runs,1.88", ["row 4"]),
+        ("iteration_ms,remarks\n1.5,\n2.25,\n1.88,average of all", ["row 4"]),
         ("iteration_ms\n1.5\n2.25\npi@rpi4:~ $ ", ["row 4"]),
         ('iteration_ms\n1.5\n""\n2.25', ["row 3"]),
         ("iteration_ms\n1.5\n\n2.25\n\n", ["row 3 (empty)"]),
@@ -75,6 +79,11 @@ def test_a_row_that_is_left_out_is_named(sheet, named):
     ("sheet", "times_ms", "named"),
     [
         ("label,iteration_ms\nconv,1.5\nmean,1.5\nmean,90", [1.5, 1.5, 90], "row 3"),
+        ("label,iteration_ms\nconv,1.5\nMEAN,90", [1.5, 90], "row 3"),
+        ("label,iteration_ms\nP30,5\nP30,12\nP50,9\nP50,9.1", [5, 12, 9, 9.1], "row 4"),
+        ("label,iteration_ms\na,1\nb,5\ntotal,6\na,2\nb,5\ntotal,7", [1, 2, 5, 5, 6, 7], "row 4"),
+        ("iteration_ms,remarks\n1.5,\n90,max\n1.6,", [1.5, 90, 1.6], "row 3"),
+        ("iteration_ms,power\n9,min\n2,max\n8,min\n3,max", [9, 2, 8, 3], "row 2"),
         ("iteration_ms\n1.5\n2\n3\n6.5", [1.5, 2, 3, 6.5], "row 5"),
         ("run,iteration_ms\n0,1.5\n1,2.5\nMittelwert,2", [1.5, 2.5, 2], "row 4"),
     ],
@@ -99,8 +108,9 @@ SUMMARY = "Inference timings in us: Init: 1, Inference (avg): {}\n"
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("label,iteration_ms\nconv,1.5\nMEAN,90", "row 3 .* not the mean"),
-        ("label,iteration_ms\nconv,4.6\nMEAN,5.0", "row 3 .* not the mean"),
+        ("run,iteration_ms\n0,1.5\nMEAN,90", "row 3 .* not the mean"),
+        ("run,iteration_ms\n0,4.6\nMEAN,5.0", "row 3 .* not the mean"),
+        ("iteration_ms\n10\n2\nMin\n2", "row 5 .* under row 4"),
         ("Results\n\nrun,iteration_ms\n0,1.5\n\n1,\n2,3", "row 6 .* has no time"),
         ("label,iteration_ms\nconv,1.5\nmatmul<int8>", "row 3 .* has no time"),
         ("iteration_ms\n1.5\n90#", "row 3: '90#'"),

@@ -69,9 +69,8 @@ def aged(server):
     return {path.name for path in server.stored_files()}
 
 
-@pytest.mark.parametrize("names_its_owner", [True, False])
 @pytest.mark.slow
-def test_no_database_prunes_the_files_of_another(new_server, postgres, names_its_owner):
+def test_no_database_prunes_the_files_of_another(new_server, postgres):
     server, url = new_server(run_jobs="false"), postgres.new_database()
     server.put("x.bin", b"needed by both at first", "files")
     old = server.put("x.bin", b"needed by the old one", "files")["sha256"]
@@ -80,8 +79,6 @@ def test_no_database_prunes_the_files_of_another(new_server, postgres, names_its
     server.start().put("x.bin", b"needed by both at first", "files")
     unneeded = server.put("y.bin", b"replaced", "files")["sha256"]
     server.put("y.bin", b"live", "files")
-    if not names_its_owner:  # As release 0.1.0 left it.
-        (server.data_dir / "owner.json").unlink()
     before, forgotten = aged(server), {"BENCHD_DATABASE_URL": ""}
 
     for command in (("db", "prune"), ("token", "create", "ci", "--scope", "read"), ("token", "list")):
@@ -98,6 +95,31 @@ def test_no_database_prunes_the_files_of_another(new_server, postgres, names_its
     assert server.command("db", "adopt-files").returncode == server.command("db", "prune").returncode == 0
     assert not aged(server) & {old, guests}
     assert server.http.get("/files/x.bin").content == b"needed by both at first"
+
+
+@pytest.mark.parametrize("trace", ["none", "unknown file", "file uploaded again"])
+def test_a_store_without_an_owner_keeps_its_files_if_another_database_may_need_them(new_server, trace):
+    server = new_server(run_jobs="false")
+    replaced = server.put("x.bin", b"first", "files")["sha256"]
+    server.put("x.bin", b"second", "files")
+    server.kill()
+    (server.data_dir / "owner.json").unlink()  # As release 0.1.0 left it.
+    with closing(sqlite3.connect(server.data_dir / "benchd.db")) as database, database:
+        if trace == "unknown file":
+            database.execute("DELETE FROM blobs WHERE sha256 = ?", [replaced])
+        elif trace == "file uploaded again":
+            database.execute(
+                "UPDATE blobs SET uploaded_at = '2020-01-01 00:00:00' WHERE sha256 = ?", [replaced]
+            )
+    before, done = aged(server), server.command("db", "prune")
+    assert (done.returncode, "adopt-files" in done.stderr) == (0, trace != "none")
+    assert before - aged(server) == ({replaced} if trace == "none" else set())
+
+
+def test_a_copy_into_memory_is_refused(new_server):
+    shell = new_server(start=False)
+    assert shell.command("db", "upgrade").returncode == 0
+    assert "names no file" in shell.command("db", "copy", "sqlite://").stderr
 
 
 def test_a_shell_without_the_servers_url_makes_no_second_database(new_server, postgres):

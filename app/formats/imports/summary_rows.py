@@ -21,7 +21,9 @@ _NAME = re.compile(
         "|".join(f"(?P<{statistic}>{names})" for statistic, names in _NAMES.items())
     )
 )
-_WITHIN_TEXT = re.compile(r"\b(?:(?P<sum>total)|(?P<mean>average))\b", re.IGNORECASE)
+_WITHIN_TEXT = re.compile(
+    r"\b(?:(?P<sum>total|sum)|(?P<mean>average|avg|mean)|(?P<median>median))\b", re.IGNORECASE
+)
 _ROUNDING = 0.005
 """A sheet computes from more digits than it shows."""
 
@@ -33,9 +35,10 @@ def statistic_named(cell: str) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def statistic_mentioned(cell: str) -> str | None:
-    """As in `conv Total`, which a spreadsheet puts under a group of rows."""
-    return found.lastgroup if (found := _WITHIN_TEXT.search(cell)) else None
+def statistic_mentioned(cell: str, *, at_start: bool) -> str | None:
+    """As in `conv Total`, which a spreadsheet puts under a group of rows, or in `Mean of 3 runs`."""
+    found = _WITHIN_TEXT.match(cell) if at_start else _WITHIN_TEXT.search(cell)
+    return found.lastgroup if found else None
 
 
 class Summarised:

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -77,7 +77,8 @@ class _Columns:
                 continue  # It names a figure beside the table, and not this row's time.
             if statistic := statistic_named(cell):
                 return _Mark(column, statistic, is_whole_cell=True)
-            if (column < self.time or column == self.label) and (statistic := statistic_mentioned(cell)):
+            is_remark = column > self.time and column != self.label
+            if statistic := statistic_mentioned(cell, at_start=is_remark):
                 return _Mark(column, statistic, is_whole_cell=False)
         return None
 
@@ -85,6 +86,10 @@ class _Columns:
 def _is_header(line: str) -> bool:
     is_json = '":' in line
     return "iteration" in line.lower() and not is_json and _TIME in _names(Sheet.of(line).cells(line))
+
+
+def _has_number(line: str) -> bool:
+    return any(map(is_number, Sheet.of(line).cells(line)))
 
 
 def recognises(lines: Sequence[str]) -> bool:
@@ -163,17 +168,25 @@ def _summaries(rows: list[_Row], times: list[float], columns: _Columns) -> tuple
             scopes = group, runs.get(rows[at].cell(columns.label), whole), whole
             if any(scope.has(marks[at].statistic, times[at], columns.time_in(rows[at])) for scope in scopes):
                 agreeing.add(at)
-    disagreeing = [at for at, mark in marks.items() if mark.is_whole_cell and at not in agreeing]
-    # A summary does not stand under another of the same name, but a run's samples do.
-    repeated = {marks[at] for at in disagreeing if marks[at] in (marks.get(at - 1), marks.get(at + 1))}
-    for at in disagreeing:
-        if marks[at] not in repeated:
+    names = {at: (mark.column, rows[at].cell(mark.column).lower()) for at, mark in marks.items()}
+    counts, last_plain = Counter(names.values()), max(set(range(len(rows))) - marks.keys(), default=-1)
+    summaries, only_named = set[int](), set[int]()
+    for at, mark in marks.items():
+        # Before the time, `Total` may stand under each group. Elsewhere a name that recurs is a run or a setting.
+        describes_row = mark.column == columns.label or mark.column > columns.time
+        if names[at] in (names.get(at - 1), names.get(at + 1)) or (describes_row and counts[names[at]] > 1):
+            if mark.is_whole_cell:
+                only_named.add(at)
+        elif at in agreeing:
+            summaries.add(at)
+        elif mark.is_whole_cell and not describes_row and at > last_plain:
             raise refusal(
-                f"{rows[at]} is named like a summary, but is not the {marks[at].statistic} of the other rows;"
+                f"{rows[at]} is named like a summary, but is not the {mark.statistic} of the other rows;"
                 " delete the row, or give it another name if it is a measurement"
             )
-    only_named = {at for at, mark in marks.items() if mark in repeated}
-    return agreeing - only_named, only_named
+        elif mark.is_whole_cell or not describes_row:
+            only_named.add(at)
+    return summaries, only_named
 
 
 def _unnamed_summaries(rows: list[_Row], times: list[float], columns: _Columns) -> Iterator[_Row]:
@@ -208,6 +221,15 @@ def _sorted_out(
             continue
         elif _is_remark(row, columns, delimiter):
             skipped.append(row)
+        elif (
+            len(columns.names) == 1
+            and skipped
+            and skipped[-1].number == row.number - 1
+            and statistic_named(skipped[-1].cell(0))
+        ):
+            raise refusal(
+                f"{row} stands under {skipped[-1]}, so it may be a summary; delete one or both rows"
+            )
         else:
             _check_cells(row, columns, delimiter)
             rows.append(row)
@@ -216,7 +238,11 @@ def _sorted_out(
 
 def read(lines: Sequence[str]) -> Reading:
     """A `label` column, as in a sweep's samples, tells runs apart."""
-    start = next(at for at, line in enumerate(lines) if _is_header(line))
+    headers = [at for at, line in enumerate(lines) if _is_header(line)]
+    # A title such as `Iteration (ms)` may stand above the real header.
+    start = next((at for at in headers if "iteration_ms" in lines[at].lower()), headers[0])
+    if any(map(_has_number, lines[headers[0] + 1 : start])):
+        start = headers[0]
     delimiter = _delimiter(lines[start:])
     header, *below = _rows(lines[start:], start + 1, delimiter)
     columns = _Columns.of(header)
