@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 _PATIENCE = 8
 """The requests of its model that may pass a subgraph by before its first trial."""
-_MOST_PATIENCE = 200
+_MAX_PATIENCE = 200
 """Times its slowdown, so that trials of a worker that stays slow take about 1/200 of the time."""
 _HEALTHY_SLOWDOWN = 2
 _RAISED = 1.1
@@ -24,7 +24,7 @@ def scaled_us(
 @dataclass(slots=True)
 class _History:
     observed_at_us: float = -math.inf
-    passed_by: int = 0
+    unused_for: int = 0
     """Requests of its model that have ended since it last ran."""
     patience: float = _PATIENCE
     on_trial: bool = False
@@ -43,7 +43,7 @@ class Estimator:
         profiled_us: Sequence[float],
         smoothing: float,
         quickest_us: Sequence[float] | None = None,
-        kinds: Sequence[Hashable] | None = None,
+        time_classes: Sequence[Hashable] | None = None,
     ) -> None:
         """`quickest_us` are the shortest runs behind the profile. Subgraphs of one kind should take one time."""
         self.profiled_us = profiled_us
@@ -52,14 +52,14 @@ class Estimator:
         """What plans assume: the smoothed estimate, except during a trial."""
         self._smoothing = smoothing
         self._histories = [_History() for _ in profiled_us]
-        self._kinds = kinds or range(len(profiled_us))
+        self._time_classes = time_classes or range(len(profiled_us))
         self._quickest_us: dict[Hashable, float] = {}
-        for kind, time_us in zip(self._kinds, quickest_us or profiled_us, strict=True):
-            self._quickest_us[kind] = min(time_us, self._quickest_us.get(kind, math.inf))
+        for time_class, time_us in zip(self._time_classes, quickest_us or profiled_us, strict=True):
+            self._quickest_us[time_class] = min(time_us, self._quickest_us.get(time_class, math.inf))
 
     def observe(self, subgraph: int, measured_us: float, now_us: float) -> None:
-        history, kind = self._histories[subgraph], self._kinds[subgraph]
-        self._quickest_us[kind] = quickest_us = min(self._quickest_us[kind], measured_us)
+        history, time_class = self._histories[subgraph], self._time_classes[subgraph]
+        self._quickest_us[time_class] = quickest_us = min(self._quickest_us[time_class], measured_us)
         slowdown = max(measured_us, 1) / max(quickest_us, 1)
         estimate_us = self.smoothed_us[subgraph]
         estimate_us += self._smoothing * (measured_us - estimate_us)
@@ -67,27 +67,27 @@ class Estimator:
             # Smoothing would need dozens of trials to forget a long stall.
             estimate_us = min(estimate_us, measured_us)
             # Also after a quick run, or a worker that stalls often would be given work again and again.
-            history.patience = min(2 * history.patience, _MOST_PATIENCE * slowdown)
+            history.patience = min(2 * history.patience, _MAX_PATIENCE * slowdown)
         elif slowdown < _HEALTHY_SLOWDOWN:
             history.patience = max(history.patience - 1, _PATIENCE)
         self.smoothed_us[subgraph] = self.expected_us[subgraph] = estimate_us
-        history.observed_at_us, history.passed_by, history.on_trial = now_us, 0, False
+        history.observed_at_us, history.unused_for, history.on_trial = now_us, 0, False
 
-    def pass_by(self, subgraph: int, requests: int) -> None:
+    def count_unused(self, subgraph: int, requests: int) -> None:
         """So many more requests of its model have ended. After enough without a run, its trial begins."""
         history = self._histories[subgraph]
-        history.passed_by += requests
-        quickest_us = self._quickest_us[self._kinds[subgraph]]
+        history.unused_for += requests
+        quickest_us = self._quickest_us[self._time_classes[subgraph]]
         is_raised = self.expected_us[subgraph] > _RAISED * quickest_us
         # A smoothing factor of 0 asks for estimates that never change.
-        if history.passed_by > history.patience and is_raised and self._smoothing:
+        if history.unused_for > history.patience and is_raised and self._smoothing:
             history.on_trial, self.expected_us[subgraph] = True, quickest_us
 
     def restarted(self, subgraph: int) -> None:
         """Its worker is a new process, which does not wait longer for the old one's failed trials."""
         self._histories[subgraph].patience = _PATIENCE
 
-    def doubt(self, subgraph: int, since_us: float) -> bool:
+    def reset_if_stale(self, subgraph: int, since_us: float) -> bool:
         """Takes back an estimate that has risen and has not been checked since then. Returns whether it did.
 
         One stall can lift an estimate past an SLO. Every request would then be dropped until the next trial.

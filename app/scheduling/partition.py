@@ -24,7 +24,7 @@ class Partition:
     """Each unit's operators."""
     needs: Sequence[int]
     """For each unit, the earlier ones whose tensors it reads."""
-    pieces: Sequence[tuple[int, int]]
+    placements: Sequence[tuple[int, int]]
     """Each subgraph to make, as (worker, units)."""
 
     @property
@@ -75,16 +75,21 @@ def _absorb(pending: list[Node], known: set[int], wanted: Callable[[int], bool])
 
 def _alternate(nodes: Sequence[_Node], inputs: Iterable[int], supported: Set[int]) -> list[list[int]]:
     """One worker's pieces: all that it supports and is ready, then all that it does not, and so on."""
-    pending, known, pieces = list(nodes), set(inputs), []
+    pending, known, segments = list(nodes), set(inputs), []
     while pending:
-        pieces.append(_absorb(pending, known, supported.__contains__))
-        pieces.append(_absorb(pending, known, lambda index: index not in supported))
-    return [piece for piece in pieces if piece]
+        segments.append(_absorb(pending, known, supported.__contains__))
+        segments.append(_absorb(pending, known, lambda index: index not in supported))
+    return [segment for segment in segments if segment]
 
 
 def _worth_sending(flow: Dataflow, supported: Set[int], minimum: int) -> set[int]:
-    pieces = _alternate(flow.operators, flow.inputs, supported)
-    return {index for piece in pieces if piece[0] in supported and len(piece) >= minimum for index in piece}
+    segments = _alternate(flow.operators, flow.inputs, supported)
+    return {
+        index
+        for segment in segments
+        if segment[0] in supported and len(segment) >= minimum
+        for index in segment
+    }
 
 
 def whole(flow: Dataflow, workers: Iterable[int]) -> Partition:
@@ -92,10 +97,14 @@ def whole(flow: Dataflow, workers: Iterable[int]) -> Partition:
 
 
 def partition(
-    flow: Dataflow, cpus: Sequence[int], others: Mapping[int, Set[int]], kind: Preparation, minimum: int
+    flow: Dataflow,
+    cpus: Sequence[int],
+    others: Mapping[int, Set[int]],
+    preparation: Preparation,
+    minimum: int,
 ) -> Partition:
     """`cpus` are the workers that run everything; `others` gives the operators that each other one runs."""
-    if kind == Preparation.NO_FALLBACK_SUBGRAPH or not flow.operators:
+    if preparation == Preparation.NO_FALLBACK_SUBGRAPH or not flow.operators:
         return whole(flow, sorted([*cpus, *others]))
     least = minimum if cpus else 1  # A small piece has nowhere else to go.
     usable = {worker: _worth_sending(flow, supported, least) for worker, supported in others.items()}
@@ -120,17 +129,19 @@ def partition(
     nodes = [_Unit(index, *flow.boundary(unit)) for index, unit in enumerate(units)]
     needs = [_mask(a.index for a in nodes if set(a.outputs) & set(b.inputs)) for b in nodes]
 
-    pieces: set[tuple[int, int]] = set()
+    placements: set[tuple[int, int]] = set()
     for worker in (*cpus, *others):
         own = {index for index, unit in enumerate(units) if worker in takers[min(unit)]}
-        if kind == Preparation.FALLBACK_PER_WORKER:
-            for piece in _alternate(nodes, flow.inputs, own):
-                pieces.update((taker, _mask(piece)) for taker in ([worker] if piece[0] in own else cpus))
-        elif kind == Preparation.MERGE_UNIT_SUBGRAPH:
-            pieces.update((worker, mask) for mask in _merged(nodes, own))
+        if preparation == Preparation.FALLBACK_PER_WORKER:
+            for segment in _alternate(nodes, flow.inputs, own):
+                placements.update(
+                    (taker, _mask(segment)) for taker in ([worker] if segment[0] in own else cpus)
+                )
+        elif preparation == Preparation.MERGE_UNIT_SUBGRAPH:
+            placements.update((worker, mask) for mask in _merged(nodes, own))
         else:
-            pieces.update((worker, 1 << index) for index in own)
-    return Partition(units, needs, sorted(pieces))
+            placements.update((worker, 1 << index) for index in own)
+    return Partition(units, needs, sorted(placements))
 
 
 def _mask(units: Iterable[int]) -> int:

@@ -8,9 +8,9 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from app.scheduling.estimator import Estimator
+from app.scheduling.protocol import Costs, Dispatch, ModelStats, Plan, Request, Situation, Subgraph
 from app.scheduling.routes import Routes, Transfer
 from app.scheduling.schedulers import Policy
-from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation, Standing, Subgraph
 
 _REVIEW_EVERY = 8
 """Requests of a model. It may have hundreds of subgraphs, too many to look at after each request."""
@@ -48,7 +48,7 @@ class _Worker:
 
 
 @dataclass(frozen=True)
-class Arrangement:
+class PlannerConfig:
     """What stays the same through a run."""
 
     workers: Sequence[int]
@@ -64,31 +64,29 @@ class Arrangement:
 class Planner:
     def __init__(
         self,
-        arrangement: Arrangement,
+        config: PlannerConfig,
         estimator: Estimator,
-        standings: Sequence[Standing],
+        model_stats: Sequence[ModelStats],
         on_drop: Callable[[Request, float], None],
     ) -> None:
-        self._arrangement = arrangement
+        self._config = config
         self._estimator = estimator
-        self._standings = standings
+        self._model_stats = model_stats
         self._on_drop = on_drop
-        self._workers = [
-            _Worker(worker in arrangement.workers) for worker in range(max(arrangement.workers) + 1)
-        ]
+        self._workers = [_Worker(worker in config.workers) for worker in range(max(config.workers) + 1)]
         # Ordered sets that give up their first members and any other in constant time.
-        self._queues: list[OrderedDict[Request, None]] = [OrderedDict() for _ in arrangement.policies]
+        self._queues: list[OrderedDict[Request, None]] = [OrderedDict() for _ in config.policies]
         self._parked: list[Request] = []
         """Requests that only a worker which is set aside can run. In a queue they would fill its window."""
         self._set_aside = 0
-        self._ended = [0.0] * len(arrangement.routes)
+        self._ended = [0.0] * len(config.routes)
         """By model, the requests that were completed or dropped since its last review."""
         self._reservations: Counter[Subgraph] = Counter()
         self._plans: dict[tuple[float, ...], Plan] = {}
         """Those of this pass, while no estimate has changed."""
         wholes = {
             (subgraph.model, subgraph.worker): subgraph
-            for routes in arrangement.routes
+            for routes in config.routes
             for subgraph in routes.subgraphs
             if subgraph.units == routes.end
         }
@@ -98,8 +96,8 @@ class Planner:
         )
 
     def _plan(self, request: Request, waits_us: Sequence[float]) -> Plan:
-        routes = self._arrangement.routes[request.model]
-        return routes.plan(request, waits_us, self._estimator.expected_us, self._arrangement.transfer_us)
+        routes = self._config.routes[request.model]
+        return routes.plan(request, waits_us, self._estimator.expected_us, self._config.transfer_us)
 
     def _plan_once(self, request: Request, waits_us: Sequence[float]) -> Plan:
         """Under overload a scheduler is asked again after each drop, and would repeat its searches."""
@@ -113,19 +111,19 @@ class Planner:
         if self._set_aside and not self._can_run(request):
             self._parked.append(request)
         else:
-            self._queues[self._arrangement.queue_of[request.model]][request] = None
+            self._queues[self._config.queue_of[request.model]][request] = None
 
     def _can_run(self, request: Request) -> bool:
-        if self._arrangement.policies[self._arrangement.queue_of[request.model]].fixed:
+        if self._config.policies[self._config.queue_of[request.model]].fixed:
             return self._workers[request.fixed_worker].available
         return self._plan(request, [worker.wait_us(0) for worker in self._workers]).finish_us < math.inf
 
     def schedule(self, now_us: float) -> list[Task]:
         """One pass. Returns the tasks to start now."""
         self._plans.clear()
-        for policy, queue in zip(self._arrangement.policies, self._queues, strict=True):
+        for policy, queue in zip(self._config.policies, self._queues, strict=True):
             # A drop leaves free the worker that it was meant for, so the scheduler is asked again.
-            while queue and self._consult(policy, queue, now_us):
+            while queue and self._ask_scheduler(policy, queue, now_us):
                 pass
         starts = []
         for worker in self._workers:
@@ -136,7 +134,7 @@ class Planner:
                 starts.append(task)
         return starts
 
-    def _consult(self, policy: Policy, queue: OrderedDict[Request, None], now_us: float) -> bool:
+    def _ask_scheduler(self, policy: Policy, queue: OrderedDict[Request, None], now_us: float) -> bool:
         """Returns whether a request was dropped."""
         workers, expected_us = self._workers, self._estimator.expected_us
         idle = [
@@ -150,9 +148,9 @@ class Planner:
         for subgraph, count in self._reservations.items():
             reserved_us[subgraph.worker] += count * expected_us[subgraph.id]
         situation = Situation(
-            now_us, idle, [worker.wait_us(now_us) for worker in workers], reserved_us, self._standings
+            now_us, idle, [worker.wait_us(now_us) for worker in workers], reserved_us, self._model_stats
         )
-        window = islice(queue, self._arrangement.window) if policy.windowed else queue
+        window = islice(queue, self._config.window) if policy.windowed else queue
         dropped = False
         for decision in list(policy.schedule(window, situation, self._costs)):
             del queue[decision.request]
@@ -178,7 +176,7 @@ class Planner:
     def _drop(self, request: Request, steps: Sequence[Subgraph], now_us: float) -> None:
         for subgraph in steps:
             about_to_be_checked = self._workers[subgraph.worker].is_about_to_measure(subgraph)
-            if not about_to_be_checked and self._estimator.doubt(subgraph.id, request.released_us):
+            if not about_to_be_checked and self._estimator.reset_if_stale(subgraph.id, request.released_us):
                 self._plans.clear()
         self._reserve(request, None)
         has_spare_worker = any(worker.is_idle_since(request.released_us) for worker in self._workers)
@@ -191,9 +189,9 @@ class Planner:
         if self._ended[model] < _REVIEW_EVERY:
             return
         self._ended[model] -= _REVIEW_EVERY
-        for subgraph in self._arrangement.routes[model].subgraphs:
+        for subgraph in self._config.routes[model].subgraphs:
             if not self._workers[subgraph.worker].is_about_to_measure(subgraph):
-                self._estimator.pass_by(subgraph.id, _REVIEW_EVERY)
+                self._estimator.count_unused(subgraph.id, _REVIEW_EVERY)
         self._plans.clear()
 
     def _reserve(self, request: Request, subgraph: Subgraph | None) -> None:
@@ -205,23 +203,23 @@ class Planner:
             self._reservations[subgraph] += 1
         request.reserved = subgraph
 
-    def foregone(self, most: int) -> list[Request]:
+    def predetermined(self, most: int) -> list[Request]:
         """Requests that would go, in this order, to whichever worker finishes next.
 
         It holds only while no request arrives and every model runs whole.
         """
         waiting = [
             (policy, queue)
-            for policy, queue in zip(self._arrangement.policies, self._queues, strict=True)
+            for policy, queue in zip(self._config.policies, self._queues, strict=True)
             if queue
         ]
-        workers, window = self._arrangement.workers, self._arrangement.window
+        workers, window = self._config.workers, self._config.window
         if len(waiting) != 1 or not all(
             self._workers[at].running and not self._workers[at].queued for at in workers
         ):
             return []
         policy, queue = waiting[0]
-        if policy.foresee is None:
+        if policy.predetermined is None:
             return []
 
         def is_free_to_go(request: Request) -> bool:
@@ -232,12 +230,14 @@ class Planner:
 
         upcoming = islice(queue, window and most + window)
         return list(
-            islice(takewhile(is_free_to_go, policy.foresee(upcoming, window, workers, self._costs)), most)
+            islice(
+                takewhile(is_free_to_go, policy.predetermined(upcoming, window, workers, self._costs)), most
+            )
         )
 
-    def hand_over(self, worker_id: int, request: Request, now_us: float) -> Subgraph:
+    def start_prefetched(self, worker_id: int, request: Request, now_us: float) -> Subgraph:
         """An idle worker has begun a foregone request."""
-        del self._queues[self._arrangement.queue_of[request.model]][request]
+        del self._queues[self._config.queue_of[request.model]][request]
         subgraph, worker = self._costs.whole(request.model, worker_id), self._workers[worker_id]
         assert subgraph
         worker.running = Task(request, subgraph, self._estimator.expected_us[subgraph.id])
@@ -251,15 +251,15 @@ class Planner:
         task, worker.running = worker.running, None
         worker.finished_at_us = now_us
         request, subgraph, expected_us = task
-        standing, is_crowded = self._standings[request.model], any(each.running for each in self._workers)
-        standing.observe(now_us - worker.due_us + expected_us, expected_us, is_crowded)
+        stats, is_crowded = self._model_stats[request.model], any(each.running for each in self._workers)
+        stats.observe(now_us - worker.due_us + expected_us, expected_us, is_crowded)
         self._estimator.observe(subgraph.id, inference_us, now_us)
         request.done |= subgraph.units
         request.last_worker = worker_id
-        if request.done != self._arrangement.routes[request.model].end:
+        if request.done != self._config.routes[request.model].end:
             self.submit(request)
         else:
-            standing.completed += 1
+            stats.completed += 1
             self._count_ended(request.model)
         return task
 
@@ -275,7 +275,7 @@ class Planner:
     def restore(self, worker_id: int) -> None:
         self._workers[worker_id].available = True
         self._set_aside -= 1
-        for routes in self._arrangement.routes:
+        for routes in self._config.routes:
             for subgraph in routes.subgraphs:
                 if subgraph.worker == worker_id:
                     self._estimator.restarted(subgraph.id)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from app.scheduling.partition import Partition
-from app.scheduling.terms import Plan, Request, Subgraph
+from app.scheduling.protocol import Plan, Request, Subgraph
 
 Transfer = Callable[[int, int, int], float]
 """Microseconds to hand so many bytes from one worker to another: (source, destination, bytes)."""

@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.scheduling.conduct import Conduct
-from app.scheduling.course import Course
-from app.scheduling.ledger import Effort, Timing
-from app.scheduling.terms import Request, Subgraph
+from app.scheduling.distribution import TimingDistribution
+from app.scheduling.protocol import Request, Subgraph
+from app.scheduling.records import RunCounters, Timing
+from app.scheduling.state import ScenarioState
 
-_PASSES_A_REPORT = 8192
-_AHEAD = 256
+_PASSES_PER_REPORT = 8192
+_MAX_PREFETCHED = 256
 
 
 class Footprint(NamedTuple):
@@ -41,18 +41,18 @@ class Simulator:
 
     def __init__(
         self,
-        conducts: Sequence[Conduct],
+        distributions: Sequence[TimingDistribution],
         footprints: Mapping[int, Footprint],
         seed: int,
-        handing_us: Callable[[Request, Subgraph], float] = lambda request, subgraph: 0,
+        transfer_us: Callable[[Request, Subgraph], float] = lambda request, subgraph: 0,
     ) -> None:
         """`handing_us` is what a later step's inputs take to reach it, beyond its conduct."""
-        self._handing_us = handing_us
-        self._conducts, self._footprints = conducts, footprints
+        self._transfer_us = transfer_us
+        self._distributions, self._footprints = distributions, footprints
         self._random = random.Random(seed).random
         self._running: dict[int, _Running] = {}
         self._crowding = functools.lru_cache(4096)(self._find_crowding)
-        self.effort = Effort()
+        self.counters = RunCounters()
 
     def _find_crowding(self, worker: int, busy: frozenset[int]) -> tuple[bool, float]:
         """Whether it has neighbours, and how much longer it takes for sharing its CPUs with them."""
@@ -63,13 +63,13 @@ class Simulator:
         return bool(others), max(threads / max(len(own.cpus), own.threads), 1)
 
     def _start(self, request: Request, subgraph: Subgraph, now_us: float, dispatched: bool) -> None:
-        alone_us, crowded_us, copy_us, dispatch_us = self._conducts[subgraph.id]
+        alone_us, crowded_us, copy_us, dispatch_us = self._distributions[subgraph.id]
         alone_us, crowded_us = alone_us or crowded_us, crowded_us or alone_us
-        copy_us += self._handing_us(request, subgraph) if request.done else 0
-        luck = self._random()
+        copy_us += self._transfer_us(request, subgraph) if request.done else 0
+        quantile = self._random()
         spans_us = (
-            alone_us[int(luck * len(alone_us))] + copy_us,
-            crowded_us[int(luck * len(crowded_us))] + copy_us,
+            alone_us[int(quantile * len(alone_us))] + copy_us,
+            crowded_us[int(quantile * len(crowded_us))] + copy_us,
         )
         began_us = now_us + dispatch_us[int(self._random() * len(dispatch_us))] if dispatched else now_us
         self._running[subgraph.worker] = _Running(
@@ -91,40 +91,40 @@ class Simulator:
 
     def run(
         self,
-        course: Course,
+        state: ScenarioState,
         plans_ahead: bool,
         stopwatch_us: Callable[[], float],
         on_progress: Callable[[float], None],
     ) -> None:
         """The stopwatch times the planner for the report, and never moves the virtual clock."""
-        now_us, effort = 0.0, self.effort
+        now_us, counters = 0.0, self.counters
         while True:
             started_us = stopwatch_us()
-            starts = course.advance(now_us)
-            offered = deque(course.foregone(_AHEAD)) if plans_ahead else None
-            effort.planning_us += stopwatch_us() - started_us
-            effort.passes += 1
+            starts = state.advance(now_us)
+            offered = deque(state.predetermined(_MAX_PREFETCHED)) if plans_ahead else None
+            counters.planning_us += stopwatch_us() - started_us
+            counters.passes += 1
             for request, subgraph, _ in starts:
                 self._start(request, subgraph, now_us, dispatched=True)
-            if course.over:
+            if state.over:
                 return
-            if not effort.passes % _PASSES_A_REPORT:
-                on_progress(min(course.traffic.done(now_us), 1))
-            now_us = self._until_the_planner_wakes(course, now_us, offered)
+            if not counters.passes % _PASSES_PER_REPORT:
+                on_progress(min(state.traffic.done(now_us), 1))
+            now_us = self._run_until_next_pass(state, now_us, offered)
 
-    def _until_the_planner_wakes(
-        self, course: Course, now_us: float, offered: deque[Request] | None
+    def _run_until_next_pass(
+        self, state: ScenarioState, now_us: float, offered: deque[Request] | None
     ) -> float:
         while True:
             ends_us, worker = self._next_end(now_us)
-            if (release_us := course.next_release_us) < ends_us:
+            if (release_us := state.next_release_us) < ends_us:
                 return max(now_us, release_us)
             assert worker in self._running, "the scheduler leaves requests waiting while every worker is idle"
             task, now_us = self._running.pop(worker), ends_us
             inference_us = max(now_us - task.began_us - task.copy_us, 0)
-            course.finished(worker, Timing(task.began_us, now_us, inference_us), now_us)
+            state.finished(worker, Timing(task.began_us, now_us, inference_us), now_us)
             if not offered:
                 return now_us
             request = offered.popleft()
-            self._start(request, course.took(worker, request, now_us), now_us, dispatched=False)
-            self.effort.taken_ahead += 1
+            self._start(request, state.prefetched(worker, request, now_us), now_us, dispatched=False)
+            self.counters.taken_ahead += 1

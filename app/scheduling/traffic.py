@@ -33,7 +33,7 @@ class Traffic(Protocol):
         """The progress, from 0 to 1."""
 
 
-class Step(NamedTuple):
+class FrameEntry(NamedTuple):
     model: int
     size: int
     after: Sequence[int] = ()
@@ -45,7 +45,9 @@ class Frames:
     A workload is its own list of frames. A stream is one frame, repeated until the time is up.
     """
 
-    def __init__(self, frames: Sequence[Mapping[int, Step]], repeat_for_us: float | None = None) -> None:
+    def __init__(
+        self, frames: Sequence[Mapping[int, FrameEntry]], repeat_for_us: float | None = None
+    ) -> None:
         self._all = frames
         self._repeat_for_us = repeat_for_us
         self.frames = 0
@@ -54,8 +56,8 @@ class Frames:
         self._advance(0)
 
     def _begin_frame(self) -> None:
-        self._steps = self._all[self.frames % len(self._all)]
-        self._order = TopologicalSorter({key: step.after for key, step in self._steps.items()})
+        self._entries = self._all[self.frames % len(self._all)]
+        self._order = TopologicalSorter({key: entry.after for key, entry in self._entries.items()})
         self._order.prepare()
         self.frames += 1
 
@@ -70,9 +72,9 @@ class Frames:
                 return
             else:
                 for key in ready:
-                    if (step := self._steps[key]).size:
+                    if (entry := self._entries[key]).size:
                         heapq.heappush(
-                            self._ready, Batch(key, step.model, step.size, self.frames - 1, now_us)
+                            self._ready, Batch(key, entry.model, entry.size, self.frames - 1, now_us)
                         )
                     else:
                         self._order.done(key)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from app.errors import InvalidError
-from app.scheduling.traffic import Step
+from app.scheduling.traffic import FrameEntry
 from benchd.fields import quote, suggest
 from benchd.jobs import base_name
 from benchd.scenario import MAX_FRAME_REQUESTS, ScenarioModel, WorkloadRequest
@@ -25,9 +25,9 @@ def _model_position(name: str, models: Sequence[ScenarioModel], where: str) -> i
     return matches[0]
 
 
-def steps_of(
+def checked_frames(
     frames: Sequence[Mapping[int, WorkloadRequest]], models: Sequence[ScenarioModel]
-) -> list[dict[int, Step]]:
+) -> list[dict[int, FrameEntry]]:
     positions: dict[str, int] = {}
     checked = []
     for at, frame in enumerate(frames):
@@ -45,7 +45,9 @@ def steps_of(
             raise _invalid(f"[{at}]", f"the requests {cycle} form a cycle; remove one dependency") from None
         if sum(request.count for request in frame.values()) > MAX_FRAME_REQUESTS:
             raise _invalid(f"[{at}]", f"a frame may hold {MAX_FRAME_REQUESTS:,} requests; split it")
-        checked.append({key: Step(positions[r.model], r.count, r.dependency) for key, r in frame.items()})
-    if not any(step.size for frame in checked for step in frame.values()):
+        checked.append(
+            {key: FrameEntry(positions[r.model], r.count, r.dependency) for key, r in frame.items()}
+        )
+    if not any(entry.size for frame in checked for entry in frame.values()):
         raise _invalid("", "it holds no request; give one a `count` above 0")
     return checked

@@ -8,14 +8,14 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
 from app.analysis.statistics import median_interval
-from app.measure.pipeline.after import top_k
 from app.measure.pipeline.detection import suppress
+from app.measure.pipeline.postprocess import top_k
 from benchd.catalog import Quantization
 from benchd.pipeline import Tip
 from benchmarks.networks import detector, scaled
-from tests.support.looping import loop_of, subject_of, through
+from tests.support.looping import job_and_inputs, loop_of, through
 
-WAYS = [(), *((tip,) for tip in Tip), tuple(Tip)]
+TIP_SETS = [(), *((tip,) for tip in Tip), tuple(Tip)]
 BY_CHANNEL = Quantization(scales=[1, 0.1, 0.01], zero_points=[0] * 3, axis=1)
 
 
@@ -27,8 +27,8 @@ def results(tmp_path):
         if values is not None:
             np.save(path := tmp_path / "x.npy", values)
             fields |= {"files": [path], "inputs": {"x": {"file": path.name}}}
-        job, model_inputs = subject_of(tmp_path / "m.tflite", content, pipeline=pipeline, **fields)
-        first, *others = (loop_of(job, model_inputs, way).observed_step(False) for way in WAYS)
+        job, model_inputs = job_and_inputs(tmp_path / "m.tflite", content, pipeline=pipeline, **fields)
+        first, *others = (loop_of(job, model_inputs, tips).observed_step(False) for tips in TIP_SETS)
         for other in others:
             for ours, theirs in zip(first, other, strict=True):
                 np.testing.assert_array_equal(ours, theirs, strict=True)

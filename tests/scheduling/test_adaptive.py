@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from app.scheduling.course import Demand
-from app.scheduling.ledger import Fate
+from app.scheduling.records import RequestOutcome
+from app.scheduling.state import Demand
 from app.scheduling.traffic import Periodic
 from benchd.scenario import BANDS_SCHEDULERS, Scheduler
 from tests.support.virtual import World, chain
@@ -26,7 +26,9 @@ def run(scheduler, models, workers=2, noise=0.0, **options):
     ).run(lambda: draw(0, noise))
     rows = world.requests
     limits_us = np.array([slo or np.inf for slo in slos_us])[rows["model"]]
-    return world, (rows["fate"] == Fate.COMPLETED) & (rows["ended_us"] - rows["scheduled_us"] <= limits_us)
+    return world, (rows["fate"] == RequestOutcome.COMPLETED) & (
+        rows["ended_us"] - rows["scheduled_us"] <= limits_us
+    )
 
 
 def test_under_overload_it_meets_more_slos_than_any_other():
@@ -54,7 +56,7 @@ def test_a_model_whose_slo_leaves_no_margin_is_not_starved():
 def test_it_spends_little_on_requests_that_end_late():
     def wasted(scheduler):
         world, in_time = run(scheduler, [(1000, 300, 4000)], noise=0.2)
-        return ((world.requests["fate"] == Fate.COMPLETED) & ~in_time).sum()
+        return ((world.requests["fate"] == RequestOutcome.COMPLETED) & ~in_time).sum()
 
     assert wasted(Scheduler.ADAPTIVE) < wasted(Scheduler.LEAST_SLACK_TIME_FIRST) / 3
 

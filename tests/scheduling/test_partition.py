@@ -4,16 +4,16 @@ from app.errors import RunError
 from app.models.dataflow import Dataflow, Operator
 from app.scheduling.estimator import Estimator, scaled_us
 from app.scheduling.partition import members
+from app.scheduling.protocol import Request, Subgraph
 from app.scheduling.routes import Routes
-from app.scheduling.terms import Request, Subgraph
 from benchd.scenario import Preparation
 from tests.support.virtual import chain, split
 
 NPU = [None, "a"]
 
 
-def pieces(parts):
-    return {(worker, "".join(map(str, members(units)))) for worker, units in parts.pieces}
+def subgraph_specs(parts):
+    return {(worker, "".join(map(str, members(units)))) for worker, units in parts.placements}
 
 
 @pytest.mark.parametrize(
@@ -29,23 +29,31 @@ def test_each_kind_of_preparation_makes_its_subgraphs(kind, on_cpu, on_npu):
     expected = {
         (worker, units) for worker, written in enumerate((on_cpu, on_npu)) for units in written.split()
     }
-    assert pieces(split(chain("ccacc"), NPU, kind)) == expected
+    assert subgraph_specs(split(chain("ccacc"), NPU, kind)) == expected
 
 
 @pytest.mark.parametrize("kind", sorted(set(Preparation) - {Preparation.NO_FALLBACK_SUBGRAPH}))
 def test_a_piece_below_the_minimum_stays_on_the_cpu(kind):
     parts = split(chain("cccacca"), NPU, kind, minimum=3)
     assert [sorted(unit) for unit in parts.units] == [[0, 1, 2], [3, 4, 5, 6]]
-    assert {units for worker, units in pieces(parts) if worker == 1} == {"0"}
+    assert {units for worker, units in subgraph_specs(parts) if worker == 1} == {"0"}
 
 
 def test_cpus_alone_give_one_unit():
-    assert pieces(split(chain("cacac"), [None, None])) == {(0, "0"), (1, "0")}
+    assert subgraph_specs(split(chain("cacac"), [None, None])) == {(0, "0"), (1, "0")}
 
 
 def test_units_follow_every_workers_support_and_fallback_pieces_only_their_own():
     parts = split(chain("cgac"), [None, "a", "ag"], Preparation.FALLBACK_PER_WORKER)
-    assert pieces(parts) == {(0, "0123"), (0, "2"), (0, "12"), (1, "01"), (1, "3"), (2, "0"), (2, "3")}
+    assert subgraph_specs(parts) == {
+        (0, "0123"),
+        (0, "2"),
+        (0, "12"),
+        (1, "01"),
+        (1, "3"),
+        (2, "0"),
+        (2, "3"),
+    }
 
 
 def test_a_unit_gathers_parallel_branches_and_a_merge_needs_every_input():
@@ -56,8 +64,8 @@ def test_a_unit_gathers_parallel_branches_and_a_merge_needs_every_input():
     )
     parts = split(flow, NPU)
     assert [sorted(unit) for unit in parts.units] == [[0, 2], [1, 3], [4], [5]]
-    assert (0, "123") in pieces(parts)
-    assert (0, "23") not in pieces(parts)
+    assert (0, "123") in subgraph_specs(parts)
+    assert (0, "23") not in subgraph_specs(parts)
 
 
 @pytest.mark.parametrize(("types", "lacks", "fix"), [("cac", ["a"], "add a CPU"), ("ca" * 33, NPU, "raise")])
@@ -70,7 +78,10 @@ def best(costs_us, waits=(0, 0), transfer_us=0, **request):
     """For "cca": unit 0 runs anywhere, unit 1 on the CPU. The costs are of CPU 0, CPU 1, CPU 01 and NPU 0."""
     parts = split(chain("cca"), NPU)
     routes = Routes(
-        parts, [Subgraph(at, 0, *piece) for at, piece in enumerate(parts.pieces)], lambda done: 2, True
+        parts,
+        [Subgraph(at, 0, *placement) for at, placement in enumerate(parts.placements)],
+        lambda done: 2,
+        True,
     )
     plan = routes.plan(
         Request(0, 0, **request), waits, costs_us, lambda a, b, size: transfer_us * size * (a != b)
@@ -94,7 +105,7 @@ def test_a_tie_goes_to_the_shortest_last_step_and_the_last_worker():
 
 def test_the_routes_for_verifying_use_every_subgraph():
     parts = split(chain("cacacac"), [None, None, "a"])
-    subgraphs = [Subgraph(at, 0, *piece) for at, piece in enumerate(parts.pieces)]
+    subgraphs = [Subgraph(at, 0, *placement) for at, placement in enumerate(parts.placements)]
     routes = Routes(parts, subgraphs, lambda done: 0, True).through_each()
     assert {step for route in routes for step in route} == set(subgraphs)
     assert all([unit for step in route for unit in members(step.units)] == list(range(7)) for route in routes)

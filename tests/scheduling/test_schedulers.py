@@ -2,8 +2,8 @@ import math
 
 import pytest
 
+from app.scheduling.protocol import Costs, Dispatch, Drop, Plan, Request, Situation, Subgraph
 from app.scheduling.schedulers import POLICIES
-from app.scheduling.terms import Costs, Dispatch, Drop, Plan, Request, Situation, Subgraph
 from benchd.scenario import Scheduler
 
 SEL, HEFT, SLACK = Scheduler.SHORTEST_EXPECTED_LATENCY, Scheduler.HEFT, Scheduler.LEAST_SLACK_TIME_FIRST

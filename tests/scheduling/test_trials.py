@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pytest
 
-from app.scheduling.course import Demand
 from app.scheduling.estimator import Estimator
-from app.scheduling.ledger import Fate
-from app.scheduling.traffic import Frames, Periodic, Step
+from app.scheduling.records import RequestOutcome
+from app.scheduling.state import Demand
+from app.scheduling.traffic import FrameEntry, Frames, Periodic
 from benchd.scenario import Scheduler
 from tests.support.virtual import World, chain
 
@@ -28,7 +28,7 @@ each_planner = pytest.mark.parametrize("scheduler", PLANNERS)
 
 
 def stream(scheduler, batch=8, **options):
-    return World(Frames([{0: Step(0, batch)}], END_US), [MODEL], [scheduler], [None] * 2, **options)
+    return World(Frames([{0: FrameEntry(0, batch)}], END_US), [MODEL], [scheduler], [None] * 2, **options)
 
 
 def periodic(scheduler, slo_us, **options):
@@ -51,7 +51,7 @@ def share_of_worker_0(world):
 
 def in_time(requests, slo_us):
     latencies_us = requests["ended_us"] - requests["scheduled_us"]
-    return np.mean((requests["fate"] == Fate.COMPLETED) & (latencies_us <= slo_us))
+    return np.mean((requests["fate"] == RequestOutcome.COMPLETED) & (latencies_us <= slo_us))
 
 
 @each_planner
@@ -94,7 +94,7 @@ def test_the_only_worker_that_can_meet_the_slo_is_tried_although_every_request_i
 
 def test_a_model_is_tried_again_although_others_keep_every_worker_busy():
     world = World(
-        Frames([{0: Step(0, 2), 1: Step(1, 1)}], END_US), [MODEL] * 2, ["round_robin", SLACK], [None] * 2,
+        Frames([{0: FrameEntry(0, 2), 1: FrameEntry(1, 1)}], END_US), [MODEL] * 2, ["round_robin", SLACK], [None] * 2,
         demands=[Demand(), Demand(slo_us=350)], queue_of=[0, 1], speeds=[1, 0.25],
     )  # fmt: skip
     stalls = iter([100])
@@ -134,7 +134,7 @@ def test_a_worker_that_is_slow_by_its_profile_gets_no_trial(scheduler):
 def test_a_trial_that_nobody_takes_leaves_the_smoothed_estimate():
     estimator = Estimator([100], 0.1)
     estimator.observe(0, 1100, 0)
-    estimator.pass_by(0, 16)
+    estimator.count_unused(0, 16)
     assert (estimator.expected_us, estimator.smoothed_us) == ([100], [200])
 
 

@@ -14,7 +14,7 @@ from benchd.pipeline import Tip
 from tests.support import awkward
 
 
-def subject_of(path, content=None, files=(), **fields):
+def job_and_inputs(path, content=None, files=(), **fields):
     if content is not None:
         path.write_bytes(content)
     job = LatencyJob(model=path.name, **fields)

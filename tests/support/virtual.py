@@ -4,14 +4,14 @@ import itertools
 import math
 
 from app.models.dataflow import Dataflow, Operator
-from app.scheduling.course import Course, Demand, Limits
 from app.scheduling.estimator import Estimator
-from app.scheduling.ledger import Timing
 from app.scheduling.partition import partition
-from app.scheduling.planner import Arrangement
+from app.scheduling.planner import PlannerConfig
+from app.scheduling.protocol import Subgraph
+from app.scheduling.records import Timing
 from app.scheduling.routes import Routes
 from app.scheduling.schedulers import POLICIES
-from app.scheduling.terms import Subgraph
+from app.scheduling.state import Demand, Limits, ScenarioState
 from benchd.scenario import Preparation, Scheduler
 
 
@@ -45,7 +45,7 @@ class World:
         for model, flow in enumerate(flows):
             own = kind if policies[queue_of[model]].splits else Preparation.NO_FALLBACK_SUBGRAPH
             self.partitions.append(parts := split(flow, lacks, own))
-            subgraphs = [Subgraph(next(ids), model, *piece) for piece in parts.pieces]
+            subgraphs = [Subgraph(next(ids), model, *placement) for placement in parts.placements]
             self.routes.append(
                 Routes(parts, subgraphs, lambda done: 0, own != Preparation.FALLBACK_PER_WORKER)
             )
@@ -54,17 +54,19 @@ class World:
                 100 * len(parts.operators(s.units)) / (speeds[s.worker] if speeds else 1) for s in subgraphs
             ]
         self.estimator = estimator(list(self.true_us), smoothing)
-        arrangement = Arrangement(
+        config = PlannerConfig(
             range(len(lacks)), self.routes, queue_of, policies, window, lambda *_: transfer_us
         )
-        self.course = Course(traffic, demands or [Demand()] * len(flows), arrangement, self.estimator, limits)
+        self.state = ScenarioState(
+            traffic, demands or [Demand()] * len(flows), config, self.estimator, limits
+        )
 
     def run(self, stretch=lambda: 1, outages=(), ahead=False, slowdown=lambda subgraph, now: 1):
         """Each outage is (worker, from, until). With `ahead`, a worker that finishes takes a foregone request.
 
         `slowdown` gives the factor for a subgraph that starts at that time.
         """
-        course, now, running = self.course, 0, {}
+        state, now, running = self.state, 0, {}
 
         def span(subgraph):
             return now, now + self.true_us[subgraph.id] * stretch() * slowdown(subgraph, now)
@@ -73,28 +75,28 @@ class World:
             change for worker, down, up in outages for change in ((down, worker, False), (up, worker, True))
         )
         while True:
-            for task in course.advance(now):
+            for task in state.advance(now):
                 assert task.subgraph.worker not in running, "a worker runs one subgraph at a time"
                 running[task.subgraph.worker] = span(task.subgraph)
-            if course.over:
-                self.requests, self.steps = course.ledger.requests(), course.ledger.steps()
+            if state.over:
+                self.requests, self.steps = state.records.requests(), state.records.steps()
                 return self
-            offered = course.foregone(256) if ahead else []
+            offered = state.predetermined(256) if ahead else []
             while True:
                 ends = [(end, worker) for worker, (_, end) in running.items()]
-                soonest = min([course.next_release_us, *(time for time, *_ in ends + changes[:1])])
+                soonest = min([state.next_release_us, *(time for time, *_ in ends + changes[:1])])
                 assert soonest < math.inf, "requests wait, but nothing will ever happen"
                 now = max(now, soonest)
                 if changes and changes[0][0] <= now:
                     _, worker, is_up = changes.pop(0)
-                    course.restored(worker) if is_up else course.failed(
+                    state.restored(worker) if is_up else state.failed(
                         worker, running.pop(worker, [now])[0], now
                     )
                 elif ends and min(ends)[0] <= now:
                     began, _ = running.pop(worker := min(ends)[1])
-                    course.finished(worker, Timing(began, now, now - began), now)
+                    state.finished(worker, Timing(began, now, now - began), now)
                     if offered:
-                        course.took(worker, request := offered.pop(0), now)
+                        state.prefetched(worker, request := offered.pop(0), now)
                         (whole,) = (s for s in self.routes[request.model].subgraphs if s.worker == worker)
                         running[worker] = span(whole)
                         continue

@@ -40,7 +40,7 @@ class Source:
 
 
 @dataclass
-class Findings:
+class SourceResult:
     calibration: Calibration
     skipped: list[str] = field(default_factory=list)
 
@@ -54,7 +54,7 @@ def blank_inputs(session: Session) -> list[NDArray[Any]]:
     return [np.ones(each.shape, each.dtype) for each in session.inputs()]
 
 
-class _Bench:
+class _Timer:
     def __init__(self, job: CalibrateJob, request: Load, references: Sequence[bytes]) -> None:
         self._adapter, self._request = runtimes.adapter(job.runtime), request
         self.on_cpu = request.device == Device.CPU
@@ -102,10 +102,8 @@ class _Bench:
 class _Walk:
     """Runs the operators in order, each on the values that those before it made."""
 
-    def __init__(
-        self, load_spec: _Bench, device: Device, slicer: Slicer, inputs: Sequence[NDArray[Any]]
-    ) -> None:
-        self._load_spec, self._device, self._slicer = load_spec, device, slicer
+    def __init__(self, timer: _Timer, device: Device, slicer: Slicer, inputs: Sequence[NDArray[Any]]) -> None:
+        self._timer, self._device, self._slicer = timer, device, slicer
         self._values = dict(zip(slicer.dataflow.inputs, inputs, strict=True))
         self._last_reader = {tensor: op.index for op in slicer.dataflow.operators for tensor in op.inputs}
         self.shapes = {tensor: list(values.shape) for tensor, values in self._values.items()}
@@ -117,15 +115,15 @@ class _Walk:
         if not self._values.keys() >= set(inputs):
             return
         part = Load(self._slicer.cut({op.index}, inputs, op.outputs, self.shapes))
-        values, load_spec = [self._values[tensor] for tensor in inputs], self._load_spec
-        if session := load_spec.on(self._device, part, values):
-            timing = load_spec.timed(session, _OPERATOR)
+        values, timer = [self._values[tensor] for tensor in inputs], self._timer
+        if session := timer.on(self._device, part, values):
+            timing = timer.timed(session, _OPERATOR)
             self._keep(session, op)
-            if load_spec.is_on_device(session):
+            if timer.is_on_device(session):
                 self.timed[op.index] = timing
             else:
                 self.refused.append(op.index)
-        elif not load_spec.on_cpu and (session := load_spec.on(Device.CPU, part, values)):
+        elif not timer.on_cpu and (session := timer.on(Device.CPU, part, values)):
             self._keep(session, op)
             self.refused.append(op.index)
         if session:
@@ -144,26 +142,26 @@ class _Walk:
 def measure(
     parent: Parent, job: CalibrateJob, request: Load, cpus: frozenset[int], references: Sequence[bytes],
     source: Source,
-) -> Findings:  # fmt: skip
+) -> SourceResult:  # fmt: skip
     confine(cpus)
-    load_spec = _Bench(job, request, references)
+    timer = _Timer(job, request, references)
     if model_inputs := source.model_inputs:
         model = model_inputs.request()
         inputs = model_inputs.arrays()
     else:
         model = Load(grid.GRID[source.name]())
-        random, blanks = np.random.default_rng(job.seed), blank_inputs(load_spec.open(model))
+        random, blanks = np.random.default_rng(job.seed), blank_inputs(timer.open(model))
         inputs = [
             random.uniform(0, 3 if each.dtype.kind == "f" else 127, each.shape).astype(each.dtype)
             for each in blanks
         ]
     content = flatbuffer.with_graph_first(model.model, model.subgraph)
-    slicer, whole, wholes = Slicer(content), load_spec.on(job.device, model, inputs), []
-    walk = _Walk(load_spec, job.device, slicer, inputs)
+    slicer, whole, wholes = Slicer(content), timer.on(job.device, model, inputs), []
+    walk = _Walk(timer, job.device, slicer, inputs)
     for at, op in enumerate(slicer.dataflow.operators):
         walk.step(op)
         if whole and at % _WHOLE_EVERY == 0:
-            time_us, pace_us = load_spec.timed(whole, _WHOLE)
+            time_us, pace_us = timer.timed(whole, _WHOLE)
             wholes.append(WholeRun(time_us=time_us, pace_us=pace_us))
 
     features: dict[int, Features] = {
@@ -173,8 +171,8 @@ def measure(
         backend=job.backend,
         source=model_inputs.model.sha256 if model_inputs else source.name,
         runtime_version=runtimes.adapter(job.runtime).INFO.version,
-        call_us=load_spec.call_us(),
-        software=load_spec.software,
+        call_us=timer.call_us(),
+        software=timer.software,
         operators=[
             TimedOperator(features=features[index], time_us=time_us, pace_us=pace_us)
             for index, (time_us, pace_us) in walk.timed.items()
@@ -184,4 +182,4 @@ def measure(
         wholes=wholes if walk.timed.keys() >= features.keys() else [],
     )
     left = features.keys() - walk.timed.keys() - set(walk.refused)
-    return Findings(calibration, sorted({features[index].type for index in left}))
+    return SourceResult(calibration, sorted({features[index].type for index in left}))

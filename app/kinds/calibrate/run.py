@@ -13,7 +13,7 @@ from app.host.cpus import confine
 from app.host.messages import Progress
 from app.host.processes import ask
 from app.kinds.calibrate import operators, transfers
-from app.kinds.calibrate.operators import Findings, Source
+from app.kinds.calibrate.operators import Source, SourceResult
 from app.kinds.calibrate.pace import reference_networks
 from app.measure.inputs import ModelInputs
 from app.messages import JobContext, Outcome
@@ -53,15 +53,15 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
             Progress(_OPERATORS * at / len(sources), f"timing the operators of {source.name}", advice)
         )
         try:
-            findings = ask(parent, partial(measure, source=source), "timing operators")
+            timed = ask(parent, partial(measure, source=source), "timing operators")
         except RunError as error:
             if error.code in _FATAL:
                 raise
             calibrated.append(CalibratedModel(name=source.name, error=error.notice()))
             continue
-        calibrated.append(_summary(source.name, findings))
-        if findings.calibration.operators or findings.calibration.refused:
-            calibrations.append(findings.calibration)
+        calibrated.append(_summary(source.name, timed))
+        if timed.calibration.operators or timed.calibration.refused:
+            calibrations.append(timed.calibration)
     if not calibrations:
         first = calibrated[0]
         cause = first.error or Notice(
@@ -85,19 +85,19 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
     )
     return Outcome(
         result,
-        warnings=_doubts(result, calibrations),
+        warnings=_warnings(result, calibrations),
         costs=[*table_updates(job.backend, calibrations), *moved],
         calibrations=calibrations,
     )
 
 
-def _summary(name: str, findings: Findings) -> CalibratedModel:
-    found = findings.calibration
+def _summary(name: str, timed: SourceResult) -> CalibratedModel:
+    found = timed.calibration
     return CalibratedModel(
         name=name,
         measured=len(found.operators),
         unsupported=sorted({each.type for each in found.refused}),
-        skipped=findings.skipped,
+        skipped=timed.skipped,
         operators_ms=sum(each.time_us for each in found.operators) / 1000,
         whole_ms=statistics.median(each.time_us for each in found.wholes) / 1000 if found.wholes else None,
     )
@@ -124,7 +124,7 @@ def table_updates(backend: str, calibrations: Sequence[Calibration]) -> list[Cos
     ]
 
 
-def _doubts(result: CalibrateResult, calibrations: Sequence[Calibration]) -> list[Notice]:
+def _warnings(result: CalibrateResult, calibrations: Sequence[Calibration]) -> list[Notice]:
     notices = []
     for each in result.calibrated:
         if each.error:

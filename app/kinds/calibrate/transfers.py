@@ -13,7 +13,7 @@ from app import runtimes
 from app.errors import RunError
 from app.host.cpus import confine
 from app.host.processes import Parent, Worker
-from app.kinds.scenario.tensors import Arena, Port, new_memory
+from app.kinds.scenario.tensors import SharedTensors, TensorLocation, new_memory
 from app.models.tflite import grid
 from app.runtimes.protocol import Load
 from benchd import Runtime
@@ -27,14 +27,16 @@ _WARMUP, _RUNS = 3, 21
 def _serve(parent: Parent, runtime: Runtime, request: Load, cpus: frozenset[int]) -> None:
     """Told a type and a size, it loads a model for them; told True or False, it gives or takes one tensor."""
     confine(cpus)
-    arena = Arena(parent.inherited[-1], max(_BYTES))
+    tensors = SharedTensors(parent.inherited[-1], max(_BYTES))
     while True:
         match parent.channel.receive():
             case (str(dtype), int(size_bytes)):
                 model = grid.doubling(dtype, size_bytes // np.dtype(dtype).itemsize)
                 try:
                     session = runtimes.adapter(runtime).load(replace(request, model=model))
-                    shared = arena.view(0, Port(tuple(session.inputs()[0].shape), np.dtype(dtype), 0))
+                    shared = tensors.view(
+                        0, TensorLocation(tuple(session.inputs()[0].shape), np.dtype(dtype), 0)
+                    )
                     session.write(0, shared)
                     session.invoke()
                 except (RunError, RuntimeError):

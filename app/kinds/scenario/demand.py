@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from app.errors import InvalidError
 from app.formats.band_profile import BandProfile, read_profile
 from app.messages import LocalFile
-from app.scheduling.traffic import Frames, Periodic, Step, Traffic
-from app.scheduling.workload import steps_of
+from app.scheduling.traffic import FrameEntry, Frames, Periodic, Traffic
+from app.scheduling.workload import checked_frames
 from benchd import ScenarioJob
 from benchd.documents import read_json
 from benchd.parsing import explain
@@ -27,21 +27,21 @@ def profile_file(job: ScenarioJob, files: Mapping[str, LocalFile]) -> BandProfil
     return read_profile(uploaded.path.read_bytes()) if uploaded else None
 
 
-def frames_of(job: ScenarioJob, files: Mapping[str, LocalFile]) -> list[dict[int, Step]]:
+def frames_of(job: ScenarioJob, files: Mapping[str, LocalFile]) -> list[dict[int, FrameEntry]]:
     """A workload's frames, or the one frame of a stream or a period."""
     if job.execution_mode != ExecutionMode.WORKLOAD:
-        return [{at: Step(at, model.batch_size) for at, model in enumerate(job.models)}]
+        return [{at: FrameEntry(at, model.batch_size) for at, model in enumerate(job.models)}]
     if not isinstance(job.workload, str):
-        return steps_of(job.workload or [], job.models)
+        return checked_frames(job.workload or [], job.models)
     try:
         frames = FRAMES.validate_python(read_json(files[job.workload].path.read_bytes(), "the workload"))
     except ValidationError as error:
         findings = [{**finding, "loc": ("workload", *finding["loc"])} for finding in error.errors()]
         raise InvalidError("invalid_workload", explain(findings)) from None
-    return steps_of(frames, job.models)
+    return checked_frames(frames, job.models)
 
 
-def traffic_of(job: ScenarioJob, frames: Sequence[Mapping[int, Step]]) -> Traffic:
+def traffic_of(job: ScenarioJob, frames: Sequence[Mapping[int, FrameEntry]]) -> Traffic:
     if job.execution_mode == ExecutionMode.PERIODIC:
         periods_us = [(model.period_ms or 0) * 1000 for model in job.models]
         return Periodic(periods_us, [model.batch_size for model in job.models], end_us(job), job.closed_loop)
@@ -56,15 +56,15 @@ def is_open_loop(job: ScenarioJob) -> bool:
     return job.execution_mode == ExecutionMode.PERIODIC and not job.closed_loop
 
 
-def backlog_of(job: ScenarioJob, frames: Sequence[Mapping[int, Step]], model: int) -> int:
+def backlog_of(job: ScenarioJob, frames: Sequence[Mapping[int, FrameEntry]], model: int) -> int:
     """The most requests of a model that can be outstanding. Only an open loop ever releases more."""
-    in_a_frame = max(sum(step.size for step in frame.values() if step.model == model) for frame in frames)
+    in_a_frame = max(sum(entry.size for entry in frame.values() if entry.model == model) for frame in frames)
     return max(in_a_frame, job.max_backlog) if is_open_loop(job) else in_a_frame
 
 
-def known_requests(job: ScenarioJob, frames: Sequence[Mapping[int, Step]]) -> float:
+def known_requests(job: ScenarioJob, frames: Sequence[Mapping[int, FrameEntry]]) -> float:
     """How many will be released whatever the machine's speed."""
     if is_open_loop(job):
         periods = (job.running_time_ms / (model.period_ms or math.inf) for model in job.models)
         return sum(count * model.batch_size for count, model in zip(periods, job.models, strict=True))
-    return sum(step.size for frame in frames for step in frame.values())
+    return sum(entry.size for frame in frames for entry in frame.values())

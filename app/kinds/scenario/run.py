@@ -10,9 +10,9 @@ from app.host.cpus import confine
 from app.host.messages import KeepTo, Progress
 from app.host.processes import Parent
 from app.kinds.scenario import demand, live, simulation
-from app.kinds.scenario.arrangement import Scenario
-from app.kinds.scenario.blueprint import Blueprint
-from app.kinds.scenario.seats import Seat, Seating, seat_workers
+from app.kinds.scenario.layout import WorkerConfig, WorkerLayout, lay_out_workers
+from app.kinds.scenario.prepared_model import PreparedModel
+from app.kinds.scenario.prepared_scenario import Scenario
 from app.messages import JobContext, Outcome
 from app.targets.protocol import OnProgress, Target
 from benchd import Device, ScenarioJob
@@ -23,40 +23,42 @@ MAX_SUBGRAPHS = 4096
 def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
     job, parent = context.job, target.workers()
     assert isinstance(job, ScenarioJob)
-    seating = _take_seats(parent, job, context)
+    layout = _place_workers(parent, job, context)
     frames = demand.frames_of(job, context.files)
-    scenario = Scenario(job, context, seating, _prepare(parent, job, context, seating.seats), frames)
+    scenario = Scenario(job, context, layout, _prepare(parent, job, context, layout.workers), frames)
     return (simulation.run if job.simulate else live.run)(parent, scenario)
 
 
-def _take_seats(parent: Parent, job: ScenarioJob, context: JobContext) -> Seating:
-    used = {runtimes.runtime_for(context.files[spec.graph].model_facts.format) for spec in job.models}
+def _place_workers(parent: Parent, job: ScenarioJob, context: JobContext) -> WorkerLayout:
+    used = {runtimes.runtime_for(context.files[config.graph].model_facts.format) for config in job.models}
     working = [each for each in context.probed if each.available and each.runtime in used]
     cpus, devices = context.cpus, {Device.CPU, *(each.device for each in working)}
     software = {each.device for each in working if each.software}
     file = demand.profile_file(job, context.files)
-    seating = seat_workers(job, devices, cpus, software=software, file=file)
-    if seating.missing and job.budgets.limits() and not job.allow_missing_devices:
+    layout = lay_out_workers(job, devices, cpus, software=software, file=file)
+    if layout.missing and job.budgets.limits() and not job.allow_missing_devices:
         raise RunError(
             "device_missing",
-            f"this machine has no {' or '.join(dict.fromkeys(seating.missing.values()))}, so the budgets would"
+            f"this machine has no {' or '.join(dict.fromkeys(layout.missing.values()))}, so the budgets would"
             " judge another set-up; remove those workers, or set `allow_missing_devices`",
         )
-    spare = cpus.difference(*(seat.cpus for seat in seating.seats))
-    parent.send(KeepTo(spare - seating.planner_cpus or spare or cpus))
-    confine(seating.planner_cpus)
-    return seating
+    spare = cpus.difference(*(worker.cpus for worker in layout.workers))
+    parent.send(KeepTo(spare - layout.planner_cpus or spare or cpus))
+    confine(layout.planner_cpus)
+    return layout
 
 
-def _prepare(parent: Parent, job: ScenarioJob, context: JobContext, seats: Sequence[Seat]) -> list[Blueprint]:
+def _prepare(
+    parent: Parent, job: ScenarioJob, context: JobContext, workers: Sequence[WorkerConfig]
+) -> list[PreparedModel]:
     models, ids = [], itertools.count()
-    for at, spec in enumerate(job.models):
-        parent.send(Progress(0, f"preparing {spec.label}", "if it has a loop, try another `fill`"))
+    for at, config in enumerate(job.models):
+        parent.send(Progress(0, f"preparing {config.label}", "if it has a loop, try another `fill`"))
         try:
-            models.append(Blueprint(parent, context, at, seats, ids))
+            models.append(PreparedModel(parent, context, at, workers, ids))
         except ServiceError as error:
-            raise RunError(error.code, f"{spec.label}: {error}") from None
-        if sum(len(model.pieces) for model in models) > MAX_SUBGRAPHS:
+            raise RunError(error.code, f"{config.label}: {error}") from None
+        if sum(len(model.subgraph_specs) for model in models) > MAX_SUBGRAPHS:
             raise RunError(
                 "too_many_subgraphs",
                 f"the models give more than {MAX_SUBGRAPHS:,} subgraphs; raise `minimum_subgraph_size`,"

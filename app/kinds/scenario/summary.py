@@ -6,13 +6,13 @@ import numpy as np
 
 from app.analysis.statistics import distribution
 from app.kinds.scenario import demand
-from app.kinds.scenario.arrangement import Scenario
-from app.kinds.scenario.profiling import Profile
-from app.kinds.scenario.seats import Seat
+from app.kinds.scenario.layout import WorkerConfig
+from app.kinds.scenario.prepared_scenario import Scenario
+from app.kinds.scenario.subgraph_profile import SubgraphProfile
 from app.measure.outputs import Agreement
-from app.scheduling.course import Course, EarlyEnd
-from app.scheduling.ledger import DROPPED, FAILED, REQUESTS, STEPS, Effort, Fate
 from app.scheduling.partition import members
+from app.scheduling.records import DROPPED, FAILED, REQUESTS, STEPS, RequestOutcome, RunCounters
+from app.scheduling.state import EarlyEnd, ScenarioState
 from benchd import Notice, ScenarioResult
 from benchd.scenario import ExecutionMode
 from benchd.scenario_result import ModelResult, PlannerResult, SubgraphResult, WorkerResult
@@ -24,31 +24,31 @@ _EARLY_ENDS = {
 }
 
 
-class Run:
+class FinishedRun:
     def __init__(
         self,
         scenario: Scenario,
-        verdicts: Sequence[Agreement | None],
-        profile: Profile,
-        course: Course,
-        effort: Effort,
+        agreements: Sequence[Agreement | None],
+        profile: SubgraphProfile,
+        state: ScenarioState,
+        counters: RunCounters,
     ) -> None:
-        self.job, self.seating, self.models = scenario.job, scenario.seating, scenario.models
-        self.verdicts, self.profile, self.course, self.effort = verdicts, profile, course, effort
-        self.requests, self.steps = course.ledger.requests(), course.ledger.steps()
-        self.samples = {REQUESTS: self.requests, STEPS: self.steps}
-        keeps_timetable = self.job.execution_mode == ExecutionMode.PERIODIC and not course.early_end
+        self.job, self.layout, self.models = scenario.job, scenario.layout, scenario.models
+        self.agreements, self.profile, self.state, self.counters = agreements, profile, state, counters
+        self.requests, self.steps = state.records.requests(), state.records.steps()
+        self.series = {REQUESTS: self.requests, STEPS: self.steps}
+        keeps_timetable = self.job.execution_mode == ExecutionMode.PERIODIC and not state.early_end
         self.timetable_us = demand.end_us(self.job) if keeps_timetable else None
         """The last period counts in full, and one model's backlog does not hold up another's last request."""
         self.duration_us = float(self.requests["ended_us"].max(initial=self.timetable_us or 1))
 
     def warnings(self, result: ScenarioResult) -> list[Notice]:
-        notices = [*self.seating.warnings, *(each for model in self.models for each in model.warnings)]
+        notices = [*self.layout.warnings, *(each for model in self.models for each in model.warnings)]
         notices += self.profile.warnings
-        if early_end := self.course.early_end:
+        if early_end := self.state.early_end:
             message = f"the run ended after {result.duration_ms:,.0f} ms, as {_EARLY_ENDS[early_end]}"
             notices.append(Notice(code="ended_early", message=message))
-        return notices + doubts(result)
+        return notices + caveats(result)
 
     def result(self) -> ScenarioResult:
         models = [self._model(at) for at in range(len(self.models))]
@@ -57,17 +57,17 @@ class Run:
         ]
         return ScenarioResult(
             models=models,
-            workers=[self._worker(seat) for seat in self.seating.seats],
+            workers=[self._worker(worker) for worker in self.layout.workers],
             planner=PlannerResult(
-                cpus=sorted(self.seating.planner_cpus),
-                passes=self.effort.passes,
-                pass_mean_us=self.effort.planning_us / self.effort.passes,
-                taken_ahead=self.effort.taken_ahead,
+                cpus=sorted(self.layout.planner_cpus),
+                passes=self.counters.passes,
+                pass_mean_us=self.counters.planning_us / self.counters.passes,
+                taken_ahead=self.counters.taken_ahead,
                 release_lateness=distribution(
                     (self.requests["released_us"] - self.requests["scheduled_us"]) / 1000
                 ),
             ),
-            frames=self.course.frames,
+            frames=self.state.frames,
             duration_ms=self.duration_us / 1000,
             throughput_requests_per_s=sum(model.completed for model in models) / (self.duration_us / 1e6),
             slo_satisfaction=sum(round(share * n) for share, n in with_slo) / sum(n for _, n in with_slo)
@@ -77,19 +77,19 @@ class Run:
         )
 
     def _model(self, at: int) -> ModelResult:
-        model, slo_us, verdict = self.models[at], self.course.demands[at].slo_us, self.verdicts[at]
+        model, slo_us, agreement = self.models[at], self.state.demands[at].slo_us, self.agreements[at]
         requests = self.requests[self.requests["model"] == at]
-        completed = requests[requests["fate"] == Fate.COMPLETED]
+        completed = requests[requests["fate"] == RequestOutcome.COMPLETED]
         latencies_us = completed["ended_us"] - completed["scheduled_us"]
         runs = np.bincount(
             self.steps["subgraph"][~self.steps["failed"]], minlength=len(self.profile.times_us)
         )
         span_us = self.timetable_us and float(requests["ended_us"].max(initial=self.timetable_us))
-        emulated = {seat.id for seat in self.seating.seats if seat.emulated}
+        emulated = {worker.id for worker in self.layout.workers if worker.emulated}
         return ModelResult(
-            graph=model.spec.label,
+            graph=model.config.label,
             sha256=model.sha256,
-            runtime=next(iter(model.trials.values())).runtime,
+            runtime=next(iter(model.dry_runs.values())).runtime,
             scheduler=model.scheduler,
             subgraph_preparation_type=model.preparation,
             slo_us=slo_us,
@@ -105,48 +105,48 @@ class Run:
             queue_wait=distribution(completed["waited_us"] / 1000),
             subgraphs=[
                 SubgraphResult(
-                    id=(subgraph := piece.subgraph).id,
+                    id=(subgraph := spec.subgraph).id,
                     worker=subgraph.worker,
                     emulated=subgraph.worker in emulated,
                     units=members(subgraph.units),
-                    operators=len(piece.operators),
-                    scheduled=piece.scheduled,
+                    operators=len(spec.operators),
+                    scheduled=spec.scheduled,
                     profiled_us=self.profile.times_us[subgraph.id],
                     profile_source=self.profile.sources[subgraph.id],
                     fingerprint=self.profile.fingerprints[subgraph.id],
-                    expected_us=self.course.estimator.smoothed_us[subgraph.id],
+                    expected_us=self.state.estimator.smoothed_us[subgraph.id],
                     runs=int(runs[subgraph.id]),
                 )
-                for piece in model.pieces
+                for spec in model.subgraph_specs
             ],
-            outputs_verified=verdict.agrees if verdict else None,
-            outputs_max_difference=verdict.max_difference if verdict else None,
+            outputs_verified=agreement.agrees if agreement else None,
+            outputs_max_difference=agreement.max_difference if agreement else None,
         )
 
-    def _worker(self, seat: Seat) -> WorkerResult:
+    def _worker(self, worker: WorkerConfig) -> WorkerResult:
         own = [
-            piece.subgraph.id
+            spec.subgraph.id
             for model in self.models
-            for piece in model.pieces
-            if piece.subgraph.worker == seat.id
+            for spec in model.subgraph_specs
+            if spec.subgraph.worker == worker.id
         ]
         steps = self.steps[np.isin(self.steps["subgraph"], own)]
         return WorkerResult(
-            id=seat.id,
-            device=seat.device,
-            emulated=seat.emulated,
-            software=seat.software,
-            described=seat.described,
-            num_threads=seat.threads,
-            cpu_masks=seat.mask,
-            cpus=sorted(seat.cpus),
+            id=worker.id,
+            device=worker.device,
+            emulated=worker.emulated,
+            software=worker.software,
+            described=worker.described,
+            num_threads=worker.threads,
+            cpu_masks=worker.mask,
+            cpus=sorted(worker.cpus),
             busy_fraction=float((steps["ended_us"] - steps["began_us"]).sum()) / self.duration_us,
             subgraphs_run=int((~steps["failed"]).sum()),
-            failures=self.effort.failures[seat.id],
+            failures=self.counters.failures[worker.id],
         )
 
 
-def doubts(result: ScenarioResult) -> list[Notice]:
+def caveats(result: ScenarioResult) -> list[Notice]:
     """What a reader of the latencies alone would miss."""
     notices = []
 

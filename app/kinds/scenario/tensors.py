@@ -16,7 +16,7 @@ _CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
-class Port:
+class TensorLocation:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     offset: int
@@ -26,12 +26,12 @@ class Port:
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def lay_out(values: Mapping[int, NDArray[Any]]) -> dict[int, Port]:
-    ports, offset = {}, 0
+def lay_out(values: Mapping[int, NDArray[Any]]) -> dict[int, TensorLocation]:
+    locations, offset = {}, 0
     for tensor, array in values.items():
-        ports[tensor] = Port(array.shape, array.dtype, offset)
+        locations[tensor] = TensorLocation(array.shape, array.dtype, offset)
         offset += math.ceil(array.nbytes / _CACHE_LINE) * _CACHE_LINE
-    return ports
+    return locations
 
 
 def new_memory(size_bytes: int) -> int:
@@ -41,10 +41,12 @@ def new_memory(size_bytes: int) -> int:
     return descriptor
 
 
-class Arena:
+class SharedTensors:
     def __init__(self, descriptor: int, slot_bytes: int) -> None:
         self._memory = mmap.mmap(descriptor, 0)
         self._slot_bytes = slot_bytes
 
-    def view(self, slot: int, port: Port) -> NDArray[Any]:
-        return np.ndarray(port.shape, port.dtype, self._memory, slot * self._slot_bytes + port.offset)
+    def view(self, slot: int, location: TensorLocation) -> NDArray[Any]:
+        return np.ndarray(
+            location.shape, location.dtype, self._memory, slot * self._slot_bytes + location.offset
+        )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.kinds.scenario.blueprint import Blueprint
-from app.kinds.scenario.crew import Crew
+from app.kinds.scenario.prepared_model import PreparedModel
+from app.kinds.scenario.worker_group import WorkerGroup
 from app.measure.outputs import Agreement, Tolerance, compare
 
 _TOLERANCE = Tolerance(of_largest=1e-4)
@@ -11,17 +11,19 @@ _TOLERANCE = Tolerance(of_largest=1e-4)
 _POISON = 0xA5
 
 
-def verify(model: Blueprint, crew: Crew) -> Agreement:
+def verify(model: PreparedModel, group: WorkerGroup) -> Agreement:
     """Runs routes that use every subgraph on every worker, through shared memory as requests do."""
-    slot, agreements = crew.free_slots[-1], [Agreement(True, 0)]
+    slot, agreements = group.free_slots[-1], [Agreement(True, 0)]
     made = {tensor for op in model.flow.operators for tensor in op.outputs}
     for route in model.routes.through_each():
-        for port in model.ports.values():  # A tensor that no step writes must not pass on an earlier value.
-            crew.arena.view(slot, port).reshape(-1).view(np.uint8).fill(_POISON)
+        for (
+            location
+        ) in model.locations.values():  # A tensor that no step writes must not pass on an earlier value.
+            group.tensors.view(slot, location).reshape(-1).view(np.uint8).fill(_POISON)
         for subgraph in route:
-            crew.run(subgraph, slot)
+            group.run(subgraph, slot)
         agreements += [
-            compare(expected, crew.arena.view(slot, model.ports[tensor]), _TOLERANCE)
+            compare(expected, group.tensors.view(slot, model.locations[tensor]), _TOLERANCE)
             for tensor, expected in model.reference.items()
             if tensor in made
         ]

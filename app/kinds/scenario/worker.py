@@ -13,11 +13,11 @@ from app import runtimes
 from app.errors import RunError
 from app.host.cpus import confine
 from app.host.processes import Parent
-from app.kinds.scenario.blueprint import Piece
-from app.kinds.scenario.seats import Seat
-from app.kinds.scenario.survey import ModelSource, Values
-from app.kinds.scenario.tensors import Arena, Port
-from app.kinds.scenario.tickets import TicketTaker
+from app.kinds.scenario.dry_run import ModelSource, Values
+from app.kinds.scenario.layout import WorkerConfig
+from app.kinds.scenario.prefetch import PrefetchReader
+from app.kinds.scenario.prepared_model import SubgraphSpec
+from app.kinds.scenario.tensors import SharedTensors, TensorLocation
 from app.runtimes.protocol import Load, Session, one_line
 
 # Once loaded, the two ends exchange these fixed records, which cost less than pickles.
@@ -30,14 +30,14 @@ _SPIN_S = 0.005
 
 
 @dataclass(frozen=True)
-class Brief:
-    seat: Seat
+class WorkerInit:
+    worker: WorkerConfig
     models: Sequence[ModelSource]
-    requests: Sequence[Load | None]
+    loads: Sequence[Load | None]
     """What worked for each whole model on this worker's device."""
-    ports: Sequence[Mapping[int, Port]]
+    locations: Sequence[Mapping[int, TensorLocation]]
     """By model."""
-    pieces: Sequence[Piece]
+    subgraph_specs: Sequence[SubgraphSpec]
     slot_bytes: int
     stays_awake: bool
     """It has a CPU to itself and a stream keeps it busy, so it spins through the short gaps."""
@@ -45,20 +45,25 @@ class Brief:
 
 class _Loaded:
     def __init__(
-        self, session: Session, piece: Piece, feed: Values, ports: Mapping[int, Port], arena: Arena
+        self,
+        session: Session,
+        spec: SubgraphSpec,
+        feed: Values,
+        locations: Mapping[int, TensorLocation],
+        tensors: SharedTensors,
     ) -> None:
         self._session = session
-        self._arena = arena
-        self._fed = [(at, feed[tensor]) for at, tensor in enumerate(piece.inputs) if tensor in feed]
-        self._taken = [(at, ports[tensor]) for at, tensor in enumerate(piece.inputs) if tensor not in feed]
-        self._given = [(at, ports.get(tensor)) for at, tensor in enumerate(piece.outputs)]
+        self._tensors = tensors
+        self._fed = [(at, feed[tensor]) for at, tensor in enumerate(spec.inputs) if tensor in feed]
+        self._taken = [(at, locations[tensor]) for at, tensor in enumerate(spec.inputs) if tensor not in feed]
+        self._given = [(at, locations.get(tensor)) for at, tensor in enumerate(spec.outputs)]
         self._bind(0)
 
     def _bind(self, slot: int) -> None:
-        view = self._arena.view
+        view = self._tensors.view
         self._slot = slot
-        self._sources = self._fed + [(at, view(slot, port)) for at, port in self._taken]
-        self._targets = [(at, view(slot, port) if port else None) for at, port in self._given]
+        self._sources = self._fed + [(at, view(slot, location)) for at, location in self._taken]
+        self._targets = [(at, view(slot, location) if location else None) for at, location in self._given]
 
     def run(self, slot: int) -> bytes:
         session, invoke, clock = self._session, self._session.invoke, time.monotonic_ns
@@ -78,44 +83,46 @@ class _Loaded:
         return REPLY.pack(began, clock(), inference)
 
 
-def _load(brief: Brief, arena: Arena) -> dict[int, _Loaded]:
-    seat, slicer = brief.seat, functools.cache(lambda at: brief.models[at].slicer())
-    feeds = [model.feed() for model in brief.models]
+def _load(init: WorkerInit, tensors: SharedTensors) -> dict[int, _Loaded]:
+    worker, slicer = init.worker, functools.cache(lambda at: init.models[at].slicer())
+    feeds = [model.feed() for model in init.models]
     loaded = {}
-    for piece in brief.pieces:
-        at = piece.subgraph.model
-        model, request, ports = brief.models[at], brief.requests[at], brief.ports[at]
-        assert request
-        if not piece.whole:
-            shapes = {tensor: list(port.shape) for tensor, port in ports.items()} | model.shapes
-            part = slicer(at).cut(piece.operators, piece.inputs, piece.outputs, shapes)
-            request = replace(request, model=part, shapes={})
+    for spec in init.subgraph_specs:
+        at = spec.subgraph.model
+        model, load, locations = init.models[at], init.loads[at], init.locations[at]
+        assert load
+        if not spec.whole:
+            shapes = {tensor: list(location.shape) for tensor, location in locations.items()} | model.shapes
+            part = slicer(at).cut(spec.operators, spec.inputs, spec.outputs, shapes)
+            load = replace(load, model=part, shapes={})
         try:
-            session = runtimes.adapter(model.runtime).load(replace(request, threads=seat.threads))
-            loaded[piece.subgraph.id] = _Loaded(session, piece, feeds[at], ports, arena)
-            loaded[piece.subgraph.id].run(at)  # No request pays for a first call.
+            session = runtimes.adapter(model.runtime).load(replace(load, threads=worker.threads))
+            loaded[spec.subgraph.id] = _Loaded(session, spec, feeds[at], locations, tensors)
+            loaded[spec.subgraph.id].run(at)  # No request pays for a first call.
         except (RunError, RuntimeError, ValueError) as error:
-            message = f"worker {seat.id} cannot run its part of {brief.models[at].label}: {one_line(error)}"
+            message = f"worker {worker.id} cannot run its part of {init.models[at].label}: {one_line(error)}"
             raise RunError("load_failed", message) from None
     return loaded
 
 
-def serve(parent: Parent, brief: Brief) -> None:
-    channel, (*_, pipe, journals, tensors) = parent.channel.fileno(), parent.inherited
+def serve(parent: Parent, init: WorkerInit) -> None:
+    channel, (*_, pipe, journals, tensor_memory) = parent.channel.fileno(), parent.inherited
     try:
-        confine(brief.seat.cpus)
-        loaded = _load(brief, Arena(tensors, brief.slot_bytes))
-        wholes = {piece.subgraph.model: loaded[piece.subgraph.id] for piece in brief.pieces if piece.whole}
-        _obey(channel, TicketTaker(pipe, journals, brief.seat.id), loaded, wholes, brief.stays_awake)
+        confine(init.worker.cpus)
+        loaded = _load(init, SharedTensors(tensor_memory, init.slot_bytes))
+        wholes = {spec.subgraph.model: loaded[spec.subgraph.id] for spec in init.subgraph_specs if spec.whole}
+        _run_commands(
+            channel, PrefetchReader(pipe, journals, init.worker.id), loaded, wholes, init.stays_awake
+        )
     except (RuntimeError, ValueError) as error:
         raise RunError("invoke_failed", f"inference failed: {one_line(error)}") from None
     finally:
         os.write(channel, REPLY.pack(-1, -1, -1))
 
 
-def _obey(
+def _run_commands(
     channel: int,
-    tickets: TicketTaker,
+    prefetch: PrefetchReader,
     loaded: Mapping[int, _Loaded],
     wholes: Mapping[int, _Loaded],
     stays_awake: bool,
@@ -126,7 +133,7 @@ def _obey(
     while command := os.read(channel, COMMAND.size):
         subgraph, slot = COMMAND.unpack(command)
         reply = REPLY.pack(0, 0, 0) if subgraph == PING else loaded[subgraph].run(slot)
-        while (model := tickets.take(reply)) is not None:
+        while (model := prefetch.take(reply)) is not None:
             reply = wholes[model].run(slot)
         os.write(channel, reply)
         if stays_awake:

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.measure.inputs import ModelInputs
-from app.measure.pipeline.plan import DecodePlan, Pair, label, misfit, position_of
+from app.measure.pipeline.plan import DecodePlan, StatePair, invalid_pipeline, label, position_of
 from app.models.dimensions import declared
 from benchd.catalog import TensorInfo
 from benchd.pipeline import Decode, DecodeResult, Pipeline
 
-_USUAL_COUNT, _SMALL_VOCABULARY = 32, 8
+_DEFAULT_COUNT, _SMALL_VOCABULARY = 32, 8
 _INPUTS = {
     "token_input": r"^(?!.*(pos|mask|type)).*(token|ids?\b)",
     "position_input": "pos",
@@ -23,7 +23,7 @@ _INPUTS = {
 
 
 def planned(
-    pipeline: Pipeline, model_inputs: ModelInputs, pairs: Sequence[Pair]
+    pipeline: Pipeline, model_inputs: ModelInputs, pairs: Sequence[StatePair]
 ) -> tuple[DecodePlan | None, list[int]]:
     """With the position of its mask. Unasked, it loops where the state grows, or where the job leaves all open."""
     spec, inputs, outputs = (
@@ -45,21 +45,25 @@ def planned(
         else min(results, key=lambda at: "logit" not in label(outputs[at]).lower(), default=None)
     )
     growing = next((each for each in pairs if each.grows_along is not None), None)
-    looks_so = pairs and pipeline.postprocess is None and tokens is not None and _holds_ids(inputs[tokens])
-    if not (pipeline.decode or growing or (looks_so and logits is not None)):
+    looks_like_a_decoder = (
+        pairs and pipeline.postprocess is None and tokens is not None and _holds_ids(inputs[tokens])
+    )
+    if not (pipeline.decode or growing or (looks_like_a_decoder and logits is not None)):
         return None, []
     if tokens is None or logits not in results or logits is None:
-        raise misfit(
+        raise invalid_pipeline(
             "decode",
             "it needs an input of tokens and an output of logits that are no state; name them under"
             " `token_input` and `logits_output`, or set `state` to []",
         )
     roles = [at for at in (tokens, positions, mask) if at is not None]
     if len(set(roles) & set(free)) < len(roles):
-        raise misfit("decode", "its tokens, positions and mask must be different inputs, and no state")
+        raise invalid_pipeline(
+            "decode", "its tokens, positions and mask must be different inputs, and no state"
+        )
     for at in (each for each in (tokens, positions) if each is not None):
         if not _holds_ids(inputs[at]) or math.prod(model_inputs.shapes[at][:-1]) != 1:
-            raise misfit(
+            raise invalid_pipeline(
                 "decode",
                 f"it needs a row of int32 or int64, but {label(inputs[at])!r} is {inputs[at].dtype}"
                 f" {model_inputs.shapes[at]}",
@@ -67,7 +71,7 @@ def planned(
     is_open = model_inputs.format.declares_shapes and inputs[tokens].shape_signature[-1:] == [-1]
     width = None if is_open else math.prod(model_inputs.shapes[tokens])
     if positions is not None and width and math.prod(model_inputs.shapes[positions]) not in (1, width):
-        raise misfit(
+        raise invalid_pipeline(
             "decode",
             f"it needs 1 or {width} positions, but {label(inputs[positions])!r} is {declared(inputs[positions])}",
         )
@@ -80,9 +84,9 @@ def planned(
     if mask is not None and model_inputs.shapes[mask] and not grows(inputs[mask], model_inputs):
         limits[label(inputs[mask])] = model_inputs.shapes[mask][-1]
     room = min(limits.values(), default=2**31) - len(prompt) + 1
-    if (count := spec.tokens or max(min(_USUAL_COUNT, room), 1)) > room:
+    if (count := spec.tokens or max(min(_DEFAULT_COUNT, room), 1)) > room:
         name = min(limits, key=limits.__getitem__)
-        raise misfit(
+        raise invalid_pipeline(
             "decode",
             f"{name!r} allows {limits[name]} positions, but the prompt and the tokens need"
             f" {len(prompt) + count - 1}; lower `tokens` or `prompt_length`",
@@ -107,7 +111,7 @@ def _prompt(spec: Decode, tokens: TensorInfo, logits: TensorInfo, seed: int) -> 
         vocabulary = _SMALL_VOCABULARY
     elif spec.prompt and max(spec.prompt) >= vocabulary:
         cause = f"{label(tokens)!r} takes tokens below {vocabulary:,}, not {max(spec.prompt):,}"
-        raise misfit("decode.prompt", cause)
+        raise invalid_pipeline("decode.prompt", cause)
     drawn: list[int] = (
         np.random.default_rng(seed).integers(max(vocabulary, 1), size=spec.prompt_length).tolist()
     )

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from app.measure.pipeline.tensors import Array, Facts
+from app.measure.pipeline.tensors import Array, TensorFacts
 from benchd.pipeline import PostStep
 
 _OBJECTNESS = 4
-MOST_CANDIDATES, MOST_DETECTIONS = 1000, 100
+MAX_CANDIDATES, MAX_DETECTIONS = 1000, 100
 
 
 def _sigmoid(values: Array) -> Array:
@@ -16,7 +16,7 @@ def _sigmoid(values: Array) -> Array:
     return shares
 
 
-def finder(step: PostStep, fused: Facts | None) -> Callable[[Array, Facts], list[Array]]:
+def finder(step: PostStep, fused: TensorFacts | None) -> Callable[[Array, TensorFacts], list[Array]]:
     """A grid holds logits. A list of boxes is decoded already. A row of the result is four edges, score and class."""
     threshold, anchors = step.threshold or 0, step.anchors or 1
     # The least integer that passes is found by the plain arithmetic, so both ways keep the same boxes.
@@ -26,7 +26,7 @@ def finder(step: PostStep, fused: Facts | None) -> Callable[[Array, Facts], list
         for is_grid, scores in ((True, _sigmoid(fused.real(levels))), (False, fused.real(levels))):
             least[is_grid] = fused.limits[0] + int(np.count_nonzero(scores <= threshold))
 
-    def find(stored: Array, facts: Facts) -> list[Array]:
+    def find(stored: Array, facts: TensorFacts) -> list[Array]:
         is_grid = stored.ndim == 4
         fields = stored.shape[-1] // anchors if is_grid else stored.shape[-1]
         if fused:
@@ -56,9 +56,9 @@ def finder(step: PostStep, fused: Facts | None) -> Callable[[Array, Facts], list
 def suppress(heads: Sequence[Array], iou: float) -> Array:
     """Greedy, within each class."""
     boxes = np.concatenate(heads)
-    boxes = boxes[np.argsort(-boxes[:, 4], kind="stable")[:MOST_CANDIDATES]]
+    boxes = boxes[np.argsort(-boxes[:, 4], kind="stable")[:MAX_CANDIDATES]]
     kept: list[Array] = []
-    while len(boxes) and len(kept) < MOST_DETECTIONS:
+    while len(boxes) and len(kept) < MAX_DETECTIONS:
         best, boxes = boxes[0], boxes[1:]
         kept.append(best)
         shared = (np.minimum(boxes[:, 2:4], best[2:4]) - np.maximum(boxes[:, :2], best[:2])).clip(0).prod(1)

@@ -7,8 +7,8 @@ import numpy as np
 
 from app.errors import RunError
 from app.measure.inputs import ModelInputs
-from app.measure.pipeline.plan import Pair, label
-from app.measure.pipeline.tensors import Access, Array, Facts, Fetch
+from app.measure.pipeline.plan import StatePair, label
+from app.measure.pipeline.tensors import Access, Array, Fetch, TensorFacts
 from app.runtimes.protocol import Borrower, Exchanger
 from benchd.pipeline import StateRoute
 
@@ -19,12 +19,12 @@ class Handover:
     """An exchange gives each pair two buffers that change places, so the model never reads what it writes."""
 
     def __init__(
-        self, access: Access, model_inputs: ModelInputs, pairs: Sequence[Pair], exchanges: bool
+        self, access: Access, model_inputs: ModelInputs, pairs: Sequence[StatePair], exchanges: bool
     ) -> None:
         session, signature = access.session, model_inputs.signature
-        self._subject, self._pairs = model_inputs, pairs
+        self._model_inputs, self._pairs = model_inputs, pairs
         self._swap: Callable[[], None] | None = None
-        self.exchanged: set[Pair] = set()
+        self.exchanged: set[StatePair] = set()
         if exchanges and isinstance(session, Exchanger):
             self.exchanged = {each for each in pairs if not each.mismatch and session.can_exchange(*each[:2])}
             self._swap = session.exchange([(each.output, each.input) for each in self.exchanged])
@@ -53,7 +53,9 @@ class Handover:
             if isinstance(session, Borrower) and pair.grows_along is None:
                 read = partial(_of_shape, read, tuple(model_inputs.shapes[pair.input]), label(input))
             if pair.mismatch:
-                read = partial(_converted, read, Facts.of(output, output.shape), Facts.of(input, input.shape))
+                read = partial(
+                    _converted, read, TensorFacts.of(output, output.shape), TensorFacts.of(input, input.shape)
+                )
             copies = self._copies if is_apart else self._held_copies
             copies.append((read, access.writer(pair.input, input.dtype)))
 
@@ -69,7 +71,7 @@ class Handover:
 
     def routes(self, obstacle: str | None) -> list[StateRoute]:
         """`obstacle` is why no buffers were exchanged."""
-        signature, routes = self._subject.signature, []
+        signature, routes = self._model_inputs.signature, []
         for pair in self._pairs:
             copied = bool(pair.mismatch) or not (self._is_lent or pair in self.exchanged)
             routes.append(
@@ -95,5 +97,5 @@ def _of_shape(read: Fetch, shape: tuple[int, ...], name: str) -> Array:
     return values
 
 
-def _converted(read: Fetch, output: Facts, input: Facts) -> Array:
+def _converted(read: Fetch, output: TensorFacts, input: TensorFacts) -> Array:
     return input.levels(output.real(read()))

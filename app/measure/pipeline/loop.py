@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from app.errors import RunError
 from app.measure.inputs import ModelInputs
-from app.measure.pipeline import after, before, detection
+from app.measure.pipeline import detection, postprocess, preprocess
 from app.measure.pipeline.decoding import Decoder
 from app.measure.pipeline.handover import Handover
 from app.measure.pipeline.plan import InputPlan, OutputPlan, Plan
-from app.measure.pipeline.tensors import Access, Array, Facts, Fetch
+from app.measure.pipeline.tensors import Access, Array, Fetch, TensorFacts
 from app.runtimes.protocol import Exchanger, Session, one_line
 from benchd.pipeline import After, Tip
 
@@ -25,7 +25,7 @@ _Head = Callable[[], Callable[[], list[Array]]]
 
 
 @contextlib.contextmanager
-def stepping() -> Iterator[None]:
+def explaining_step_errors() -> Iterator[None]:
     """Shapes that only a run reveals can still defeat a step."""
     try:
         yield
@@ -39,7 +39,7 @@ class Loop:
     """Make it on a session that has its inputs. Several may share one."""
 
     def __init__(self, session: Session, model_inputs: ModelInputs, plan: Plan, tips: Set[Tip]) -> None:
-        self.session, self.plan, self.tips, self._subject = session, plan, frozenset(tips), model_inputs
+        self.session, self.plan, self.tips, self._model_inputs = session, plan, frozenset(tips), model_inputs
         if isinstance(session, Exchanger):
             session.await_least()
         self._access = access = Access(session, tips)
@@ -68,7 +68,7 @@ class Loop:
             if plan.steps
             else _unneeded
         )
-        return before.maker(plan, self._subject, facts, Tip.FUSION in self.tips, decoder)
+        return preprocess.maker(plan, self._model_inputs, facts, Tip.FUSION in self.tips, decoder)
 
     def _head(self, plan: OutputPlan) -> _Head:
         read = self._access.reader(plan.position)
@@ -76,7 +76,7 @@ class Loop:
             return lambda: partial(list, (read(),))
         facts = self._access.facts(plan.tensor, plan.tensor.shape, plan.position, output=True)
         finish, decode, decoder = (
-            after.finisher(plan, Tip.FUSION in self.tips),
+            postprocess.finisher(plan, Tip.FUSION in self.tips),
             self.plan.decode,
             self.decoder,
         )
@@ -97,10 +97,10 @@ class Loop:
         del self._stamps[:]
 
     def _reset_state(self) -> None:
-        if self._subject.facts.state:
+        if self._model_inputs.facts.state:
             self.session.reset_state()
         for pair in self.plan.pairs:
-            self.session.write(pair.input, self._subject.values(pair.input))
+            self.session.write(pair.input, self._model_inputs.values(pair.input))
 
     def between_steps(self) -> None:
         """In no sample: a sequence that has ended gives way to a new one."""
@@ -154,5 +154,5 @@ class Loop:
         return np.diff(stamps) / 1e6
 
 
-def _unneeded() -> Facts:
+def _unneeded() -> TensorFacts:
     raise AssertionError("an input without steps needs no facts")

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from app.measure.pipeline.plan import Pair, label, misfit, position_of
+from app.measure.pipeline.plan import StatePair, invalid_pipeline, label, position_of
 from app.models.dataflow import PLAIN_TYPES
 from app.models.dimensions import declared
 from benchd.catalog import Signature, TensorInfo
@@ -27,19 +27,21 @@ _DIRECTIONS = {
 _SOUNDS_LIKE_STATE = re.compile(r"state|cache|past|prev|hidden|memory|kv|^[hc][0n]?$", re.IGNORECASE)
 
 
-def pairs_of(pipeline: Pipeline, signature: Signature, shapes: Sequence[list[int]]) -> list[Pair]:
+def pairs_of(pipeline: Pipeline, signature: Signature, shapes: Sequence[list[int]]) -> list[StatePair]:
     inputs, outputs = signature.inputs, signature.outputs
     if pipeline.state == "auto":
         return [_pair(signature, shapes, *each) for each in _guess(inputs, outputs)]
-    pairs: list[Pair] = []
+    pairs: list[StatePair] = []
     for at, named in enumerate(pipeline.state):
         field = f"state[{at}]"
         source = position_of(outputs, named.output, field, "output")
         target = position_of(inputs, named.input, field, "input")
         if any(each.output == source or each.input == target for each in pairs):
-            raise misfit(field, f"{named.output!r} or {named.input!r} is in an earlier pair; keep one")
+            raise invalid_pipeline(
+                field, f"{named.output!r} or {named.input!r} is in an earlier pair; keep one"
+            )
         if not _fits(outputs[source], inputs[target]):
-            raise misfit(
+            raise invalid_pipeline(
                 field,
                 f"the output {named.output!r} is {outputs[source].dtype} {declared(outputs[source])}, but the input"
                 f" {named.input!r} takes {inputs[target].dtype} {declared(inputs[target])}; pair numeric tensors"
@@ -60,7 +62,7 @@ def _fits(output: TensorInfo, input: TensorInfo) -> bool:
 
 def _pair(
     signature: Signature, shapes: Sequence[list[int]], source: int, target: int, matched_by: str
-) -> Pair:
+) -> StatePair:
     output, input = signature.outputs[source], signature.inputs[target]
     mismatch = None
     if output.dtype != input.dtype:
@@ -70,7 +72,7 @@ def _pair(
     names = zip(input.dimension_names, output.dimension_names, strict=False)
     growing = (axis for axis, (old, new) in enumerate(names) if old != new and "past" in (old or ""))
     empty = shapes[target].index(0) if 0 in shapes[target] else None
-    return Pair(source, target, matched_by, mismatch, next(growing, empty))
+    return StatePair(source, target, matched_by, mismatch, next(growing, empty))
 
 
 def _stem(tensor: TensorInfo) -> tuple[str, ...]:
@@ -83,18 +85,18 @@ def _stem(tensor: TensorInfo) -> tuple[str, ...]:
 def _guess(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> Iterator[tuple[int, int, str]]:
     """The first input is the data, whatever it resembles, unless its name says otherwise."""
 
-    def is_named_so(at: int) -> bool:
+    def is_named_like_state(at: int) -> bool:
         return bool(_SOUNDS_LIKE_STATE.search(label(inputs[at])))
 
     sources, targets = (
         dict(enumerate(outputs)),
-        {at: each for at, each in enumerate(inputs) if at or is_named_so(at)},
+        {at: each for at, each in enumerate(inputs) if at or is_named_like_state(at)},
     )
     stems = {at: _stem(each) for at, each in sources.items()}
     for target, input in list(targets.items()):
         stem = _stem(input)
         alike = [at for at in sources if stems[at] == stem and _fits(sources[at], input)]
-        if len(alike) == 1 and (is_named_so(target) or any(map(str.isalpha, stem))):
+        if len(alike) == 1 and (is_named_like_state(target) or any(map(str.isalpha, stem))):
             del sources[alike[0]], targets[target]
             yield alike[0], target, "name"
 
@@ -106,7 +108,9 @@ def _guess(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> Itera
     for ours, theirs in groups.values():
         # Likewise the first output is the result.
         ours = (
-            ours if len(ours) == len(theirs) and all(map(is_named_so, theirs)) else [at for at in ours if at]
+            ours
+            if len(ours) == len(theirs) and all(map(is_named_like_state, theirs))
+            else [at for at in ours if at]
         )
         if ours and len(ours) == len(theirs) and _fits(outputs[ours[0]], inputs[theirs[0]]):
             yield from ((source, target, "shape") for source, target in zip(ours, theirs, strict=True))

@@ -14,7 +14,7 @@ def label(tensor: TensorInfo) -> str:
     return tensor.signature_name or tensor.name
 
 
-def misfit(field: str, cause: str) -> InvalidError:
+def invalid_pipeline(field: str, cause: str) -> InvalidError:
     return InvalidError("invalid_pipeline", f"pipeline.{field}: {cause}")
 
 
@@ -22,7 +22,7 @@ def position_of(tensors: Sequence[TensorInfo], name: str, field: str, side: str)
     found = [at for at, each in enumerate(tensors) if name in (each.name, each.signature_name)]
     if not found:
         known = dict.fromkeys(key for each in tensors for key in (each.name, each.signature_name) if key)
-        raise misfit(field, f"the model has no {side} {quote(name)}; {suggest(name, known)}")
+        raise invalid_pipeline(field, f"the model has no {side} {quote(name)}; {suggest(name, known)}")
     return found[0]
 
 
@@ -87,7 +87,7 @@ class OutputPlan:
         return self.selects and has_one_scale(self.tensor)
 
 
-class Pair(NamedTuple):
+class StatePair(NamedTuple):
     output: int
     input: int
     matched_by: str
@@ -131,7 +131,7 @@ class Plan:
     inputs: Sequence[InputPlan]
     """All but the state."""
     outputs: Sequence[OutputPlan]
-    pairs: Sequence[Pair]
+    pairs: Sequence[StatePair]
     decode: DecodePlan | None
 
     @property

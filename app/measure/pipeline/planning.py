@@ -9,7 +9,15 @@ from app.measure import feeds
 from app.measure.inputs import ModelInputs
 from app.measure.pipeline import decoding
 from app.measure.pipeline.pairing import pairs_of
-from app.measure.pipeline.plan import InputPlan, OutputPlan, Plan, has_one_scale, label, misfit, position_of
+from app.measure.pipeline.plan import (
+    InputPlan,
+    OutputPlan,
+    Plan,
+    has_one_scale,
+    invalid_pipeline,
+    label,
+    position_of,
+)
 from app.models.dataflow import PLAIN_TYPES
 from benchd.pipeline import After, Before, Pipeline, PostStep, PreStep
 
@@ -42,33 +50,37 @@ def planned(pipeline: Pipeline, model_inputs: ModelInputs) -> Plan:
 
     free = [each for at, each in inputs.items() if at not in looped]
     for each in free if pipeline.preprocess is None else ():
-        for step in _usual_before(each, model_inputs) if each.position not in masks else ():
-            inputs[each.position] = _before(inputs[each.position], step, model_inputs, "preprocess")
+        for step in _default_pre_steps(each, model_inputs) if each.position not in masks else ():
+            inputs[each.position] = _with_pre_step(inputs[each.position], step, model_inputs, "preprocess")
     for number, step in enumerate(pipeline.preprocess or ()):
         field = f"preprocess[{number}]"
         if step.input is None and not free:
-            raise misfit(field, "every input is state or a token, so none is left for this step")
+            raise invalid_pipeline(field, "every input is state or a token, so none is left for this step")
         at = position_of(signature.inputs, step.input, field, "input") if step.input else free[0].position
         if at in fed_back or at in looped:
-            raise misfit(field, f"{step.input!r} is fed by the loop, as state or a token; name another input")
-        inputs[at] = _before(inputs[at], step, model_inputs, field)
+            raise invalid_pipeline(
+                field, f"{step.input!r} is fed by the loop, as state or a token; name another input"
+            )
+        inputs[at] = _with_pre_step(inputs[at], step, model_inputs, field)
     for at in masks:
         if not inputs[at].steps:
-            inputs[at] = _before(inputs[at], PreStep(op=Before.MASK), model_inputs, "decode")
+            inputs[at] = _with_pre_step(inputs[at], PreStep(op=Before.MASK), model_inputs, "decode")
 
     results = list(outputs.values())
     for result in results if pipeline.postprocess is None and not decode else ():
-        for post in _usual_after(result, results):
-            outputs[result.position] = _after(outputs[result.position], post, "postprocess")
+        for post in _default_post_steps(result, results):
+            outputs[result.position] = _with_post_step(outputs[result.position], post, "postprocess")
     for number, post in enumerate(pipeline.postprocess or ()):
         field = f"postprocess[{number}]"
         for at in _targets(post, results, model_inputs, field):
-            outputs[at] = _after(outputs.get(at) or OutputPlan(at, signature.outputs[at]), post, field)
+            outputs[at] = _with_post_step(
+                outputs.get(at) or OutputPlan(at, signature.outputs[at]), post, field
+            )
     if decode:
         logits = outputs[decode.logits]
-        argmax = _after(replace(logits, steps={}), PostStep(op=After.ARGMAX), "decode")
+        argmax = _with_post_step(replace(logits, steps={}), PostStep(op=After.ARGMAX), "decode")
         if any(each != After.DEQUANTIZE and each != After.ARGMAX for each in logits.steps):
-            raise misfit(
+            raise invalid_pipeline(
                 "postprocess",
                 f"the decode loop takes the argmax of {label(logits.tensor)!r}, and no other step",
             )
@@ -76,7 +88,7 @@ def planned(pipeline: Pipeline, model_inputs: ModelInputs) -> Plan:
     return Plan(list(inputs.values()), list(outputs.values()), pairs, decode)
 
 
-def _usual_before(plan: InputPlan, model_inputs: ModelInputs) -> list[PreStep]:
+def _default_pre_steps(plan: InputPlan, model_inputs: ModelInputs) -> list[PreStep]:
     """An 8-bit picture is given the pixels as they are, as its scale stands for the normalising."""
     tensor, source = plan.tensor, model_inputs.feeds()[plan.position].source
     is_picture = plan.channels_first is not None and min(plan.picture[:2]) >= _SMALLEST_PICTURE
@@ -92,7 +104,7 @@ def _usual_before(plan: InputPlan, model_inputs: ModelInputs) -> list[PreStep]:
     return [PreStep(op=Before.QUANTIZE)] if tensor.quantization else []
 
 
-def _usual_after(plan: OutputPlan, results: Sequence[OutputPlan]) -> list[PostStep]:
+def _default_post_steps(plan: OutputPlan, results: Sequence[OutputPlan]) -> list[PostStep]:
     tensor, shape = plan.tensor, plan.tensor.shape
     if not (tensor.quantization or tensor.dtype.startswith("float")) or not shape:
         return []
@@ -132,7 +144,7 @@ def _targets(
     if step.output:
         return [position_of(model_inputs.signature.outputs, step.output, field, "output")]
     if not results:
-        raise misfit(field, "every output is state; name one under `output`")
+        raise invalid_pipeline(field, "every output is state; name one under `output`")
     fitting = {
         After.DEQUANTIZE: [each for each in results if each.tensor.quantization],
         After.DETECT: [each for each in results if _is_head(each, step.anchors or 3)],
@@ -146,15 +158,19 @@ def _check_order(
     ops = [*steps, op]
     if not any([each for each in chain if each in ops] == ops for chain in _CHAINS):
         orders = "; ".join(", ".join(chain) for chain in _CHAINS if type(chain[0]) is type(op))
-        raise misfit(field, f"{op} cannot follow {', '.join(steps)} on {name!r}; the orders are {orders}")
+        raise invalid_pipeline(
+            field, f"{op} cannot follow {', '.join(steps)} on {name!r}; the orders are {orders}"
+        )
 
 
-def _before(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, field: str) -> InputPlan:
+def _with_pre_step(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, field: str) -> InputPlan:
     tensor, name, op = plan.tensor, label(plan.tensor), step.op
 
     def require(holds: object, expected: str) -> None:
         if not holds:
-            raise misfit(field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {plan.shape}")
+            raise invalid_pipeline(
+                field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {plan.shape}"
+            )
 
     # Normalising brings its quantising along, so that step may or may not be written.
     steps = {key: each for key, each in plan.steps.items() if key != Before.QUANTIZE or op != key}
@@ -166,7 +182,7 @@ def _before(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, field: st
             plan.channels_first is not None and tensor.dtype != "bool", "one picture of 1, 3 or 4 channels"
         )
         if (source := model_inputs.feeds()[plan.position].source) not in ("fill", "image"):
-            raise misfit(
+            raise invalid_pipeline(
                 field,
                 f"{op} starts from a picture, but `inputs` gives {name!r} a {source}; give it an image",
             )
@@ -178,7 +194,7 @@ def _before(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, field: st
                 {len(step.mean or [0]), len(step.std or [0])} <= {1, plan.picture[2]},
                 "one `mean` and `std`, or one for each channel",
             )
-            defaults = _usual_normalising(plan, model_inputs)
+            defaults = _default_normalising(plan, model_inputs)
     elif op == Before.QUANTIZE:
         require(tensor.quantization, "a tensor with a scale")
     elif op == Before.CONSTANT:
@@ -189,19 +205,19 @@ def _before(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, field: st
         defaults = (
             {"keep": 0, "value": -10_000} if is_added and len(plan.shape) > 2 else {"keep": 1, "value": 0}
         )
-    step = _filled(step, defaults)
+    step = _with_defaults(step, defaults)
     try:
         for value in (each for each in (step.value, step.keep) if each is not None):
             feeds.check_value(value, tensor)
     except InvalidError as error:
-        raise misfit(field, error.message) from None
+        raise invalid_pipeline(field, error.message) from None
     steps[op] = step
     if op == Before.NORMALIZE and tensor.quantization:
         steps[Before.QUANTIZE] = PreStep(op=Before.QUANTIZE)
     return replace(plan, steps=steps)
 
 
-def _usual_normalising(plan: InputPlan, model_inputs: ModelInputs) -> dict[str, object]:
+def _default_normalising(plan: InputPlan, model_inputs: ModelInputs) -> dict[str, object]:
     """Pixels span the job's `pixel_range`, or all that an 8-bit tensor holds, or 0 to 1."""
     is_byte = has_one_scale(plan.tensor) and plan.tensor.dtype != "int16"
     low, high = model_inputs.spec(plan.position).pixel_range or (
@@ -211,12 +227,12 @@ def _usual_normalising(plan: InputPlan, model_inputs: ModelInputs) -> dict[str, 
     return {"mean": [float(f"{-low * std + 0:.6g}")], "std": [float(f"{std:.6g}")]}
 
 
-def _after(plan: OutputPlan, step: PostStep, field: str) -> OutputPlan:
+def _with_post_step(plan: OutputPlan, step: PostStep, field: str) -> OutputPlan:
     tensor, name, op, shape = plan.tensor, label(plan.tensor), step.op, plan.tensor.shape
 
     def require(holds: object, expected: str) -> None:
         if not holds:
-            raise misfit(field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {shape}")
+            raise invalid_pipeline(field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {shape}")
 
     steps = dict(plan.steps)
     _check_order(steps, op, name, field)
@@ -227,14 +243,14 @@ def _after(plan: OutputPlan, step: PostStep, field: str) -> OutputPlan:
     if op == After.DEQUANTIZE:
         require(tensor.quantization, "a tensor with a scale")
     elif op == After.DETECT:
-        step = _filled(step, {"threshold": 0.25, "iou": 0.45, "anchors": 3 if len(shape) == 4 else 1})
+        step = _with_defaults(step, {"threshold": 0.25, "iou": 0.45, "anchors": 3 if len(shape) == 4 else 1})
         require(
             _is_head(plan, step.anchors or 1),
             "[1, height, width, anchors * (5 + classes)] or [1, boxes, 5 + classes]",
         )
     else:
         softmax = steps.get(After.SOFTMAX)
-        step = _filled(
+        step = _with_defaults(
             step, {"axis": softmax.axis if softmax else -1} | ({"k": 5} if op == After.TOP_K else {})
         )
         axis = step.axis or 0
@@ -254,7 +270,7 @@ def _after(plan: OutputPlan, step: PostStep, field: str) -> OutputPlan:
     return replace(plan, steps=steps | {op: step})
 
 
-def _filled(step: Step, defaults: Mapping[str, object]) -> Step:
+def _with_defaults(step: Step, defaults: Mapping[str, object]) -> Step:
     return step.model_copy(
         update={key: value for key, value in defaults.items() if getattr(step, key) is None}
     )

@@ -15,7 +15,7 @@ Array = NDArray[Any]
 Fetch = Callable[[], Array]
 
 
-class Facts(NamedTuple):
+class TensorFacts(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     scale: Any = None
@@ -23,7 +23,7 @@ class Facts(NamedTuple):
     limits: tuple[int, int] = (0, 0)
 
     @classmethod
-    def of(cls, tensor: TensorInfo, shape: Sequence[int]) -> "Facts":
+    def of(cls, tensor: TensorInfo, shape: Sequence[int]) -> "TensorFacts":
         dtype = np.dtype(tensor.dtype)
         if not (stored := tensor.quantization):
             return cls(tuple(shape), dtype)
@@ -56,12 +56,12 @@ class Access:
 
     def facts(
         self, tensor: TensorInfo, shape: Sequence[int], position: int, *, output: bool
-    ) -> Callable[[], Facts]:
+    ) -> Callable[[], TensorFacts]:
         if Tip.FACTS in self._tips:
-            known = Facts.of(tensor, shape)
+            known = TensorFacts.of(tensor, shape)
             return lambda: known
         shape_of = self.session.shape_of
-        return lambda: Facts.of(tensor, shape_of(position, output=output))
+        return lambda: TensorFacts.of(tensor, shape_of(position, output=output))
 
     def viewer(self, position: int, *, output: bool) -> Fetch | None:
         wanted = Tip.VIEWS in self._tips or self._borrower

@@ -7,7 +7,7 @@ from app.errors import RunError
 from app.host.cpus import allowed_cpus
 from app.measure import loading
 from app.measure.inputs import ModelInputs
-from app.measure.pipeline.loop import Loop, stepping
+from app.measure.pipeline.loop import Loop, explaining_step_errors
 from app.measure.pipeline.plan import Plan
 from app.runtimes.protocol import UNTIMED, Borrower, ExchangeLoader, Exchanger, Load, Phase, Session
 from benchd.pipeline import Tip
@@ -72,6 +72,6 @@ def loop_on(
     """From what `load` gave: a loop with those of the tips that apply, and the obstacles to the others."""
     found = obstacles(plan, session, refusal)
     loading.feed(session, model_inputs)
-    with stepping():
+    with explaining_step_errors():
         loop = Loop(session, model_inputs, plan, tips - found.keys())
     return loop, {tip: found[tip] for tip in tips if tip in found}

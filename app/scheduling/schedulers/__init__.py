@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from app.scheduling.protocol import Predetermined, Schedule
 from app.scheduling.schedulers import (
     adaptive,
     fixed_worker,
@@ -11,7 +12,6 @@ from app.scheduling.schedulers import (
     round_robin,
     shortest_expected_latency,
 )
-from app.scheduling.terms import Foresee, Schedule
 from benchd.scenario import Scheduler
 
 
@@ -23,18 +23,18 @@ class Policy:
     windowed: bool = True
     fixed: bool = False
     """Its requests run only on their model's `worker_id`."""
-    foresee: Foresee | None = None
+    predetermined: Predetermined | None = None
 
 
 POLICIES = {
     Scheduler.FIXED_WORKER: Policy(fixed_worker.schedule, splits=False, windowed=False, fixed=True),
     Scheduler.FIXED_WORKER_GLOBAL_QUEUE: Policy(fixed_worker.schedule_when_idle, splits=False, fixed=True),
     Scheduler.ROUND_ROBIN: Policy(
-        round_robin.schedule, splits=False, windowed=False, foresee=round_robin.foresee
+        round_robin.schedule, splits=False, windowed=False, predetermined=round_robin.predetermined
     ),
     Scheduler.SHORTEST_EXPECTED_LATENCY: Policy(shortest_expected_latency.schedule),
     Scheduler.LEAST_SLACK_TIME_FIRST: Policy(least_slack.schedule),
-    Scheduler.HEFT: Policy(heft.schedule, foresee=heft.foresee),
-    Scheduler.HEFT_RESERVED: Policy(heft_reserved.schedule, foresee=heft.foresee),
+    Scheduler.HEFT: Policy(heft.schedule, predetermined=heft.predetermined),
+    Scheduler.HEFT_RESERVED: Policy(heft_reserved.schedule, predetermined=heft.predetermined),
     Scheduler.ADAPTIVE: Policy(adaptive.schedule),
 }

@@ -8,37 +8,37 @@ cheapest. A request that could not end in time even on idle workers is dropped.
 import math
 from collections.abc import Hashable, Iterable, Iterator
 
-from app.scheduling.schedulers.outlook import Line, Outlook, Route
-from app.scheduling.terms import Costs, Decision, Dispatch, Drop, Request, Situation
+from app.scheduling.protocol import Costs, Decision, Dispatch, Drop, Request, Situation
+from app.scheduling.schedulers.lookahead import Lookahead, Route, StageQueue
 
 
 def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Decision]:
     stages: dict[Hashable, list[Request]] = {}
     for request in window:
         stages.setdefault(request.stage, []).append(request)
-    outlook, lines = Outlook(situation, costs), []
+    lookahead, queues = Lookahead(situation, costs), []
     for requests in stages.values():
-        line = outlook.line(requests)
-        while requests and requests[0].deadline_us < situation.now_us + line.ideal.finish_us:
-            yield Drop(requests.pop(0), line.ideal.steps)
-        lines += [line] if requests else []
-    lines.sort(key=lambda line: (not line.is_starved, not line.has_deadline, line.ideal.finish_us))
-    while outlook.idle and (choice := _choose(lines, outlook)):
-        line, request, route = choice
-        line.requests.remove(request)
-        lines = [each for each in lines if each.requests]
-        outlook.take(route)
+        queue = lookahead.queue(requests)
+        while requests and requests[0].deadline_us < situation.now_us + queue.ideal.finish_us:
+            yield Drop(requests.pop(0), queue.ideal.steps)
+        queues += [queue] if requests else []
+    queues.sort(key=lambda queue: (not queue.is_starved, not queue.has_deadline, queue.ideal.finish_us))
+    while lookahead.idle and (choice := _choose(queues, lookahead)):
+        queue, request, route = choice
+        queue.requests.remove(request)
+        queues = [each for each in queues if each.requests]
+        lookahead.take(route)
         yield Dispatch(request, route.first)
 
 
-def _choose(lines: list[Line], outlook: Outlook) -> tuple[Line, Request, Route] | None:
+def _choose(queues: list[StageQueue], lookahead: Lookahead) -> tuple[StageQueue, Request, Route] | None:
     """`lines` has the most deserving first."""
     offers = []
-    for rank, line in enumerate(lines):
-        if offer := outlook.offer(line):
+    for rank, queue in enumerate(queues):
+        if offer := lookahead.offer(queue):
             request, route, is_risky = offer
             # No look-ahead protects a request that has no deadline, or that it counts as late anyway.
-            is_first = line.is_starved and (is_risky or not line.has_deadline)
+            is_first = queue.is_starved and (is_risky or not queue.has_deadline)
             offers.append(
                 (
                     is_risky and not is_first,
@@ -49,13 +49,15 @@ def _choose(lines: list[Line], outlook: Outlook) -> tuple[Line, Request, Route] 
                 )
             )
     for _, due_us, rank, request, route in sorted(offers):
-        line = lines[rank]
+        queue = queues[rank]
         if due_us == -math.inf:
-            return line, request, route
-        if not outlook.delays(lines[:rank], route) and (line.is_starved or not outlook.blocks(line, route)):
-            return line, request, route
+            return queue, request, route
+        if not lookahead.delays(queues[:rank], route) and (
+            queue.is_starved or not lookahead.blocks(queue, route)
+        ):
+            return queue, request, route
     # With every worker idle nothing would wake the planner again.
-    if offers and outlook.is_at_rest:
+    if offers and lookahead.is_at_rest:
         _, _, rank, request, route = min(offers, key=lambda offer: offer[2])
-        return lines[rank], request, route
+        return queues[rank], request, route
     return None

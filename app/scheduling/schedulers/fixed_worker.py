@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from app.scheduling.terms import Costs, Dispatch, Request, Situation
+from app.scheduling.protocol import Costs, Dispatch, Request, Situation
 
 
 def schedule(queue: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:

@@ -5,8 +5,8 @@ If its first worker is busy it is set aside, and the others are planned as if it
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from app.scheduling.schedulers.contenders import Contenders
-from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation
+from app.scheduling.protocol import Costs, Dispatch, Plan, Request, Situation
+from app.scheduling.schedulers.latest_first import LatestFirstQueue
 
 EQUAL_WITHIN = 0.1
 """In planning ahead, estimates this close count as equal: asking the planner would cost more than it gains."""
@@ -15,9 +15,9 @@ EQUAL_WITHIN = 0.1
 def choose(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[tuple[Request, Plan]]:
     idle, waits_us, pending = set(situation.idle), list(situation.waits_us), list(window)
     while pending and idle:
-        contenders, assumed_us = Contenders(pending, costs.plan), list(waits_us)
-        while contenders:
-            request, plan = contenders.take_latest(assumed_us)
+        remaining, assumed_us = LatestFirstQueue(pending, costs.plan), list(waits_us)
+        while remaining:
+            request, plan = remaining.take_latest(assumed_us)
             first = plan.steps[0]
             if first.worker in idle:
                 break
@@ -35,7 +35,7 @@ def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> I
         yield Dispatch(request, plan.steps[0])
 
 
-def foresee(
+def predetermined(
     queue: Iterable[Request], window: int | None, workers: Sequence[int], costs: Costs
 ) -> list[Request]:
     """Among requests of one model an idle worker always gets one, unless faster workers can take all that are

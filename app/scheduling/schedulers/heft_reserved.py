@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from app.scheduling.protocol import Costs, Dispatch, Plan, Request, Situation
 from app.scheduling.schedulers import heft
-from app.scheduling.terms import Costs, Dispatch, Plan, Request, Situation
 
 
 def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 
-from app.scheduling.terms import Costs, Decision, Dispatch, Drop, Plan, Request, Situation
+from app.scheduling.protocol import Costs, Decision, Dispatch, Drop, Plan, Request, Situation
 
 
 def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Decision]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from app.scheduling.terms import Costs, Dispatch, Request, Situation
+from app.scheduling.protocol import Costs, Dispatch, Request, Situation
 
 
 def schedule(queue: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:
@@ -17,7 +17,7 @@ def schedule(queue: Iterable[Request], situation: Situation, costs: Costs) -> It
                 break
 
 
-def foresee(
+def predetermined(
     queue: Iterable[Request], window: int | None, workers: Sequence[int], costs: Costs
 ) -> Iterable[Request]:
     return queue

@@ -5,19 +5,19 @@ A request whose first worker is busy stays in the queue, and adds nothing to tha
 
 from collections.abc import Iterable, Iterator
 
-from app.scheduling.schedulers.contenders import Contenders
-from app.scheduling.terms import Costs, Dispatch, Request, Situation
+from app.scheduling.protocol import Costs, Dispatch, Request, Situation
+from app.scheduling.schedulers.latest_first import LatestFirstQueue
 
 
 def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:
     idle, waits_us = set(situation.idle), list(situation.waits_us)
-    contenders = Contenders(window, costs.plan)
-    while contenders and idle:
-        request, plan = contenders.take_latest(waits_us)
+    remaining = LatestFirstQueue(window, costs.plan)
+    while remaining and idle:
+        request, plan = remaining.take_latest(waits_us)
         first = plan.steps[0]
         if first.worker in idle:
             idle.remove(first.worker)
             waits_us[first.worker] += costs.expected_us(first)
             yield Dispatch(request, first)
         else:
-            contenders.pass_over(request)
+            remaining.skip_stage(request)

@@ -19,8 +19,8 @@ from app.host.processes import Parent, Worker
 from app.measure import loading
 from app.measure.inputs import ModelInputs
 from app.measure.pacing import Pacer
-from app.measure.pipeline import account, contest, tips
-from app.measure.pipeline.loop import Loop, stepping
+from app.measure.pipeline import results, tips, tuning
+from app.measure.pipeline.loop import Loop, explaining_step_errors
 from app.measure.pipeline.plan import Plan
 from app.measure.pipeline.planning import planned
 from app.measure.profiling.load_spec import LoadSpec
@@ -57,12 +57,12 @@ def measure(
 
     def attempt(request: Load) -> Measurement[LoadSpec]:
         if not (plan and job.pipeline):
-            return in_a_worker(partial(_work, job=job, piped=None), 1, request)
+            return in_a_worker(partial(_work, job=job, pipeline=None), 1, request)
         # The tuning has a process of its own, as it may hold the model twice.
-        tune = partial(contest.hold, pipeline=job.pipeline, plan=plan)
-        findings = contest.settled(job.pipeline) or in_a_worker(tune, plan.heads, request)
-        threads = plan.heads if Tip.THREADS in findings.tips else 1
-        return in_a_worker(partial(_work, job=job, piped=(plan, findings)), threads, request)
+        tune = partial(tuning.choose_optimizations, pipeline=job.pipeline, plan=plan)
+        tuned = tuning.without_tuning(job.pipeline) or in_a_worker(tune, plan.heads, request)
+        threads = plan.heads if Tip.THREADS in tuned.tips else 1
+        return in_a_worker(partial(_work, job=job, pipeline=(plan, tuned)), threads, request)
 
     request = replace(
         context.on(job.device, model_inputs.request()),
@@ -74,7 +74,7 @@ def measure(
 
 
 def _work(
-    parent: Parent, job: LatencyJob, piped: tuple[Plan, contest.Findings] | None, load_spec: LoadSpec
+    parent: Parent, job: LatencyJob, pipeline: tuple[Plan, tuning.TuningResult] | None, load_spec: LoadSpec
 ) -> Measurement[LoadSpec]:
     confine(load_spec.cpus)
     request, model_inputs = load_spec.request, load_spec.input_sets[0]
@@ -82,18 +82,18 @@ def _work(
     place = "" if job.device == Device.CPU else f" on the {job.device}"
     parent.send(Progress(0, f"loading the model{place}"))
     meter, baseline_rss_bytes = LoadMeter(), resident_bytes(os.getpid())
-    if piped:
-        plan, findings = piped
-        session, refusal = tips.load(load_spec.runtime, request, plan, findings.tips, phases)
+    if pipeline:
+        plan, tuned = pipeline
+        session, refusal = tips.load(load_spec.runtime, request, plan, tuned.tips, phases)
         loading_peak = peak_rss_bytes()
-        loop, obstacles = tips.loop_on(session, refusal, model_inputs, plan, findings.tips)
-        findings.reasons |= obstacles
+        loop, obstacles = tips.loop_on(session, refusal, model_inputs, plan, tuned.tips)
+        tuned.reasons |= obstacles
     else:
         loop, session = None, adapter.load(request, phases)
         loading_peak = peak_rss_bytes()
         loading.feed(session, model_inputs)
     forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
-    with loading.running(), stepping() if loop else contextlib.nullcontext():
+    with loading.running(), explaining_step_errors() if loop else contextlib.nullcontext():
         runs = _time(parent, session, job, model_inputs, loop)
     peak, background_load = max(loading_peak, peak_rss_bytes()), meter.read()
 
@@ -118,7 +118,7 @@ def _work(
         baseline_rss_bytes=baseline_rss_bytes,
         outputs_reused=runs.outputs_reused,
         achieved_rate_per_s=runs.achieved_rate_per_s,
-        pipeline=account.facts(model_inputs.feeds(), job.pipeline.io, loop, findings, runs.stages_ms)
+        pipeline=results.facts(model_inputs.feeds(), job.pipeline.io, loop, tuned, runs.stages_ms)
         if loop and job.pipeline
         else None,
         background_load=background_load,

@@ -8,7 +8,7 @@ from app.measure import input_files
 from app.measure.inputs import ModelInputs
 from app.measure.pipeline.decoding import Decoder, grows
 from app.measure.pipeline.plan import InputPlan, has_one_scale
-from app.measure.pipeline.tensors import Array, Facts, Fetch
+from app.measure.pipeline.tensors import Array, Fetch, TensorFacts
 from benchd.pipeline import Before
 
 _LEVELS = np.arange(256, dtype=np.uint8)
@@ -17,7 +17,7 @@ _LEVELS = np.arange(256, dtype=np.uint8)
 def maker(
     plan: InputPlan,
     model_inputs: ModelInputs,
-    facts: Callable[[], Facts],
+    facts: Callable[[], TensorFacts],
     fuses: bool,
     decoder: Decoder | None,
 ) -> Fetch:
@@ -34,7 +34,7 @@ def maker(
     return lambda: quantise(real)
 
 
-def _in_place(plan: InputPlan, facts: Callable[[], Facts]) -> Callable[[Array], Array]:
+def _in_place(plan: InputPlan, facts: Callable[[], TensorFacts]) -> Callable[[Array], Array]:
     """`Facts.levels` in one buffer that stays."""
     scratch = np.empty(plan.shape, np.float32)
 
@@ -50,7 +50,7 @@ def _in_place(plan: InputPlan, facts: Callable[[], Facts]) -> Callable[[Array], 
 def _filling(
     plan: InputPlan,
     model_inputs: ModelInputs,
-    facts: Callable[[], Facts],
+    facts: Callable[[], TensorFacts],
     fuses: bool,
     decoder: Decoder | None,
 ) -> Fetch:
@@ -91,7 +91,7 @@ def _frame(plan: InputPlan, model_inputs: ModelInputs) -> Array:
 
 
 def _from_pixels(
-    plan: InputPlan, model_inputs: ModelInputs, facts: Callable[[], Facts], fuses: bool
+    plan: InputPlan, model_inputs: ModelInputs, facts: Callable[[], TensorFacts], fuses: bool
 ) -> Fetch:
     from PIL import Image  # Few jobs need it, and it would count as their memory.
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from app.scheduling.terms import Costs, Plan, Request, Situation, Subgraph
+from app.scheduling.protocol import Costs, Plan, Request, Situation, Subgraph
 
 FAIR_SHARE = 0.25
 """A model is starved while it has had less than this part of an equal share of the workers' time."""
@@ -32,7 +32,7 @@ class Route(NamedTuple):
             waits_us[worker] += leg_us
 
 
-class Line(NamedTuple):
+class StageQueue(NamedTuple):
     """The requests at one stage of one model, by their deadlines."""
 
     requests: list[Request]
@@ -43,27 +43,27 @@ class Line(NamedTuple):
     is_starved: bool
 
 
-class Outlook:
+class Lookahead:
     def __init__(self, situation: Situation, costs: Costs) -> None:
         self._situation, self._costs = situation, costs
         self.idle = set(situation.idle)
         self._waits_us = list(situation.waits_us)
         self._no_waits_us = [0.0 if wait_us < math.inf else wait_us for wait_us in situation.waits_us]
         self._workers = self._no_waits_us.count(0)
-        standings = situation.standings
-        self._floor_us = FAIR_SHARE * sum(each.used_us for each in standings) / len(standings)
+        model_stats = situation.model_stats
+        self._floor_us = FAIR_SHARE * sum(each.used_us for each in model_stats) / len(model_stats)
 
     @property
     def is_at_rest(self) -> bool:
         return len(self.idle) == self._workers
 
-    def line(self, requests: list[Request]) -> Line:
+    def queue(self, requests: list[Request]) -> StageQueue:
         """Its routes are the best plan, and the whole model on each worker."""
         requests.sort(key=lambda request: request.deadline_us)
         head, costs = requests[0], self._costs
-        standing = self._situation.standings[head.model]
+        stats = self._situation.model_stats[head.model]
         is_crowded = not self.is_at_rest or len(requests) > 1
-        stretch = max(standing.stretch[is_crowded] + CAUTION * standing.deviation[is_crowded], 1)
+        stretch = max(stats.stretch[is_crowded] + CAUTION * stats.deviation[is_crowded], 1)
         ideal = costs.plan(head, self._no_waits_us)
         plans = [ideal] if self.is_at_rest else [ideal, costs.plan(head, self._waits_us)]
         ways = dict.fromkeys(plan.steps for plan in plans)
@@ -71,35 +71,37 @@ class Outlook:
             ways |= {
                 (whole,): None for at in range(len(self._waits_us)) if (whole := costs.whole(head.model, at))
             }
-        handing_us = (ideal.finish_us - sum(map(costs.expected_us, ideal.steps))) / len(ideal.steps)
+        transfer_us = (ideal.finish_us - sum(map(costs.expected_us, ideal.steps))) / len(ideal.steps)
         routes = [
             Route(
                 steps[0],
-                [(step.worker, (costs.expected_us(step) + handing_us) * stretch) for step in steps],
+                [(step.worker, (costs.expected_us(step) + transfer_us) * stretch) for step in steps],
                 stretch,
             )
             for steps in ways
         ]
-        return Line(requests, ideal, routes, head.deadline_us < math.inf, standing.used_us < self._floor_us)
+        return StageQueue(
+            requests, ideal, routes, head.deadline_us < math.inf, stats.used_us < self._floor_us
+        )
 
-    def offer(self, line: Line) -> tuple[Request, Route, bool] | None:
+    def offer(self, queue: StageQueue) -> tuple[Request, Route, bool] | None:
         """The oldest request that an idle worker would end safely, or else the newest, which is risky."""
         now_us, waits_us = self._situation.now_us, self._waits_us
-        open_routes = [route for route in line.routes if route.first.worker in self.idle]
+        open_routes = [route for route in queue.routes if route.first.worker in self.idle]
         if not open_routes:
             return None
         route = min(open_routes, key=lambda route: route.finish_us(waits_us))
         finish_us = route.finish_us(waits_us)
-        if not line.has_deadline:
-            soonest_us = min(each.finish_us(waits_us) for each in line.routes)
+        if not queue.has_deadline:
+            soonest_us = min(each.finish_us(waits_us) for each in queue.routes)
             # A slow worker is worth it only if the fastest could not clear the line sooner.
-            is_worth_it = finish_us <= soonest_us + (len(line.requests) - 1) * line.ideal.finish_us
-            return (line.requests[0], route, False) if is_worth_it or self.is_at_rest else None
-        for request in line.requests:
+            is_worth_it = finish_us <= soonest_us + (len(queue.requests) - 1) * queue.ideal.finish_us
+            return (queue.requests[0], route, False) if is_worth_it or self.is_at_rest else None
+        for request in queue.requests:
             if now_us + finish_us <= request.deadline_us:
                 return request, route, False
-        newest = line.requests[-1]
-        if any(now_us + each.finish_us(waits_us) <= newest.deadline_us for each in line.routes):
+        newest = queue.requests[-1]
+        if any(now_us + each.finish_us(waits_us) <= newest.deadline_us for each in queue.routes):
             return None  # A busy worker will be in time.
         has_a_chance = now_us + finish_us / route.stretch <= newest.deadline_us
         return (newest, route, True) if has_a_chance or self.is_at_rest else None
@@ -112,25 +114,25 @@ class Outlook:
         route.book(waits_us := list(self._waits_us))
         return waits_us
 
-    def delays(self, lines: Sequence[Line], route: Route) -> bool:
+    def delays(self, queues: Sequence[StageQueue], route: Route) -> bool:
         """Whether fewer of these lines' requests would end in time after it."""
         waiting = [
-            (request.deadline_us - self._situation.now_us, line.routes)
-            for line in lines
-            if line.has_deadline
-            for request in line.requests[-_LOOK_AHEAD:]
+            (request.deadline_us - self._situation.now_us, queue.routes)
+            for queue in queues
+            if queue.has_deadline
+            for request in queue.requests[-_LOOK_AHEAD:]
         ]
         waiting.sort(key=lambda entry: entry[0])
         after = _in_time(waiting, self._after(route))
         return after < len(waiting) and after < _in_time(waiting, list(self._waits_us))
 
-    def blocks(self, line: Line, route: Route) -> bool:
+    def blocks(self, queue: StageQueue, route: Route) -> bool:
         """Whether more than one cheaper request would arrive and expire while no worker is free."""
         if self.is_at_rest:
             return False
         blocked_us, lost = min(self._after(route)), 0.0
-        for other in self._situation.standings:
-            if other.requests_per_us and (service_us := other.service_us) < line.ideal.finish_us / 2:
+        for other in self._situation.model_stats:
+            if other.requests_per_us and (service_us := other.service_us) < queue.ideal.finish_us / 2:
                 lost += other.requests_per_us * max(blocked_us - (other.slo_us - service_us), 0)
         return lost > TOLERATED_LOSS
 

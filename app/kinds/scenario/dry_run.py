@@ -44,35 +44,35 @@ class ModelSource:
 
 
 @dataclass(frozen=True)
-class Trial:
+class DryRun:
     """The whole model's run on one device."""
 
-    request: Load
+    load: Load
     runtime: RuntimeInfo
     outputs: Values
     supported: frozenset[int]
     """Empty on the CPU, which runs them all."""
 
 
-def try_whole(parent: Parent, model: ModelSource, request: Load, outputs: Sequence[int]) -> Trial:
-    session, values = _run(model, request, outputs)
-    coverage = loading.used(session, request.device) if request.device != Device.CPU else None
-    return Trial(
-        request, runtimes.adapter(model.runtime).INFO, values, coverage.taken if coverage else frozenset()
+def run_whole(parent: Parent, model: ModelSource, load: Load, outputs: Sequence[int]) -> DryRun:
+    session, values = _run(model, load, outputs)
+    coverage = loading.used(session, load.device) if load.device != Device.CPU else None
+    return DryRun(
+        load, runtimes.adapter(model.runtime).INFO, values, coverage.taken if coverage else frozenset()
     )
 
 
-def boundaries(parent: Parent, model: ModelSource, request: Load, tensors: Sequence[int]) -> Values:
+def boundaries(parent: Parent, model: ModelSource, load: Load, tensors: Sequence[int]) -> Values:
     """The values of tensors between its units."""
     slicer = model.slicer()
     opened_up = slicer.cut(
         {op.index for op in slicer.dataflow.operators}, model.inputs, tensors, model.shapes
     )
-    return _run(model, replace(request, model=opened_up, shapes={}), tensors)[1]
+    return _run(model, replace(load, model=opened_up, shapes={}), tensors)[1]
 
 
-def _run(model: ModelSource, request: Load, outputs: Sequence[int]) -> tuple[Session, Values]:
-    session = runtimes.adapter(model.runtime).load(request)
+def _run(model: ModelSource, load: Load, outputs: Sequence[int]) -> tuple[Session, Values]:
+    session = runtimes.adapter(model.runtime).load(load)
     loading.feed(session, model.model_inputs)
     with loading.running():
         session.invoke()

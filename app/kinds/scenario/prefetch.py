@@ -18,7 +18,7 @@ CAPACITY = 256
 """Of one offer, which is then a single atomic write."""
 _JOURNAL = CAPACITY + 1
 """A worker writes into the entry after its last ticket too."""
-_TICKET = struct.Struct("=ii")
+_ITEM = struct.Struct("=ii")
 """The request's position in the offer, from 1; its model. A journal's entry is empty while the first is 0."""
 _ENTRY = struct.Struct("=iiqqq")
 """A ticket, then the reply for the task that the worker finished before it took the ticket."""
@@ -28,11 +28,11 @@ def _offset(worker: int, entry: int) -> int:
     return (worker * _JOURNAL + entry % _JOURNAL) * _ENTRY.size
 
 
-class TicketOffice:
+class PrefetchQueue:
     """The runner's end."""
 
     def __init__(self, workers: Sequence[int]) -> None:
-        self._pipe, self._inlet = os.pipe()
+        self._pipe, self._write_end = os.pipe()
         os.set_blocking(self._pipe, False)
         memory = new_memory(_offset(max(workers) + 1, 0))
         self._journals = mmap.mmap(memory, 0)
@@ -40,12 +40,12 @@ class TicketOffice:
         self.descriptors = self._pipe, memory
 
     def offer(self, models: Sequence[int]) -> None:
-        os.write(self._inlet, b"".join(_TICKET.pack(*ticket) for ticket in enumerate(models, 1)))
+        os.write(self._write_end, b"".join(_ITEM.pack(*item) for item in enumerate(models, 1)))
 
     def withdraw(self) -> Iterator[tuple[int, list[int], int]]:
         """Ends the offer. Gives each ticket that was taken as (worker, its reply before, position in the offer)."""
         with contextlib.suppress(BlockingIOError):
-            os.read(self._pipe, CAPACITY * _TICKET.size)
+            os.read(self._pipe, CAPACITY * _ITEM.size)
         for worker in self._read:
             while True:
                 number, model, *reply = _ENTRY.unpack_from(
@@ -53,7 +53,7 @@ class TicketOffice:
                 )
                 if not number:
                     break
-                _TICKET.pack_into(self._journals, at, 0, model)  # The worker may not have read the model yet.
+                _ITEM.pack_into(self._journals, at, 0, model)  # The worker may not have read the model yet.
                 self._read[worker] += 1
                 yield worker, reply, number - 1
 
@@ -62,7 +62,7 @@ class TicketOffice:
         self._read[worker] = 0
 
 
-class TicketTaker:
+class PrefetchReader:
     """A worker's end."""
 
     def __init__(self, pipe: int, memory: int, worker: int) -> None:
@@ -75,10 +75,10 @@ class TicketTaker:
         """The model to run next. If there is none, the reply is still to be sent."""
         at = _offset(self._worker, self._written)
         entry = self._journals[at : at + _ENTRY.size]
-        entry[_TICKET.size :] = reply
+        entry[_ITEM.size :] = reply
         try:
-            os.readv(self._pipe, [entry[: _TICKET.size]])
+            os.readv(self._pipe, [entry[: _ITEM.size]])
         except BlockingIOError:
             return None
         self._written += 1
-        return int(_TICKET.unpack_from(entry)[1])
+        return int(_ITEM.unpack_from(entry)[1])

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 from app.analysis.costs.table import SeriesKey, Table, lookup
 from app.kinds.scenario import demand
-from app.kinds.scenario.blueprint import Blueprint
-from app.kinds.scenario.profiling import Profile
-from app.kinds.scenario.seats import Seat, Seating
+from app.kinds.scenario.layout import WorkerConfig, WorkerLayout
+from app.kinds.scenario.prepared_model import PreparedModel
+from app.kinds.scenario.subgraph_profile import SubgraphProfile
 from app.messages import JobContext
-from app.scheduling.course import Course, Demand, Limits
-from app.scheduling.planner import Arrangement
+from app.scheduling.planner import PlannerConfig
+from app.scheduling.protocol import Request
 from app.scheduling.routes import Transfer
 from app.scheduling.schedulers import POLICIES
-from app.scheduling.terms import Request
-from app.scheduling.traffic import Step
+from app.scheduling.state import Demand, Limits, ScenarioState
+from app.scheduling.traffic import FrameEntry
 from benchd import Runtime, ScenarioJob
 from benchd.costs import backend_id
 from benchd.scenario import ExecutionMode
@@ -28,9 +28,9 @@ _MAX_EMPTY_FRAMES = 100
 class Scenario:
     job: ScenarioJob
     context: JobContext
-    seating: Seating
-    models: Sequence[Blueprint]
-    frames: Sequence[Mapping[int, Step]]
+    layout: WorkerLayout
+    models: Sequence[PreparedModel]
+    frames: Sequence[Mapping[int, FrameEntry]]
 
     @property
     def is_stream(self) -> bool:
@@ -44,50 +44,52 @@ class Scenario:
     def backlog(self, model: int) -> int:
         return demand.backlog_of(self.job, self.frames, model)
 
-    def course(
+    def initial_state(
         self,
-        profile: Profile,
+        profile: SubgraphProfile,
         transfer_us: Transfer,
         on_end: Callable[[Request], None] = lambda request: None,
-    ) -> Course:
+    ) -> ScenarioState:
         """`transfer_us` holds where the pool's cost table has no entry."""
-        job, seats = self.job, self.seating.seats
-        arrangement = Arrangement(
-            workers=[seat.id for seat in seats],
+        job, workers = self.job, self.layout.workers
+        planner_config = PlannerConfig(
+            workers=[worker.id for worker in workers],
             routes=[model.routes for model in self.models],
-            queue_of=[job.queue_of(spec) for spec in job.models],
+            queue_of=[job.queue_of(config) for config in job.models],
             policies=[POLICIES[scheduler] for scheduler in job.schedulers],
             window=job.schedule_window_size,
-            transfer_us=transfers_from(self.context.transfers, seats, transfer_us),
+            transfer_us=transfers_from(self.context.transfers, workers, transfer_us),
         )
-        return Course(
+        return ScenarioState(
             demand.traffic_of(job, self.frames),
             [self._demand(at, profile) for at in range(len(self.models))],
-            arrangement,
+            planner_config,
             profile.estimator(job.profile_smoothing_factor),
             Limits(self.context.max_records, _MAX_EMPTY_FRAMES if self.is_stream else math.inf),
-            emulated={seat.id for seat in seats if seat.emulated},
+            emulated={worker.id for worker in workers if worker.emulated},
             on_end=on_end,
         )
 
-    def _demand(self, at: int, profile: Profile) -> Demand:
+    def _demand(self, at: int, profile: SubgraphProfile) -> Demand:
         model = self.models[at]
-        spec, slo_us = model.spec, model.spec.slo_us
-        if spec.slo_scale and not slo_us:
-            slo_us = spec.slo_scale * max(
-                profile.times_us[piece.subgraph.id] for piece in model.pieces if piece.whole
+        config, slo_us = model.config, model.config.slo_us
+        if config.slo_scale and not slo_us:
+            slo_us = config.slo_scale * max(
+                profile.times_us[spec.subgraph.id] for spec in model.subgraph_specs if spec.whole
             )
-        period_ms = spec.period_ms if self.job.execution_mode == ExecutionMode.PERIODIC else None
+        period_ms = config.period_ms if self.job.execution_mode == ExecutionMode.PERIODIC else None
         return Demand(
-            slo_us, model.fixed_worker, self.backlog(at), spec.batch_size / (1000 * (period_ms or math.inf))
+            slo_us, model.fixed_worker, self.backlog(at), config.batch_size / (1000 * (period_ms or math.inf))
         )
 
 
-def transfers_from(table: Table, seats: Sequence[Seat], otherwise_us: Transfer) -> Transfer:
+def transfers_from(table: Table, workers: Sequence[WorkerConfig], otherwise_us: Transfer) -> Transfer:
     """Only LiteRT's models are split. The table counts a tensor twice, as an input and an output."""
     backends = {
-        seat.id: backend_id(Runtime.LITERT, seat.runs_on if seat.emulated else seat.device, seat.threads)
-        for seat in seats
+        worker.id: backend_id(
+            Runtime.LITERT, worker.runs_on if worker.emulated else worker.device, worker.threads
+        )
+        for worker in workers
     }
 
     @functools.cache

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.scheduling.planner import Task
-from app.scheduling.terms import Request
+from app.scheduling.protocol import Request
 
 
-class Fate(IntEnum):
+class RequestOutcome(IntEnum):
     COMPLETED = 0
     DROPPED_SLO = 1
     DROPPED_BACKLOG = 2
@@ -24,8 +24,8 @@ class Fate(IntEnum):
     FAILED_NO_WORKER = 4
 
 
-DROPPED = Fate.DROPPED_SLO, Fate.DROPPED_BACKLOG
-FAILED = Fate.FAILED_WORKER, Fate.FAILED_NO_WORKER
+DROPPED = RequestOutcome.DROPPED_SLO, RequestOutcome.DROPPED_BACKLOG
+FAILED = RequestOutcome.FAILED_WORKER, RequestOutcome.FAILED_NO_WORKER
 REQUESTS, STEPS = "requests", "steps"
 """The names of the two series in the store."""
 
@@ -39,7 +39,7 @@ class Timing(NamedTuple):
 
 
 @dataclass(slots=True)
-class Effort:
+class RunCounters:
     """What it took to drive a course."""
 
     passes: int = 0
@@ -62,7 +62,7 @@ class _Rows:
         return np.frombuffer(bytes(self.data), self._dtype)
 
 
-class Ledger:
+class RunRecords:
     def __init__(self) -> None:
         self._requests = _Rows(
             id="I", model="B", frame="I", fate="B", worker="b", emulated="?", steps="B",
@@ -82,9 +82,9 @@ class Ledger:
     def step_count(self) -> int:
         return len(self._steps)
 
-    def add_request(self, request: Request, fate: Fate, ended_us: float) -> None:
+    def add_request(self, request: Request, outcome: RequestOutcome, ended_us: float) -> None:
         self._requests.data += self._requests.pack(
-            request.id, request.model, request.frame, fate, request.last_worker, request.emulated, request.steps,
+            request.id, request.model, request.frame, outcome, request.last_worker, request.emulated, request.steps,
             request.scheduled_us, request.released_us, request.started_us, ended_us, request.waited_us,
             request.inference_us,
         )  # fmt: skip

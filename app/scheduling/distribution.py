@@ -9,7 +9,7 @@ _SLICES = 50
 _ENOUGH_RUNS = 5
 
 
-class Conduct(NamedTuple):
+class TimingDistribution(NamedTuple):
     """It is stored, so fields may only be added. A list holds equally likely times, the shortest first.
 
     One of the first two is empty if the run had too few of its kind.
@@ -42,9 +42,9 @@ def overlaps_us(steps: NDArray[Any]) -> NDArray[np.float64]:
     return shared_us[len(steps) :] - shared_us[: len(steps)]
 
 
-def conduct_of(
+def distribution_of(
     steps: NDArray[Any], overlap_us: NDArray[np.float64], dispatch_us: NDArray[np.float64]
-) -> Conduct | None:
+) -> TimingDistribution | None:
     """None after too few runs."""
     spans_us = steps["ended_us"] - steps["began_us"]
     is_crowded = overlap_us > spans_us / 2
@@ -52,4 +52,4 @@ def conduct_of(
     if not (alone or crowded):
         return None
     copy_us = float(np.mean(spans_us - steps["inference_us"]))
-    return Conduct(alone, crowded, copy_us, _slices(dispatch_us) or [0])
+    return TimingDistribution(alone, crowded, copy_us, _slices(dispatch_us) or [0])

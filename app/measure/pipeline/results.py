@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.analysis.statistics import summarise
-from app.measure.pipeline.contest import Findings
 from app.measure.pipeline.loop import Loop
 from app.measure.pipeline.plan import InputPlan, Plan, in_words
+from app.measure.pipeline.tuning import TuningResult
 from benchd import LatencyResult, Notice
 from benchd.inputs import Feed
 from benchd.pipeline import Before, Io, PipelineResult, Stages, Tip, TipResult
@@ -42,10 +42,10 @@ class PipelineFacts:
 
 
 def facts(
-    feeds: Sequence[Feed], io: Io, loop: Loop, findings: Findings, stages_ms: NDArray[np.float64]
+    feeds: Sequence[Feed], io: Io, loop: Loop, tuned: TuningResult, stages_ms: NDArray[np.float64]
 ) -> PipelineFacts:
     plan, unasked = loop.plan, "`io` is naive" if io == Io.NAIVE else "it is not among the job's `tips`"
-    reasons = {tip: findings.reasons.get(tip, unasked) for tip in Tip if tip not in loop.tips}
+    reasons = {tip: tuned.reasons.get(tip, unasked) for tip in Tip if tip not in loop.tips}
     routes = loop.handover.routes(reasons.get(Tip.STATE))
     roles = _roles(plan)
     pipeline = PipelineResult(
@@ -61,13 +61,13 @@ def facts(
                 tip=tip,
                 applied=tip in loop.tips,
                 reason=reasons.get(tip),
-                saving_ms=(saving := findings.savings.get(tip)) and saving.median_ms,
+                saving_ms=(saving := tuned.savings.get(tip)) and saving.median_ms,
                 saving_interval_ms=saving and saving.interval_ms,
             )
             for tip in Tip
         ],
         decode=loop.decoder.result(stages_ms.sum(axis=1)) if loop.decoder else None,
-        comparison=findings.comparison,
+        comparison=tuned.comparison,
     )
     return PipelineFacts(
         pipeline,
@@ -97,7 +97,7 @@ def _feeds(feeds: Sequence[Feed], plan: Plan) -> list[Feed]:
     ]
 
 
-def doubts(result: LatencyResult) -> list[Notice]:
+def pipeline_warnings(result: LatencyResult) -> list[Notice]:
     comparison = result.pipeline and result.pipeline.comparison
     if not comparison or comparison.outputs_agree is not False:
         return []

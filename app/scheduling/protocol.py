@@ -54,11 +54,11 @@ class Plan(NamedTuple):
 
 
 _SMOOTHING = 0.05
-_MOST_STRETCH = 3
+_MAX_STRETCH = 3
 
 
 @dataclass(slots=True)
-class Standing:
+class ModelStats:
     """How one model has fared so far."""
 
     slo_us: float = math.inf
@@ -75,7 +75,7 @@ class Standing:
 
     def observe(self, taken_us: float, expected_us: float, is_crowded: bool) -> None:
         self.used_us += taken_us
-        miss = min(taken_us / max(expected_us, 1), _MOST_STRETCH) - self.stretch[is_crowded]
+        miss = min(taken_us / max(expected_us, 1), _MAX_STRETCH) - self.stretch[is_crowded]
         self.stretch[is_crowded] += _SMOOTHING * miss
         self.deviation[is_crowded] += _SMOOTHING * (abs(miss) - self.deviation[is_crowded])
 
@@ -87,7 +87,7 @@ class Situation(NamedTuple):
     waits_us: Sequence[float]
     """By worker id: the expected time until it is free. Infinite for one that is missing or set aside."""
     reserved_us: Sequence[float]
-    standings: Sequence[Standing] = ()
+    model_stats: Sequence[ModelStats] = ()
     """By model."""
 
 
@@ -116,6 +116,6 @@ Schedule = Callable[[Iterable[Request], Situation, Costs], Iterable[Decision]]
 """A scheduler. It changes none of its arguments, and each request that it sees has a worker that can run it.
 
 With every worker idle it must dispatch or drop something. Unless it is `fixed`, it is asked only while one is idle."""
-Foresee = Callable[[Iterable[Request], int | None, Sequence[int], Costs], Iterable[Request]]
+Predetermined = Callable[[Iterable[Request], int | None, Sequence[int], Costs], Iterable[Request]]
 """From the queue, the window's size and the workers, all busy: the requests that a scheduler would give to
 whichever of them finishes next, whenever that is. Every model runs whole."""

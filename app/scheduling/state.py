@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from app.scheduling.estimator import Estimator
-from app.scheduling.ledger import Fate, Ledger, Timing
-from app.scheduling.planner import Arrangement, Planner, Task
-from app.scheduling.terms import Request, Standing, Subgraph
+from app.scheduling.planner import Planner, PlannerConfig, Task
+from app.scheduling.protocol import ModelStats, Request, Subgraph
+from app.scheduling.records import RequestOutcome, RunRecords, Timing
 from app.scheduling.traffic import Batch, Traffic
 
 
@@ -39,28 +39,28 @@ class EarlyEnd(Enum):
     NOTHING_RUNS = auto()
 
 
-class Course:
+class ScenarioState:
     def __init__(
         self,
         traffic: Traffic,
         demands: Sequence[Demand],
-        arrangement: Arrangement,
+        config: PlannerConfig,
         estimator: Estimator,
         limits: Limits,
         emulated: Set[int] = frozenset(),
         on_end: Callable[[Request], None] = lambda request: None,
     ) -> None:
         self.traffic = traffic
-        self.ledger = Ledger()
+        self.records = RunRecords()
         self.early_end: EarlyEnd | None = None
         self.demands = demands
         self.estimator = estimator
-        self._ends = [routes.end for routes in arrangement.routes]
+        self._ends = [routes.end for routes in config.routes]
         self._planner = Planner(
-            arrangement,
+            config,
             estimator,
-            [Standing(each.slo_us or math.inf, each.requests_per_us) for each in demands],
-            lambda request, now: self._end(request, Fate.DROPPED_SLO, now),
+            [ModelStats(each.slo_us or math.inf, each.requests_per_us) for each in demands],
+            lambda request, now: self._end(request, RequestOutcome.DROPPED_SLO, now),
         )
         self._limits = limits
         self._emulated = emulated
@@ -94,7 +94,7 @@ class Course:
         return starts
 
     def _release(self, batch: Batch, now_us: float) -> None:
-        if max(self._released + batch.size, self.ledger.step_count) > self._limits.max_records:
+        if max(self._released + batch.size, self.records.step_count) > self._limits.max_records:
             self.early_end = EarlyEnd.TOO_MANY_RECORDS
             return
         demand, due_us = self.demands[batch.model], batch.scheduled_us
@@ -108,7 +108,7 @@ class Course:
             request.released_us, request.ready_us = now_us, due_us
             self._backlog[batch.model] += 1
             if self._backlog[batch.model] > demand.max_backlog:
-                self._end(request, Fate.DROPPED_BACKLOG, now_us)
+                self._end(request, RequestOutcome.DROPPED_BACKLOG, now_us)
             else:
                 self._planner.submit(request)
         self._released += batch.size
@@ -116,24 +116,24 @@ class Course:
 
     def finished(self, worker: int, timing: Timing, now_us: float) -> None:
         task = self._planner.finish(worker, timing.inference_us, now_us)
-        self._account(task, timing, failed=False)
+        self._record_step(task, timing, failed=False)
         if task.request.done == self._ends[task.request.model]:
-            self._end(task.request, Fate.COMPLETED, now_us, timing.ended_us)
+            self._end(task.request, RequestOutcome.COMPLETED, now_us, timing.ended_us)
 
-    def foregone(self, most: int) -> list[Request]:
+    def predetermined(self, most: int) -> list[Request]:
         """See `Planner.foregone`."""
-        return self._planner.foregone(most)
+        return self._planner.predetermined(most)
 
-    def took(self, worker: int, request: Request, now_us: float) -> Subgraph:
+    def prefetched(self, worker: int, request: Request, now_us: float) -> Subgraph:
         """A worker that had finished began a foregone request by itself."""
-        return self._planner.hand_over(worker, request, now_us)
+        return self._planner.start_prefetched(worker, request, now_us)
 
     def failed(self, worker: int, sent_us: float, now_us: float) -> None:
         """The worker is set aside. The request that it was running fails, and is not run a second time."""
         if task := self._planner.set_aside(worker):
             task.request.last_worker = worker
-            self._account(task, Timing(sent_us, now_us, 0), failed=True)
-            self._end(task.request, Fate.FAILED_WORKER, now_us)
+            self._record_step(task, Timing(sent_us, now_us, 0), failed=True)
+            self._end(task.request, RequestOutcome.FAILED_WORKER, now_us)
 
     def restored(self, worker: int) -> None:
         self._planner.restore(worker)
@@ -141,9 +141,9 @@ class Course:
     def give_up_waiting(self, now_us: float) -> None:
         """Fails the requests that wait for a worker which will not be back in time."""
         for request in self._planner.take_parked():
-            self._end(request, Fate.FAILED_NO_WORKER, now_us)
+            self._end(request, RequestOutcome.FAILED_NO_WORKER, now_us)
 
-    def _account(self, task: Task, timing: Timing, failed: bool) -> None:
+    def _record_step(self, task: Task, timing: Timing, failed: bool) -> None:
         request = task.request
         if not request.steps:
             request.started_us = timing.began_us
@@ -152,12 +152,14 @@ class Course:
         request.ready_us = timing.ended_us
         request.inference_us += timing.inference_us
         request.emulated |= task.subgraph.worker in self._emulated
-        self.ledger.add_step(task, timing, failed)
+        self.records.add_step(task, timing, failed)
 
-    def _end(self, request: Request, fate: Fate, now_us: float, ended_us: float | None = None) -> None:
-        if fate != Fate.COMPLETED:
+    def _end(
+        self, request: Request, outcome: RequestOutcome, now_us: float, ended_us: float | None = None
+    ) -> None:
+        if outcome != RequestOutcome.COMPLETED:
             request.waited_us += now_us - request.ready_us
-        self.ledger.add_request(request, fate, ended_us or now_us)
+        self.records.add_request(request, outcome, ended_us or now_us)
         self._on_end(request)
         self._backlog[request.model] -= 1
         self._unended[request.batch] -= 1

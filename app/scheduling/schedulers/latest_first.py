@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from app.scheduling.terms import Plan, Request
+from app.scheduling.protocol import Plan, Request
 
 
-class Contenders:
+class LatestFirstQueue:
     def __init__(self, window: Iterable[Request], plan: Callable[[Request, Sequence[float]], Plan]) -> None:
         self._plan = plan
         self._stages: dict[Hashable, deque[tuple[int, Request]]] = {}
@@ -29,6 +29,6 @@ class Contenders:
             del self._stages[request.stage]
         return request, plan
 
-    def pass_over(self, request: Request) -> None:
+    def skip_stage(self, request: Request) -> None:
         """Leaves out every other request at its stage."""
         self._stages.pop(request.stage, None)

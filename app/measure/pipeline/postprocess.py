@@ -6,10 +6,10 @@ import numpy as np
 
 from app.measure.pipeline import detection
 from app.measure.pipeline.plan import OutputPlan
-from app.measure.pipeline.tensors import Array, Facts
+from app.measure.pipeline.tensors import Array, TensorFacts
 from benchd.pipeline import After
 
-Finish = Callable[[Array, Facts], list[Array]]
+Finish = Callable[[Array, TensorFacts], list[Array]]
 
 
 def softmax(values: Array, axis: int) -> Array:
@@ -36,10 +36,10 @@ def top_k(values: Array, k: int, axis: int) -> Array:
 def finisher(plan: OutputPlan, fuses: bool) -> Finish:
     steps, fuses = plan.steps, fuses and plan.can_fuse
     if step := steps.get(After.DETECT):
-        return detection.finder(step, Facts.of(plan.tensor, plan.tensor.shape) if fuses else None)
+        return detection.finder(step, TensorFacts.of(plan.tensor, plan.tensor.shape) if fuses else None)
     axis = next((each.axis for each in steps.values() if each.axis is not None), -1)
 
-    def real(stored: Array, facts: Facts) -> Array:
+    def real(stored: Array, facts: TensorFacts) -> Array:
         return softmax(facts.real(stored), axis) if After.SOFTMAX in steps else facts.real(stored)
 
     if After.ARGMAX in steps:
@@ -47,7 +47,7 @@ def finisher(plan: OutputPlan, fuses: bool) -> Finish:
     if step := steps.get(After.TOP_K):
         k = step.k or 1
 
-        def best(stored: Array, facts: Facts) -> list[Array]:
+        def best(stored: Array, facts: TensorFacts) -> list[Array]:
             indices = top_k(values := stored if fuses else real(stored, facts), k, axis)
             scores = np.take_along_axis(values, indices, axis)
             return [indices, facts.real(scores) if fuses else scores]

@@ -13,7 +13,7 @@ from benchd.scenario import WorkerSpec
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerConfig:
     """One worker's settings, with the defaults applied."""
 
     id: int
@@ -51,8 +51,8 @@ class Seat:
 
 
 @dataclass
-class Seating:
-    seats: list[Seat] = field(default_factory=list)
+class WorkerLayout:
+    workers: list[WorkerConfig] = field(default_factory=list)
     missing: dict[int, Device] = field(default_factory=dict)
     """Listed workers whose device the machine lacks. The others keep their ids."""
     planner_cpus: frozenset[int] = frozenset()
@@ -62,45 +62,45 @@ class Seating:
     def has_a_cpu_for_each_thread(self) -> bool:
         """Judged cautiously: each worker's CPUs must hold the threads of all that may use any of them."""
         return all(
-            sum(other.threads for other in self.seats if other.cpus & seat.cpus) <= len(seat.cpus)
-            for seat in self.seats
+            sum(other.threads for other in self.workers if other.cpus & worker.cpus) <= len(worker.cpus)
+            for worker in self.workers
         )
 
 
-def seat_workers(
+def lay_out_workers(
     job: ScenarioJob,
     devices: Set[Device],
     allowed: frozenset[int],
     sysfs: Path = SYSFS,
     software: Set[Device] = frozenset(),
     file: BandProfile | None = None,
-) -> Seating:
+) -> WorkerLayout:
     """`software` are those of the devices whose work the CPU does. They get a worker only when it is listed.
 
     In a simulation, a profile file that was made with all the listed workers describes the missing ones.
     """
     if job.simulate and file:
-        seating = _seat(job, devices, allowed, sysfs, software, describes_missing=True)
-        described = {seat.id for seat in seating.seats if seat.described}
+        layout = _lay_out(job, devices, allowed, sysfs, software, describes_missing=True)
+        described = {worker.id for worker in layout.workers if worker.described}
         # Band's hash alone is too weak: a CPU with a DSP has that of a CPU.
-        if file.fits([seat.setup for seat in seating.seats]) and described & file.workers:
-            return seating
-    return _seat(job, devices, allowed, sysfs, software, describes_missing=False)
+        if file.fits([worker.setup for worker in layout.workers]) and described & file.workers:
+            return layout
+    return _lay_out(job, devices, allowed, sysfs, software, describes_missing=False)
 
 
-def _seat(
+def _lay_out(
     job: ScenarioJob,
     devices: Set[Device],
     allowed: frozenset[int],
     sysfs: Path,
     software: Set[Device],
     describes_missing: bool,
-) -> Seating:
-    seating, by_cluster = Seating(), clusters(sysfs)
+) -> WorkerLayout:
+    layout, by_cluster = WorkerLayout(), clusters(sysfs)
 
     def warn(code: str, message: str) -> None:
-        if (notice := Notice(code=code, message=message)) not in seating.warnings:
-            seating.warnings.append(notice)
+        if (notice := Notice(code=code, message=message)) not in layout.warnings:
+            layout.warnings.append(notice)
 
     def resolve(mask: Cluster | list[int]) -> frozenset[int]:
         if isinstance(mask, Cluster):
@@ -129,14 +129,14 @@ def _seat(
         is_missing = spec.device not in devices and not spec.emulate
         described = bool(spec.profile_us) or (is_missing and describes_missing)
         if is_missing and not described:
-            seating.missing[worker] = spec.device
+            layout.missing[worker] = spec.device
             warn("device_missing", f"this machine has no {spec.device}, so worker {worker} is left out")
             continue
         lacking = spec.emulate.unsupported_ops if spec.emulate else []
         mask, ratio = spec.cpu_masks or job.cpu_masks, spec.profile_copy_computation_ratio
         ratio = job.profile_copy_computation_ratio if ratio is None else ratio
-        seating.seats.append(
-            Seat(
+        layout.workers.append(
+            WorkerConfig(
                 id=worker,
                 device=spec.device,
                 threads=spec.num_threads or job.num_threads or 1,
@@ -150,20 +150,20 @@ def _seat(
                 clusters=frozenset(name for name, members in by_cluster.items() if members & cpus),
             )
         )
-    seating.planner_cpus = resolve(job.planner_cpu_masks or job.cpu_masks)
-    _check_ids(job, seating)
-    return seating
+    layout.planner_cpus = resolve(job.planner_cpu_masks or job.cpu_masks)
+    _check_ids(job, layout)
+    return layout
 
 
-def _check_ids(job: ScenarioJob, seating: Seating) -> None:
-    present = [seat.id for seat in seating.seats]
+def _check_ids(job: ScenarioJob, layout: WorkerLayout) -> None:
+    present = [worker.id for worker in layout.workers]
     if not present:
         raise InvalidError(
             "no_workers", "workers: none is left on this machine; list a CPU, or emulate a device"
         )
     for at, model in enumerate(job.models):
         if model.worker_id is not None and model.worker_id not in present:
-            device = seating.missing.get(model.worker_id)
+            device = layout.missing.get(model.worker_id)
             cause = f"is a {device}, which this machine lacks" if device else "does not exist"
             raise InvalidError(
                 "unknown_worker",

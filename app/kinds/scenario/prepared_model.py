@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from app.errors import RunError
 from app.host.processes import Parent, ask
-from app.kinds.scenario import survey
-from app.kinds.scenario.seats import Seat
-from app.kinds.scenario.survey import ModelSource, Trial, Values
+from app.kinds.scenario import dry_run
+from app.kinds.scenario.dry_run import DryRun, ModelSource, Values
+from app.kinds.scenario.layout import WorkerConfig
 from app.kinds.scenario.tensors import lay_out
 from app.measure.inputs import ModelInputs
 from app.measure.loading import with_fallback
@@ -19,9 +19,9 @@ from app.models.dataflow import Dataflow
 from app.models.protocol import Slices
 from app.runtimes.protocol import Load
 from app.scheduling.partition import partition
+from app.scheduling.protocol import Subgraph
 from app.scheduling.routes import Routes
 from app.scheduling.schedulers import POLICIES
-from app.scheduling.terms import Subgraph
 from benchd import Device, Notice, ScenarioJob
 from benchd.jobs import HASH_PREFIX
 from benchd.scenario import Preparation
@@ -30,7 +30,7 @@ Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
-class Piece:
+class SubgraphSpec:
     """A subgraph, as its worker loads it."""
 
     subgraph: Subgraph
@@ -49,18 +49,23 @@ class Piece:
         )
 
 
-class Blueprint:
+class PreparedModel:
     def __init__(
-        self, parent: Parent, context: JobContext, at: int, seats: Sequence[Seat], ids: Iterator[int]
+        self,
+        parent: Parent,
+        context: JobContext,
+        at: int,
+        workers: Sequence[WorkerConfig],
+        ids: Iterator[int],
     ) -> None:
         job = context.job
         assert isinstance(job, ScenarioJob)
         self._parent = parent
-        self.spec = spec = job.models[at]
-        self.sha256 = spec.graph.removeprefix(HASH_PREFIX)
-        self.scheduler = job.schedulers[job.queue_of(spec)]
+        self.config = config = job.models[at]
+        self.sha256 = config.graph.removeprefix(HASH_PREFIX)
+        self.scheduler = job.schedulers[job.queue_of(config)]
         model_inputs = ModelInputs(
-            context.files[spec.graph], spec, context.files, job.fill, job.seed
+            context.files[config.graph], config, context.files, job.fill, job.seed
         ).read_files()
         reader, path = model_inputs.format.reader(), model_inputs.model.path
         can_split = isinstance(reader, Slices)
@@ -69,24 +74,24 @@ class Blueprint:
             if isinstance(reader, Slices)
             else Dataflow.opaque(model_inputs.facts)
         )
-        self.source = ModelSource(spec.label, model_inputs, flow.inputs)
+        self.source = ModelSource(config.label, model_inputs, flow.inputs)
         self.warnings: list[Notice] = []
         self._warn(*model_inputs.warnings())
 
-        self.trials: dict[Device, Trial] = {}
-        refusals = self._try_devices(context, {seat.runs_on for seat in seats})
-        self.reference = next(iter(self.trials.values())).outputs if self.trials else {}
+        self.dry_runs: dict[Device, DryRun] = {}
+        errors = self._try_devices(context, {worker.runs_on for worker in workers})
+        self.reference = next(iter(self.dry_runs.values())).outputs if self.dry_runs else {}
         """The whole model's outputs, from the CPU where that can run it."""
-        seats = self._usable(seats, refusals)
-        cpus = [seat.id for seat in seats if seat.device == Device.CPU]
+        workers = self._usable(workers, errors)
+        cpus = [worker.id for worker in workers if worker.device == Device.CPU]
         others = {
-            seat.id: self.trials[seat.device].supported
-            if seat.lacks is None
-            else {op.index for op in flow.operators if op.type.upper() not in seat.lacks}
-            for seat in seats
-            if seat.device != Device.CPU
+            worker.id: self.dry_runs[worker.device].supported
+            if worker.lacks is None
+            else {op.index for op in flow.operators if op.type.upper() not in worker.lacks}
+            for worker in workers
+            if worker.device != Device.CPU
         }
-        obstacle = flow.obstacle or ("the CPU cannot run its parts" if Device.CPU in refusals else None)
+        obstacle = flow.obstacle or ("the CPU cannot run its parts" if Device.CPU in errors else None)
         self.preparation = job.subgraph_preparation_type
         if not POLICIES[self.scheduler].splits:
             self.preparation = Preparation.NO_FALLBACK_SUBGRAPH
@@ -94,31 +99,33 @@ class Blueprint:
             self.preparation = Preparation.NO_FALLBACK_SUBGRAPH
             if others:
                 self.warnings.append(
-                    Notice(code="not_split", message=f"{spec.label} runs whole, as {obstacle}")
+                    Notice(code="not_split", message=f"{config.label} runs whole, as {obstacle}")
                 )
         self.partition = split = partition(flow, cpus, others, self.preparation, job.minimum_subgraph_size)
 
-        wanted = dict.fromkeys(split.pieces, True)
-        if (spec.slo_scale and not spec.slo_us) or not job.profile_online:
+        wanted = dict.fromkeys(split.placements, True)
+        if (config.slo_scale and not config.slo_us) or not job.profile_online:
             # Both need the whole model's time on every worker, whether or not it may run there.
-            wanted = {(seat.id, split.everything): False for seat in seats} | wanted
-        self.pieces = [
-            self._piece(Subgraph(next(ids), at, worker, units), scheduled)
+            wanted = {(worker.id, split.everything): False for worker in workers} | wanted
+        self.subgraph_specs = [
+            self._subgraph_spec(Subgraph(next(ids), at, worker, units), scheduled)
             for (worker, units), scheduled in sorted(wanted.items())
         ]
 
-        between = sorted({tensor for piece in self.pieces if not piece.whole for tensor in piece.outputs})
+        between = sorted(
+            {tensor for spec in self.subgraph_specs if not spec.whole for tensor in spec.outputs}
+        )
         self.boundaries: Values = {}
         if between:
-            request = self.trials[Device.CPU].request
+            load = self.dry_runs[Device.CPU].load
             self.boundaries = self._ask(
-                partial(survey.boundaries, model=self.source, request=request, tensors=between)
+                partial(dry_run.boundaries, model=self.source, load=load, tensors=between)
             )
         # A stateful model's outputs may change shape, and strings have no fixed size.
-        self.ports = {} if flow.obstacle else lay_out(self.reference | self.boundaries)
+        self.locations = {} if flow.obstacle else lay_out(self.reference | self.boundaries)
         self.routes = Routes(
             split,
-            [piece.subgraph for piece in self.pieces if piece.scheduled],
+            [spec.subgraph for spec in self.subgraph_specs if spec.scheduled],
             lambda done: self.size_bytes(flow.boundary(split.operators(split.everything & ~done))[0]),
             in_order=self.preparation != Preparation.FALLBACK_PER_WORKER,
         )
@@ -128,59 +135,63 @@ class Blueprint:
 
     def _warn(self, *notices: Notice) -> None:
         self.warnings += [
-            Notice(code=each.code, message=f"{self.spec.label}: {each.message}") for each in notices
+            Notice(code=each.code, message=f"{self.config.label}: {each.message}") for each in notices
         ]
 
     def _try_devices(self, context: JobContext, devices: Set[Device]) -> dict[Device, RunError]:
         """Returns why some cannot run the model."""
-        model_inputs, refusals = self.source.model_inputs, {}
+        model_inputs, errors = self.source.model_inputs, {}
 
-        def attempt(request: Load) -> Trial:
+        def attempt(load: Load) -> DryRun:
             return self._ask(
-                partial(survey.try_whole, model=self.source, request=request, outputs=self.flow.outputs)
+                partial(dry_run.run_whole, model=self.source, load=load, outputs=self.flow.outputs)
             )
 
         for device in (each for each in Device if each in {Device.CPU, *devices}):
             try:
-                self.trials[device], fallback = with_fallback(
+                self.dry_runs[device], fallback = with_fallback(
                     model_inputs, context.on(device, model_inputs.request()), attempt
                 )
                 self._warn(*fallback)
             except RunError as error:
-                refusals[device] = error
-        return refusals
+                errors[device] = error
+        return errors
 
-    def _usable(self, seats: Sequence[Seat], refusals: Mapping[Device, RunError]) -> list[Seat]:
-        usable = [seat for seat in seats if seat.runs_on in self.trials]
-        self.fixed_worker = seats[0].id if self.spec.worker_id is None else self.spec.worker_id
-        for seat in (each for each in seats if each not in usable):
-            error = refusals[seat.runs_on]
-            if not usable or (POLICIES[self.scheduler].fixed and seat.id == self.fixed_worker):
+    def _usable(
+        self, workers: Sequence[WorkerConfig], errors: Mapping[Device, RunError]
+    ) -> list[WorkerConfig]:
+        usable = [worker for worker in workers if worker.runs_on in self.dry_runs]
+        self.fixed_worker = workers[0].id if self.config.worker_id is None else self.config.worker_id
+        for worker in (each for each in workers if each not in usable):
+            error = errors[worker.runs_on]
+            if not usable or (POLICIES[self.scheduler].fixed and worker.id == self.fixed_worker):
                 raise error
-            self._warn(Notice(code="worker_unusable", message=f"worker {seat.id} gets none of it: {error}"))
+            self._warn(Notice(code="worker_unusable", message=f"worker {worker.id} gets none of it: {error}"))
         return usable
 
-    def _piece(self, subgraph: Subgraph, scheduled: bool) -> Piece:
+    def _subgraph_spec(self, subgraph: Subgraph, scheduled: bool) -> SubgraphSpec:
         operators, whole = (
             self.partition.operators(subgraph.units),
             subgraph.units == self.partition.everything,
         )
         inputs, outputs = (self.flow.inputs, self.flow.outputs) if whole else self.flow.boundary(operators)
-        return Piece(subgraph, operators, whole, inputs, outputs, scheduled)
+        return SubgraphSpec(subgraph, operators, whole, inputs, outputs, scheduled)
 
-    def whole_on(self, worker: int) -> Piece:
+    def whole_on(self, worker: int) -> SubgraphSpec:
         """Its id is -1 if the scenario has no such subgraph."""
-        found = (piece for piece in self.pieces if piece.whole and piece.subgraph.worker == worker)
-        return next(found, None) or self._piece(Subgraph(-1, -1, worker, self.partition.everything), False)
+        found = (spec for spec in self.subgraph_specs if spec.whole and spec.subgraph.worker == worker)
+        return next(found, None) or self._subgraph_spec(
+            Subgraph(-1, -1, worker, self.partition.everything), False
+        )
 
     @property
     def is_split(self) -> bool:
         return len(self.partition.units) > 1
 
     def size_bytes(self, tensors: Sequence[int]) -> int:
-        sizes = {tensor: port.size_bytes for tensor, port in self.ports.items()}
+        sizes = {tensor: location.size_bytes for tensor, location in self.locations.items()}
         sizes |= zip(self.source.inputs, self.source.model_inputs.sizes_bytes, strict=True)
         return sum(sizes.get(tensor, 0) for tensor in set(tensors))
 
-    def macs(self, piece: Piece) -> int:
-        return sum(op.convolution_macs for op in self.flow.operators if op.index in piece.operators)
+    def macs(self, spec: SubgraphSpec) -> int:
+        return sum(op.convolution_macs for op in self.flow.operators if op.index in spec.operators)

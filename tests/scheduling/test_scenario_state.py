@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.models.dataflow import Dataflow, Operator
-from app.scheduling.course import Demand, EarlyEnd, Limits
-from app.scheduling.ledger import Fate
-from app.scheduling.traffic import Frames, Periodic, Step
+from app.scheduling.records import RequestOutcome
+from app.scheduling.state import Demand, EarlyEnd, Limits
+from app.scheduling.traffic import FrameEntry, Frames, Periodic
 from benchd.scenario import Preparation, Scheduler
 from tests.support.virtual import World, chain
 
@@ -18,7 +18,7 @@ RR, HEFT, SLACK = Scheduler.ROUND_ROBIN, Scheduler.HEFT, Scheduler.LEAST_SLACK_T
 
 
 def frame(*sizes):
-    return {model: Step(model, size) for model, size in enumerate(sizes)}
+    return {model: FrameEntry(model, size) for model, size in enumerate(sizes)}
 
 
 @st.composite
@@ -39,7 +39,7 @@ def graphs(draw):
 def workloads(draw, models):
     def step(key):
         after = draw(st.lists(st.integers(0, key - 1), max_size=2)) if key else []
-        return Step(draw(st.integers(0, models - 1)), draw(st.integers(0 if key else 1, 3)), after)
+        return FrameEntry(draw(st.integers(0, models - 1)), draw(st.integers(0 if key else 1, 3)), after)
 
     return [
         {key: step(key) for key in range(draw(st.integers(1, 5)))} for _ in range(draw(st.integers(1, 2)))
@@ -84,8 +84,8 @@ def test_no_request_is_lost_or_run_twice_and_every_dependency_is_kept(scheduler,
             assert not parts.needed_by(units) & ~done
             assert step["began_us"] >= free_at
             done, free_at = done | (0 if step["failed"] else units), step["ended_us"]
-        assert (request["fate"] == Fate.COMPLETED) == (done == parts.everything)
-    assert not world.course._planner._reservations
+        assert (request["fate"] == RequestOutcome.COMPLETED) == (done == parts.everything)
+    assert not world.state._planner._reservations
 
 
 @given(workloads(models=1))
@@ -108,14 +108,14 @@ def test_a_step_of_a_workload_starts_when_its_own_dependencies_end(frames):
 def test_a_stream_repeats_its_frame_until_the_time_is_up():
     world = World(Frames([frame(2, 1)], repeat_for_us=1300), [SMALL, LARGE], [RR]).run()
     assert world.requests["scheduled_us"].tolist() == [0] * 3 + [600] * 3 + [1200] * 3
-    assert (world.course.frames, world.requests["ended_us"].max()) == (3, 1800)
+    assert (world.state.frames, world.requests["ended_us"].max()) == (3, 1800)
 
 
 def test_an_open_loop_keeps_its_timetable_and_drops_what_overflows():
     world = World(Periodic([200], [1], 4000, False), [LARGE], [RR], demands=[Demand(max_backlog=3)]).run()
     requests = world.requests
     assert requests["scheduled_us"].tolist() == list(range(0, 4000, 200))
-    assert (requests["fate"] == Fate.DROPPED_BACKLOG).sum() == 8
+    assert (requests["fate"] == RequestOutcome.DROPPED_BACKLOG).sum() == 8
     assert (requests["ended_us"] - requests["scheduled_us"]).max() == 1200
 
 
@@ -129,21 +129,25 @@ def test_a_closed_loop_waits_for_its_batch_and_never_catches_up(period, starts):
 
 def test_a_late_release_still_counts_from_its_scheduled_time():
     world = World(Periodic([1000], [1], 2000, False), [SMALL], [RR])
-    (first,) = world.course.advance(1300)
+    (first,) = world.state.advance(1300)
     assert (first.request.scheduled_us, first.request.released_us) == (0, 1300)
 
 
 @pytest.mark.parametrize("scheduler", Scheduler)
 def test_every_scheduler_drops_a_request_that_would_end_too_late(scheduler):
     world = World(Frames([frame(3)]), [LARGE], [scheduler], demands=[Demand(slo_us=900)]).run()
-    assert world.requests["fate"].tolist() == [Fate.COMPLETED, Fate.COMPLETED, Fate.DROPPED_SLO]
+    assert world.requests["fate"].tolist() == [
+        RequestOutcome.COMPLETED,
+        RequestOutcome.COMPLETED,
+        RequestOutcome.DROPPED_SLO,
+    ]
 
 
 @pytest.mark.parametrize("scheduler", Scheduler)
 def test_one_stall_does_not_shut_a_model_out(scheduler):
     stretches = itertools.chain([1, 50], itertools.repeat(1))
     world = World(Periodic([30_000], [1], 300_000, False), [LARGE], [scheduler], demands=[Demand(slo_us=600)])
-    assert (world.run(stretches.__next__).requests["fate"] != Fate.COMPLETED).sum() == 1
+    assert (world.run(stretches.__next__).requests["fate"] != RequestOutcome.COMPLETED).sum() == 1
 
 
 def test_the_window_limits_what_a_scheduler_sees():
@@ -158,7 +162,7 @@ def test_with_a_window_the_work_of_a_pass_does_not_grow_with_the_backlog():
         world, made = World(Frames([frame(backlog)]), [chain("cac")], [HEFT], [None, "a"], window=4), []
         plan = world.routes[0].plan
         world.routes[0].plan = lambda *arguments: made.append(1) or plan(*arguments)
-        world.course.advance(0)
+        world.state.advance(0)
         return len(made)
 
     assert 0 < plans_made(10) == plans_made(1000)
@@ -174,7 +178,7 @@ def test_a_failed_worker_loses_only_its_running_request_and_blocks_no_other():
     schedulers = [Scheduler.FIXED_WORKER_GLOBAL_QUEUE]
     world = World(Frames([frame(3, 1)]), [LARGE, SMALL], schedulers, [None] * 2, demands=demands, window=1)
     requests = world.run(outages=[(0, 100, 5000)]).requests
-    assert requests["fate"].tolist() == [Fate.FAILED_WORKER] + [Fate.COMPLETED] * 3
+    assert requests["fate"].tolist() == [RequestOutcome.FAILED_WORKER] + [RequestOutcome.COMPLETED] * 3
     assert requests["ended_us"].tolist() == [100, 5400, 5800, 200]
 
 
@@ -193,20 +197,25 @@ def test_planning_ahead_places_requests_as_planning_at_each_step_does(scheduler,
 
 
 def test_only_requests_without_an_slo_are_foregone_and_under_heft_only_those_of_one_model():
-    def foregone(scheduler, sizes, slo_us=None):
+    def predetermined(scheduler, sizes, slo_us=None):
         world = World(
             Frames([frame(*sizes)]), [SMALL] * 2, [scheduler], [None] * 2, demands=[Demand(slo_us)] * 2
         )
-        world.course.advance(0)
-        return [request.id for request in world.course.foregone(256)]
+        world.state.advance(0)
+        return [request.id for request in world.state.predetermined(256)]
 
-    assert foregone(RR, (3, 2)) == foregone(HEFT, (5, 0)) == [2, 3, 4]
-    assert foregone(HEFT, (3, 2)) == foregone(RR, (5, 0), slo_us=1e6) == foregone(SLACK, (5, 0)) == []
+    assert predetermined(RR, (3, 2)) == predetermined(HEFT, (5, 0)) == [2, 3, 4]
+    assert (
+        predetermined(HEFT, (3, 2))
+        == predetermined(RR, (5, 0), slo_us=1e6)
+        == predetermined(SLACK, (5, 0))
+        == []
+    )
 
 
 def test_a_run_ends_early_at_its_limits():
     full = World(Frames([frame(4)], 1e9), [SMALL], [RR], limits=Limits(10)).run()
-    assert (full.course.early_end, len(full.requests), full.course.frames) == (
+    assert (full.state.early_end, len(full.requests), full.state.frames) == (
         EarlyEnd.TOO_MANY_RECORDS,
         8,
         2,
@@ -214,11 +223,11 @@ def test_a_run_ends_early_at_its_limits():
     hopeless = World(
         Frames([frame(1)], 1e9), [LARGE], [RR], demands=[Demand(50)], limits=Limits(10**6, 5)
     ).run()
-    assert (hopeless.course.early_end, len(hopeless.steps)) == (EarlyEnd.NOTHING_RUNS, 0)
+    assert (hopeless.state.early_end, len(hopeless.steps)) == (EarlyEnd.NOTHING_RUNS, 0)
 
 
 def test_a_stream_waits_out_a_frame_in_which_nothing_ran():
-    stream = Frames([{0: Step(0, 1)}], repeat_for_us=500)
+    stream = Frames([{0: FrameEntry(0, 1)}], repeat_for_us=500)
     world = World(
         stream, [chain("A")], ["round_robin"], demands=[Demand(slo_us=99)], limits=Limits(1000, 100)
     )

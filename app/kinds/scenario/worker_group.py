@@ -14,53 +14,60 @@ import psutil
 
 from app.errors import RunError
 from app.host.processes import Parent, Worker
-from app.kinds.scenario.blueprint import Blueprint
-from app.kinds.scenario.seats import Seat
-from app.kinds.scenario.tensors import Arena, new_memory
-from app.kinds.scenario.tickets import TicketOffice
-from app.kinds.scenario.worker import COMMAND, PING, REPLY, Brief, serve
+from app.kinds.scenario.layout import WorkerConfig
+from app.kinds.scenario.prefetch import PrefetchQueue
+from app.kinds.scenario.prepared_model import PreparedModel
+from app.kinds.scenario.tensors import SharedTensors, new_memory
+from app.kinds.scenario.worker import COMMAND, PING, REPLY, WorkerInit, serve
+from app.scheduling.protocol import Subgraph
 from app.scheduling.routes import Transfer
-from app.scheduling.terms import Subgraph
 
 
-class Crew:
+class WorkerGroup:
     """Slot n of the arena holds every tensor of one run of model n, so that any subgraph can be tried there
     on real values. The slots in `free_slots` are for requests."""
 
     def __init__(
         self,
         parent: Parent,
-        seats: Sequence[Seat],
-        models: Sequence[Blueprint],
+        workers: Sequence[WorkerConfig],
+        models: Sequence[PreparedModel],
         in_flight: int,
         stays_awake: bool,
     ) -> None:
         self._parent = parent
-        extents = [port.offset + port.size_bytes for model in models for port in model.ports.values()]
+        extents = [
+            location.offset + location.size_bytes for model in models for location in model.locations.values()
+        ]
         slot_bytes = math.ceil(max([1, *extents]) / mmap.PAGESIZE) * mmap.PAGESIZE
         self._memory = new_memory(slot_bytes * (len(models) + in_flight))
-        self.arena = Arena(self._memory, slot_bytes)
+        self.tensors = SharedTensors(self._memory, slot_bytes)
         # Taken from the end and returned there, so that few slots are ever touched.
         self.free_slots = list(reversed(range(len(models), len(models) + in_flight)))
         for slot, model in enumerate(models):
             for tensor, values in model.boundaries.items():
-                self.arena.view(slot, model.ports[tensor])[...] = values
-        self._briefs = {
-            seat.id: Brief(
-                seat,
+                self.tensors.view(slot, model.locations[tensor])[...] = values
+        self._inits = {
+            worker.id: WorkerInit(
+                worker,
                 [model.source for model in models],
                 [
-                    model.trials[seat.runs_on].request if seat.runs_on in model.trials else None
+                    model.dry_runs[worker.runs_on].load if worker.runs_on in model.dry_runs else None
                     for model in models
                 ],
-                [model.ports for model in models],
-                [piece for model in models for piece in model.pieces if piece.subgraph.worker == seat.id],
+                [model.locations for model in models],
+                [
+                    spec
+                    for model in models
+                    for spec in model.subgraph_specs
+                    if spec.subgraph.worker == worker.id
+                ],
                 slot_bytes,
                 stays_awake,
             )
-            for seat in seats
+            for worker in workers
         }
-        self.tickets = TicketOffice([seat.id for seat in seats])
+        self.prefetch = PrefetchQueue([worker.id for worker in workers])
         self._workers: dict[int, Worker[None]] = {}
         self.channels: dict[int, int] = {}
         """The worker behind each descriptor to wait on."""
@@ -69,8 +76,8 @@ class Crew:
         """Its first reply says that it is ready."""
         self._workers[worker] = process = Worker(
             self._parent,
-            partial(serve, brief=self._briefs[worker]),
-            [*self.tickets.descriptors, self._memory],
+            partial(serve, init=self._inits[worker]),
+            [*self.prefetch.descriptors, self._memory],
         )
         process.stage = "loading or running a subgraph"
         self.channels[process.channel.fileno()] = worker
@@ -78,7 +85,7 @@ class Crew:
     def stop(self, worker: int) -> None:
         self.channels = {channel: each for channel, each in self.channels.items() if each != worker}
         self._workers.pop(worker).stop()
-        self.tickets.forget(worker)
+        self.prefetch.forget(worker)
 
     def close(self) -> None:
         for worker in list(self._workers):

@@ -1,0 +1,182 @@
+"""Gives every subgraph its first estimate: measured now, known from before, or scaled from the whole."""
+
+import hashlib
+import statistics
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from app.errors import RunError
+from app.formats.band_profile import BandProfile
+from app.kinds.scenario.demand import FIRST_RUN, profile_file
+from app.kinds.scenario.layout import WorkerConfig
+from app.kinds.scenario.prepared_model import PreparedModel, SubgraphSpec
+from app.kinds.scenario.worker_group import WorkerGroup
+from app.messages import JobContext, ProfileKey
+from app.scheduling.estimator import Estimator, scaled_us
+from benchd import Notice, ScenarioJob
+from benchd.jobs import base_name
+from benchd.scenario_result import ProfileSource
+
+
+@dataclass
+class SubgraphProfile:
+    """By subgraph id."""
+
+    times_us: dict[int, float] = field(default_factory=dict)
+    sources: dict[int, ProfileSource] = field(default_factory=dict)
+    fingerprints: dict[int, str] = field(default_factory=dict)
+    keys: dict[int, ProfileKey] = field(default_factory=dict)
+    measured: dict[ProfileKey, float] = field(default_factory=dict)
+    """For the pool to keep."""
+    warnings: list[Notice] = field(default_factory=list)
+    quickest_us: dict[int, float] = field(default_factory=dict)
+    """The shortest run, where single runs are known. It shows when a stall has spoiled the mean."""
+    time_classes: dict[int, Hashable] = field(default_factory=dict)
+    """Equal for the same operators on equal workers."""
+
+    def estimator(self, smoothing: float) -> Estimator:
+        ids = sorted(self.times_us)
+        return Estimator(
+            [self.times_us[at] for at in ids],
+            smoothing,
+            [self.quickest_us.get(at, self.times_us[at]) for at in ids],
+            [self.time_classes[at] for at in ids],
+        )
+
+
+def _digest(*about: object) -> str:
+    return hashlib.sha256(" ".join(map(str, about)).encode()).hexdigest()[:16]
+
+
+class SubgraphProfiler:
+    def __init__(
+        self,
+        job: ScenarioJob,
+        workers: Sequence[WorkerConfig],
+        group: WorkerGroup | None,
+        context: JobContext,
+    ) -> None:
+        """A simulation has no crew, and measures nothing."""
+        self._job = job
+        self._workers = {worker.id: worker for worker in workers}
+        self._group = group
+        self._context = context
+        self._profile = SubgraphProfile()
+
+    def profile(
+        self, models: Sequence[PreparedModel], on_progress: Callable[[float], None]
+    ) -> SubgraphProfile:
+        """One subgraph at a time, while every other worker is idle."""
+        file = profile_file(self._job, self._context.files)
+        if file and not file.fits([worker.setup for worker in self._workers.values()]):
+            self._warn("the profile file was made with other workers, and is ignored")
+            file = None
+        elif not file and self._job.profile_ref():
+            self._warn("the file in `profile_data_path` was not uploaded, so the pool's own profile is used")
+        total = sum(len(model.subgraph_specs) for model in models)
+        for model in models:
+            self._profile.fingerprints |= {
+                spec.subgraph.id: self._fingerprint(model, spec) for spec in model.subgraph_specs
+            }
+            self._profile.keys |= {spec.subgraph.id: self._key(model, spec) for spec in model.subgraph_specs}
+            from_file = self._file_entries(model, file) if file else {}
+            for spec in sorted(model.subgraph_specs, key=lambda spec: not spec.whole):
+                subgraph = spec.subgraph
+                time_us, source = self._time(model, spec, from_file)
+                self._profile.times_us[subgraph.id], self._profile.sources[subgraph.id] = time_us, source
+                self._profile.time_classes[subgraph.id] = self._time_class(spec, source)
+                on_progress(len(self._profile.times_us) / total)
+        return self._profile
+
+    def _key(self, model: PreparedModel, spec: SubgraphSpec) -> ProfileKey:
+        worker = self._workers[spec.subgraph.worker].profile_key(model.source.runtime)
+        resized = model.source.model_inputs.request().shapes
+        return ProfileKey(
+            model.sha256, worker, spec.profile_key + (f"@{_digest(resized)}" if resized else "")
+        )
+
+    def _time_class(self, spec: SubgraphSpec, source: ProfileSource) -> Hashable:
+        """Times that the job gives may differ on purpose, so each is of its own kind."""
+        subgraph, worker = spec.subgraph, self._workers[spec.subgraph.worker]
+        if worker.described or source == ProfileSource.FILE:
+            return subgraph.id
+        return subgraph.model, subgraph.units, worker.device, worker.emulated, worker.threads, worker.clusters
+
+    def _fingerprint(self, model: PreparedModel, spec: SubgraphSpec) -> str:
+        """It goes into users' files, so its form must stay."""
+        return _digest(*self._key(model, spec), spec.subgraph.worker, spec.subgraph.units)
+
+    def _warn(self, message: str) -> None:
+        self._profile.warnings.append(Notice(code="profile_ignored", message=message))
+
+    def _file_entries(self, model: PreparedModel, file: BandProfile) -> Mapping[tuple[int, int], float]:
+        entries = file.entries(model.config.label)
+        wanted = {
+            self._profile.fingerprints[subgraph.id]
+            for subgraph in (spec.subgraph for spec in model.subgraph_specs)
+            if (subgraph.worker, subgraph.units) in entries
+        }
+        # A file that describes a worker comes from another machine, so its fingerprints cannot match.
+        is_foreign = any(worker.described for worker in self._workers.values())
+        if not (is_foreign or file.is_about(model.config.label, wanted)):
+            self._warn(
+                f"the profile file measured {model.config.label} in another version, in other parts or on other"
+                " workers, and is ignored for it"
+            )
+        elif entries and max(units for _, units in entries).bit_length() != len(model.partition.units):
+            # The file knows subgraphs only by their units' numbers, which would mean other operators here.
+            self._warn(f"the profile file divides {model.config.label} differently, and is ignored for it")
+        else:
+            return entries
+        return {}
+
+    def _time(
+        self, model: PreparedModel, spec: SubgraphSpec, from_file: Mapping[tuple[int, int], float]
+    ) -> tuple[float, ProfileSource]:
+        worker, key = self._workers[spec.subgraph.worker], self._key(model, spec)
+        if not (self._group and self._job.profile_online):
+            label = model.config.label
+            if spec.whole and (
+                given_us := worker.profile_us.get(label) or worker.profile_us.get(base_name(label))
+            ):
+                return given_us, ProfileSource.DESCRIBED
+            if from_file_us := from_file.get((worker.id, spec.subgraph.units)):
+                return from_file_us, ProfileSource.FILE
+            if not worker.described and (stored := self._context.profiles.get(key)):
+                runs_us = stored.conduct.alone_us + stored.conduct.crowded_us if stored.conduct else []
+                self._profile.quickest_us[spec.subgraph.id] = min([stored.time_us, *runs_us])
+                return stored.time_us, ProfileSource.STORED
+            if not spec.whole:
+                return self._scaled(model, spec, worker, from_file), ProfileSource.ESTIMATED
+        if not self._group:
+            raise self._unknown(model, worker)
+        warmup, subgraph = self._job.profile_warmup_runs, spec.subgraph
+        runs_us = [
+            self._group.run(subgraph, subgraph.model) for _ in range(warmup + self._job.profile_num_runs)
+        ]
+        self._profile.quickest_us[subgraph.id] = min(runs_us)
+        self._profile.measured[key] = statistics.fmean(runs_us[warmup:])
+        return self._profile.measured[key], ProfileSource.MEASURED
+
+    def _unknown(self, model: PreparedModel, worker: WorkerConfig) -> RunError:
+        fix = "give it under that worker's `profile_us`" if worker.described else FIRST_RUN
+        causes = "".join(f"{each.message}; " for each in self._profile.warnings)
+        return RunError(
+            "no_measurements",
+            f"there is no time for {model.config.label} on worker {worker.id} ({worker.device}); {causes}{fix}",
+        )
+
+    def _scaled(
+        self,
+        model: PreparedModel,
+        spec: SubgraphSpec,
+        worker: WorkerConfig,
+        from_file: Mapping[tuple[int, int], float],
+    ) -> float:
+        whole = model.whole_on(worker.id)
+        part_size, whole_size = (model.size_bytes(each.inputs + each.outputs) for each in (spec, whole))
+        whole_us = self._profile.times_us.get(whole.subgraph.id) or self._time(model, whole, from_file)[0]
+        sizes = model.macs(spec), part_size, model.macs(whole), whole_size, worker.copy_ratio
+        quickest_us = self._profile.quickest_us
+        quickest_us[spec.subgraph.id] = scaled_us(quickest_us.get(whole.subgraph.id, whole_us), *sizes)
+        return scaled_us(whole_us, *sizes)
