@@ -1,1 +1,1 @@
-"""Schedulers, partitioning and the course of a scenario. All of it is pure: no clock and no I/O."""
+"""Schedulers, partitioning and the state of a scenario. Nothing here reads a clock or does I/O."""

@@ -1,4 +1,4 @@
-"""How a subgraph behaved in a real run, for simulations to draw on."""
+"""The distribution of a subgraph's times in a real run. Simulations draw their times from it."""
 
 from typing import Any, NamedTuple
 
@@ -10,9 +10,10 @@ _ENOUGH_RUNS = 5
 
 
 class TimingDistribution(NamedTuple):
-    """It is stored, so fields may only be added. A list holds equally likely times, the shortest first.
+    """Stored in the column `conduct`, so fields may only be added.
 
-    One of the first two is empty if the run had too few of its kind.
+    Each list holds equally likely times, the shortest first. `alone_us` or `crowded_us` is empty if there were
+    too few such runs.
     """
 
     alone_us: list[float]
@@ -20,11 +21,11 @@ class TimingDistribution(NamedTuple):
     """While another worker was busy."""
     copy_us: float = 0
     dispatch_us: list[float] = [0]
-    """Planning, and waking the worker and then the planner."""
+    """The time to plan, to wake the worker, and then to wake the planner."""
 
 
 def _slices(times_us: NDArray[np.float64]) -> list[float]:
-    """Means of equal shares, so that both the spread and the mean stay."""
+    """Sorts the times into equal slices and takes the mean of each, which keeps the spread and the mean."""
     if len(times_us) < _ENOUGH_RUNS:
         return []
     return [
@@ -45,7 +46,7 @@ def overlaps_us(steps: NDArray[Any]) -> NDArray[np.float64]:
 def distribution_of(
     steps: NDArray[Any], overlap_us: NDArray[np.float64], dispatch_us: NDArray[np.float64]
 ) -> TimingDistribution | None:
-    """None after too few runs."""
+    """Returns None if there were too few runs."""
     spans_us = steps["ended_us"] - steps["began_us"]
     is_crowded = overlap_us > spans_us / 2
     alone, crowded = (_slices(steps["inference_us"][which]) for which in (~is_crowded, is_crowded))

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 _PATIENCE = 8
-"""The requests of its model that may pass a subgraph by before its first trial."""
+"""A subgraph gets its first trial after this many requests of its model have ended without it."""
 _MAX_PATIENCE = 200
-"""Times its slowdown, so that trials of a worker that stays slow take about 1/200 of the time."""
+"""Multiplied by the slowdown, so that trials of a worker that stays slow take about 1/200 of the time."""
 _HEALTHY_SLOWDOWN = 2
 _RAISED = 1.1
 """An estimate within this factor of the quickest run needs no trial."""
@@ -16,7 +16,7 @@ _RAISED = 1.1
 def scaled_us(
     whole_us: float, macs: int, size_bytes: int, whole_macs: int, whole_bytes: int, copy_ratio: float
 ) -> float:
-    """Band's guess at a part from the whole: in proportion to convolution work plus bytes in and out."""
+    """Band's estimate of a part from the whole model: proportional to convolution work plus bytes in and out."""
     whole_work = whole_macs + copy_ratio * whole_bytes
     return max(whole_us * (macs + copy_ratio * size_bytes) / whole_work, 1) if whole_work else whole_us
 
@@ -45,7 +45,7 @@ class Estimator:
         quickest_us: Sequence[float] | None = None,
         time_classes: Sequence[Hashable] | None = None,
     ) -> None:
-        """`quickest_us` are the shortest runs behind the profile. Subgraphs of one kind should take one time."""
+        """`quickest_us` are the shortest profiled runs. Subgraphs of one time class should be equally fast."""
         self.profiled_us = profiled_us
         self.smoothed_us = list(profiled_us)
         self.expected_us = list(profiled_us)
@@ -66,7 +66,7 @@ class Estimator:
         if history.on_trial:
             # Smoothing would need dozens of trials to forget a long stall.
             estimate_us = min(estimate_us, measured_us)
-            # Also after a quick run, or a worker that stalls often would be given work again and again.
+            # This applies after a quick run too. Otherwise a worker that often stalls would keep getting work.
             history.patience = min(2 * history.patience, _MAX_PATIENCE * slowdown)
         elif slowdown < _HEALTHY_SLOWDOWN:
             history.patience = max(history.patience - 1, _PATIENCE)
@@ -74,7 +74,7 @@ class Estimator:
         history.observed_at_us, history.unused_for, history.on_trial = now_us, 0, False
 
     def count_unused(self, subgraph: int, requests: int) -> None:
-        """So many more requests of its model have ended. After enough without a run, its trial begins."""
+        """Counts requests of its model that ended without it. After enough of them, its trial begins."""
         history = self._histories[subgraph]
         history.unused_for += requests
         quickest_us = self._quickest_us[self._time_classes[subgraph]]
@@ -84,11 +84,11 @@ class Estimator:
             history.on_trial, self.expected_us[subgraph] = True, quickest_us
 
     def restarted(self, subgraph: int) -> None:
-        """Its worker is a new process, which does not wait longer for the old one's failed trials."""
+        """The worker is a new process, so the failed trials of the old one no longer count."""
         self._histories[subgraph].patience = _PATIENCE
 
     def reset_if_stale(self, subgraph: int, since_us: float) -> bool:
-        """Takes back an estimate that has risen and has not been checked since then. Returns whether it did.
+        """Resets an estimate that has risen and was last measured before `since_us`. Returns whether it did.
 
         One stall can lift an estimate past an SLO. Every request would then be dropped until the next trial.
         """

@@ -23,7 +23,7 @@ class Partition:
     units: Sequence[frozenset[int]]
     """Each unit's operators."""
     needs: Sequence[int]
-    """For each unit, the earlier ones whose tensors it reads."""
+    """For each unit, the earlier units whose tensors it reads."""
     placements: Sequence[tuple[int, int]]
     """Each subgraph to make, as (worker, units)."""
 
@@ -61,7 +61,7 @@ Node = TypeVar("Node", bound=_Node)
 
 
 def _absorb(pending: list[Node], known: set[int], wanted: Callable[[int], bool]) -> list[int]:
-    """Takes wanted nodes whose inputs are known until none is left. One sweep does, as they are in order."""
+    """Removes and returns the wanted nodes whose inputs are known. They are sorted, so one pass is enough."""
     taken, left = [], []
     for node in pending:
         if wanted(node.index) and known.issuperset(node.inputs):
@@ -74,7 +74,7 @@ def _absorb(pending: list[Node], known: set[int], wanted: Callable[[int], bool])
 
 
 def _alternate(nodes: Sequence[_Node], inputs: Iterable[int], supported: Set[int]) -> list[list[int]]:
-    """One worker's pieces: all that it supports and is ready, then all that it does not, and so on."""
+    """Splits the nodes into segments: all ready nodes that a worker supports, then all that it does not, and so on."""
     pending, known, segments = list(nodes), set(inputs), []
     while pending:
         segments.append(_absorb(pending, known, supported.__contains__))
@@ -84,12 +84,7 @@ def _alternate(nodes: Sequence[_Node], inputs: Iterable[int], supported: Set[int
 
 def _worth_sending(flow: Dataflow, supported: Set[int], minimum: int) -> set[int]:
     segments = _alternate(flow.operators, flow.inputs, supported)
-    return {
-        index
-        for segment in segments
-        if segment[0] in supported and len(segment) >= minimum
-        for index in segment
-    }
+    return {index for ops in segments if ops[0] in supported and len(ops) >= minimum for index in ops}
 
 
 def whole(flow: Dataflow, workers: Iterable[int]) -> Partition:
@@ -106,7 +101,7 @@ def partition(
     """`cpus` are the workers that run everything; `others` gives the operators that each other one runs."""
     if preparation == Preparation.NO_FALLBACK_SUBGRAPH or not flow.operators:
         return whole(flow, sorted([*cpus, *others]))
-    least = minimum if cpus else 1  # A small piece has nowhere else to go.
+    least = minimum if cpus else 1  # Without a CPU worker, small segments must run on a device too.
     usable = {worker: _worth_sending(flow, supported, least) for worker, supported in others.items()}
     takers = {
         op.index: sorted([*cpus, *(w for w in usable if op.index in usable[w])]) for op in flow.operators
@@ -149,7 +144,10 @@ def _mask(units: Iterable[int]) -> int:
 
 
 def _merged(nodes: Sequence[_Unit], own: Set[int]) -> list[int]:
-    """Each unit, and each run of units that joins two shorter ones of which the first feeds all of the second."""
+    """Returns each unit and each mergeable run of units.
+
+    Two neighbouring runs merge if the first makes every tensor that the second reads.
+    """
     runs: dict[tuple[int, int], tuple[set[int], set[int]]] = {}  # [start, stop) -> what it reads and makes
     for length in range(1, len(nodes) + 1):
         for start in range(len(nodes) - length + 1):

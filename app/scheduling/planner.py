@@ -13,9 +13,9 @@ from app.scheduling.routes import Routes, Transfer
 from app.scheduling.schedulers import Policy
 
 _REVIEW_EVERY = 8
-"""Requests of a model. It may have hundreds of subgraphs, too many to look at after each request."""
+"""In requests of a model. A model may have hundreds of subgraphs, too many to check after each request."""
 _OVERLOAD_WEIGHT = 1 / 8
-"""Of a request that was dropped while no worker was to spare. It says little against the estimates."""
+"""The weight of a request that was dropped while all workers were busy. Such a drop rarely means a bad estimate."""
 
 
 class Task(NamedTuple):
@@ -36,7 +36,7 @@ class _Worker:
     def wait_us(self, now_us: float) -> float:
         if not self.available:
             return math.inf
-        # A task past its estimate is taken to need as long again as it has overrun.
+        # A task that has overrun its estimate is expected to need that overrun once more.
         return self.queued_us + (max(abs(self.due_us - now_us), 1) if self.running else 0)
 
     def is_idle_since(self, time_us: float) -> bool:
@@ -74,7 +74,7 @@ class Planner:
         self._model_stats = model_stats
         self._on_drop = on_drop
         self._workers = [_Worker(worker in config.workers) for worker in range(max(config.workers) + 1)]
-        # Ordered sets that give up their first members and any other in constant time.
+        # These are ordered sets: removing the first request, or any other, takes constant time.
         self._queues: list[OrderedDict[Request, None]] = [OrderedDict() for _ in config.policies]
         self._parked: list[Request] = []
         """Requests that only a worker which is set aside can run. In a queue they would fill its window."""
@@ -83,7 +83,7 @@ class Planner:
         """By model, the requests that were completed or dropped since its last review."""
         self._reservations: Counter[Subgraph] = Counter()
         self._plans: dict[tuple[float, ...], Plan] = {}
-        """Those of this pass, while no estimate has changed."""
+        """A cache of this pass's plans. It is cleared when an estimate changes."""
         wholes = {
             (subgraph.model, subgraph.worker): subgraph
             for routes in config.routes
@@ -100,7 +100,7 @@ class Planner:
         return routes.plan(request, waits_us, self._estimator.expected_us, self._config.transfer_us)
 
     def _plan_once(self, request: Request, waits_us: Sequence[float]) -> Plan:
-        """Under overload a scheduler is asked again after each drop, and would repeat its searches."""
+        """Caches plans. Under overload a scheduler is asked again after each drop, and repeats its searches."""
         key = request.model, request.done, request.last_worker, *waits_us
         if key not in self._plans:
             self._plans[key] = self._plan(request, waits_us)
@@ -184,7 +184,7 @@ class Planner:
         self._on_drop(request, now_us)
 
     def _count_ended(self, model: int, weight: float = 1) -> None:
-        """Now and then it reviews the model's subgraphs, so that unused ones get their trials."""
+        """Every few requests, tells the estimator about unused subgraphs, so that they get their trials."""
         self._ended[model] += weight
         if self._ended[model] < _REVIEW_EVERY:
             return
@@ -223,7 +223,7 @@ class Planner:
             return []
 
         def is_free_to_go(request: Request) -> bool:
-            """A deadline is checked at the moment of dispatch."""
+            """A request with a deadline needs the planner, which checks the deadline at dispatch."""
             return request.deadline_us == math.inf and all(
                 self._costs.whole(request.model, at) for at in workers
             )
@@ -236,7 +236,7 @@ class Planner:
         )
 
     def start_prefetched(self, worker_id: int, request: Request, now_us: float) -> Subgraph:
-        """An idle worker has begun a foregone request."""
+        """Records that an idle worker has begun a predetermined request."""
         del self._queues[self._config.queue_of[request.model]][request]
         subgraph, worker = self._costs.whole(request.model, worker_id), self._workers[worker_id]
         assert subgraph
@@ -264,7 +264,7 @@ class Planner:
         return task
 
     def set_aside(self, worker_id: int) -> Task | None:
-        """Returns the task that was running. Those behind it are scheduled anew."""
+        """Returns the task that was running. The worker's queued tasks are scheduled again."""
         worker, self._workers[worker_id] = self._workers[worker_id], _Worker(available=False)
         self._set_aside += 1
         if worker.running:

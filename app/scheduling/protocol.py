@@ -25,7 +25,7 @@ class Request:
     deadline_us: float = math.inf
     frame: int = 0
     batch: int = 0
-    """Its source's own name for the requests released with it."""
+    """Identifies the requests that were released together with it."""
     fixed_worker: int = 0
     done: int = 0
     """The units that have run."""
@@ -42,7 +42,7 @@ class Request:
 
     @property
     def stage(self) -> tuple[int, int, int, Subgraph | None]:
-        """Requests at one stage have one best plan."""
+        """Requests at the same stage share their best plan."""
         return self.model, self.done, self.last_worker, self.reserved
 
 
@@ -59,14 +59,14 @@ _MAX_STRETCH = 3
 
 @dataclass(slots=True)
 class ModelStats:
-    """How one model has fared so far."""
+    """One model's demand, and its measured behaviour so far."""
 
     slo_us: float = math.inf
     requests_per_us: float = 0
     used_us: float = 0
     completed: int = 0
     stretch: list[float] = field(default_factory=lambda: [1.0, 1.0])
-    """Its steps' time from dispatch to reply over their estimate: alone, and beside a busy worker."""
+    """The time from dispatch to reply, divided by the estimate: [alone, beside a busy worker]."""
     deviation: list[float] = field(default_factory=lambda: [0.05, 0.05])
 
     @property
@@ -96,7 +96,7 @@ class Costs(NamedTuple):
     """The earliest way to finish a request, given each worker's wait."""
     expected_us: Callable[[Subgraph], float]
     whole: Callable[[int, int], Subgraph | None]
-    """A model's one subgraph on a worker."""
+    """Given a model and a worker, returns the subgraph that holds the whole model there."""
 
 
 class Dispatch(NamedTuple):
@@ -117,5 +117,7 @@ Schedule = Callable[[Iterable[Request], Situation, Costs], Iterable[Decision]]
 
 With every worker idle it must dispatch or drop something. Unless it is `fixed`, it is asked only while one is idle."""
 Predetermined = Callable[[Iterable[Request], int | None, Sequence[int], Costs], Iterable[Request]]
-"""From the queue, the window's size and the workers, all busy: the requests that a scheduler would give to
-whichever of them finishes next, whenever that is. Every model runs whole."""
+"""Returns the requests that a scheduler would give, in order, to whichever worker finishes next.
+
+Its arguments are the queue, the window's size, the workers (all busy) and the costs. No model is split.
+"""

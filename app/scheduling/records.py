@@ -1,6 +1,6 @@
-"""The record of a run: a packed row for each request, and for each subgraph that ran.
+"""The records of a run: a packed row for each request, and for each step (one run of a subgraph).
 
-The rows are stored as they are, so a field may be added but none may change its meaning.
+The rows are stored as they are, so a field may be added but none may change its name or meaning.
 """
 
 import struct
@@ -17,6 +17,8 @@ from app.scheduling.protocol import Request
 
 
 class RequestOutcome(IntEnum):
+    """Stored in the field `fate`."""
+
     COMPLETED = 0
     DROPPED_SLO = 1
     DROPPED_BACKLOG = 2
@@ -31,7 +33,7 @@ REQUESTS, STEPS = "requests", "steps"
 
 
 class Timing(NamedTuple):
-    """A worker's account of a task. Copying tensors lies between `began_us` and `ended_us` too."""
+    """A task's times, as its worker measured them. The span from start to end includes copying tensors."""
 
     began_us: float
     ended_us: float
@@ -40,7 +42,7 @@ class Timing(NamedTuple):
 
 @dataclass(slots=True)
 class RunCounters:
-    """What it took to drive a course."""
+    """What the planner did during a run, and how often workers failed."""
 
     passes: int = 0
     planning_us: float = 0

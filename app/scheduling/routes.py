@@ -1,4 +1,4 @@
-"""The ways through one model's subgraphs, and the search for the earliest."""
+"""The routes through one model's subgraphs, and the search for the one that finishes first."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,7 +6,7 @@ from app.scheduling.partition import Partition
 from app.scheduling.protocol import Plan, Request, Subgraph
 
 Transfer = Callable[[int, int, int], float]
-"""Microseconds to hand so many bytes from one worker to another: (source, destination, bytes)."""
+"""Microseconds to move tensors from one worker to another: (source, destination, bytes)."""
 _Way = tuple[float, int, int, tuple[Subgraph, ...]]
 """Its finish time, two keys that break ties, and its steps. The least is the best."""
 
@@ -38,7 +38,7 @@ class Routes:
                 moves[state] = [s for s in subgraphs if not s.units & state and not needs[s] & ~state]
                 pending += [state | subgraph.units for subgraph in moves[state]]
         self.moves: dict[int, list[Subgraph]] = {}
-        """From each state that leads to the end, the subgraphs that still do."""
+        """For each state that can reach the end, the next subgraphs that keep the end reachable."""
         for state in sorted(moves, reverse=True):
             onward = [s for s in moves[state] if state | s.units == self.end or state | s.units in self.moves]
             if onward:
@@ -53,8 +53,11 @@ class Routes:
     def plan(
         self, request: Request, waits_us: Sequence[float], expected_us: Sequence[float], transfer_us: Transfer
     ) -> Plan:
-        """Ties go as in Band: to the shortest last step, or out of order to the lowest first step's units;
-        then to the last worker."""
+        """Returns the plan that finishes first.
+
+        Ties are broken as in Band: the shortest last step wins (out of order: the first step with the lowest
+        units), and then the last worker.
+        """
         best: dict[int, dict[int, _Way]] = {state: {} for state in (*self._states, self.end)}
         best[request.done][request.last_worker] = 0.0, 0, 0, ()
         for state in self._states:
@@ -79,7 +82,7 @@ class Routes:
         return Plan(finish, steps, steps[1] if self._in_order and len(steps) > 1 else None)
 
     def live_bytes(self, done: int) -> int:
-        """What the rest of the model needs of the units that have run."""
+        """The size of the tensors that the remaining units read."""
         return self._live_bytes[done]
 
     def through_each(self) -> list[tuple[Subgraph, ...]]:

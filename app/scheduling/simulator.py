@@ -1,4 +1,4 @@
-"""Takes a course through on a virtual clock, with workers that only pass time."""
+"""Runs a scenario on a virtual clock, with workers that only let time pass."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ _MAX_PREFETCHED = 256
 
 
 class Footprint(NamedTuple):
-    """What a worker takes of the machine."""
+    """The threads and CPUs that a worker uses."""
 
     threads: int
     cpus: frozenset[int]
@@ -30,14 +30,14 @@ class _Running:
     began_us: float
     ends_us: float
     span_us: float
-    """What the whole would take with today's neighbours."""
+    """The task's full duration if the workers that are busy now stayed busy."""
     spans_us: tuple[float, float]
     """Alone and crowded."""
     copy_us: float
 
 
 class Simulator:
-    """A worker without a footprint is described, not on this machine: it neither slows others nor is slowed."""
+    """A described worker has no footprint. It is not on this machine, so it shares no CPU with the others."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Simulator:
         seed: int,
         transfer_us: Callable[[Request, Subgraph], float] = lambda request, subgraph: 0,
     ) -> None:
-        """`handing_us` is what a later step's inputs take to reach it, beyond its conduct."""
+        """`transfer_us` is the time to move a later step's inputs, where its distribution does not include that."""
         self._transfer_us = transfer_us
         self._distributions, self._footprints = distributions, footprints
         self._random = random.Random(seed).random
@@ -55,7 +55,7 @@ class Simulator:
         self.counters = RunCounters()
 
     def _find_crowding(self, worker: int, busy: frozenset[int]) -> tuple[bool, float]:
-        """Whether it has neighbours, and how much longer it takes for sharing its CPUs with them."""
+        """Returns whether other workers are busy, and the slowdown from sharing CPUs with them."""
         if not (own := self._footprints.get(worker)):
             return False, 1
         others = [self._footprints[each] for each in busy - {worker} if each in self._footprints]
@@ -77,7 +77,7 @@ class Simulator:
         )
 
     def _next_end(self, now_us: float) -> tuple[float, int]:
-        """What is left of each task first stretches or shrinks to fit the neighbours that it now has."""
+        """Returns the next end time and its worker, after rescaling each task for the workers that are busy now."""
         busy, soonest = frozenset(self._running), (math.inf, -1)
         for worker, task in self._running.items():
             is_crowded, factor = self._crowding(worker, busy)

@@ -1,6 +1,6 @@
-"""The course of a scenario: releases, scheduling, and the fate of every request.
+"""The state of a running scenario: it releases requests, schedules them and records how each one ends.
 
-It is told the time and what the workers did, so it runs alike against real workers and a virtual clock.
+Its caller tells it the time and what the workers did, so real runs and simulations share it.
 """
 
 import math
@@ -23,15 +23,15 @@ class Demand:
     fixed_worker: int = 0
     max_backlog: float = math.inf
     requests_per_us: float = 0
-    """Where they come on a timetable."""
+    """The rate of a periodic model, otherwise 0."""
 
 
 @dataclass(frozen=True)
 class Limits:
     max_records: int
-    """Of requests, and of subgraphs run."""
+    """The limit on requests, and separately on subgraph runs."""
     max_empty_frames: float = math.inf
-    """Of a stream: the frames after which it gives up if nothing has run yet."""
+    """A stream gives up after this many frames if nothing has run yet."""
 
 
 class EarlyEnd(Enum):
@@ -68,11 +68,11 @@ class ScenarioState:
         self._released = 0
         self._backlog = [0] * len(demands)
         self._unended: dict[int, int] = {}
-        """By batch."""
+        """By batch, the number of requests that have not ended."""
         self._last_started_frame = 0
         self._last_deadline_us = 0.0
         self.frames = 0
-        """Those of which a request has been released."""
+        """The number of frames that have released a request."""
 
     @property
     def next_release_us(self) -> float:
@@ -121,11 +121,11 @@ class ScenarioState:
             self._end(task.request, RequestOutcome.COMPLETED, now_us, timing.ended_us)
 
     def predetermined(self, most: int) -> list[Request]:
-        """See `Planner.foregone`."""
+        """See `Planner.predetermined`."""
         return self._planner.predetermined(most)
 
     def prefetched(self, worker: int, request: Request, now_us: float) -> Subgraph:
-        """A worker that had finished began a foregone request by itself."""
+        """Records that a worker took a request from the prefetch queue."""
         return self._planner.start_prefetched(worker, request, now_us)
 
     def failed(self, worker: int, sent_us: float, now_us: float) -> None:
@@ -168,7 +168,10 @@ class ScenarioState:
             self.traffic.ended(request.batch, self._resume_us(now_us))
 
     def _resume_us(self, now_us: float) -> float:
-        """A stream waits out a frame in which nothing ran, or it would count drops as fast as it could."""
+        """After a frame in which nothing ran, a stream waits for that frame's deadline.
+
+        Otherwise it would count drops as fast as the planner can make them.
+        """
         is_stream = self._limits.max_empty_frames < math.inf
         is_empty = self._last_started_frame < self.traffic.frames
         return max(now_us, self._last_deadline_us) if is_stream and is_empty else now_us

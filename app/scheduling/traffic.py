@@ -40,7 +40,7 @@ class FrameEntry(NamedTuple):
 
 
 class Frames:
-    """One frame after another. A step starts when those that it depends on have ended.
+    """One frame after another. An entry is released when the entries that it depends on have ended.
 
     A workload is its own list of frames. A stream is one frame, repeated until the time is up.
     """
@@ -94,10 +94,10 @@ class Frames:
 
 
 class Periodic:
-    """Each model on its own timetable, all from time 0.
+    """Each model has its own timetable, which starts at time 0.
 
-    In an open loop the timetable is absolute, so a slow machine cannot hide by slowing the load down. In a
-    closed one a batch is due a period after the last one was, or when that one ends if that is later.
+    In an open loop the timetable is fixed, so a slow machine does not get less load. In a closed loop a batch is
+    due one period after the previous one was due, or when that one ends if that is later.
     """
 
     def __init__(

@@ -21,7 +21,7 @@ BY_CHANNEL = Quantization(scales=[1, 0.1, 0.01], zero_points=[0] * 3, axis=1)
 
 @pytest.fixture
 def results(tmp_path):
-    """The one answer of every way."""
+    """Returns the result, which must be the same with every set of tips."""
 
     def run(content, pipeline, values=None, **fields):
         if values is not None:

@@ -196,7 +196,7 @@ def test_planning_ahead_places_requests_as_planning_at_each_step_does(scheduler,
     assert timeline(ahead=True) == timeline(ahead=False)
 
 
-def test_only_requests_without_an_slo_are_foregone_and_under_heft_only_those_of_one_model():
+def test_only_requests_without_an_slo_are_predetermined_and_under_heft_only_those_of_one_model():
     def predetermined(scheduler, sizes, slo_us=None):
         world = World(
             Frames([frame(*sizes)]), [SMALL] * 2, [scheduler], [None] * 2, demands=[Demand(slo_us)] * 2

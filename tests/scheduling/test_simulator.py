@@ -38,9 +38,9 @@ def test_runs_beside_a_busy_worker_are_kept_apart_from_the_others():
     crowded = [(1000 * at + lag, 1000 * at + lag + 155, 150) for at in range(5, 8) for lag in (0, 20)]
     steps = np.array(alone + crowded, [(name, float) for name in ("began_us", "ended_us", "inference_us")])
     assert overlaps_us(steps).tolist() == [0] * 5 + [135] * 6
-    conduct = distribution_of(steps, overlaps_us(steps), np.array([10.0] * 9 + [510]))
-    assert (set(conduct.alone_us), set(conduct.crowded_us), conduct.copy_us) == ({100}, {150}, 5)
-    assert np.mean(conduct.dispatch_us) == pytest.approx(60)
+    found = distribution_of(steps, overlaps_us(steps), np.array([10.0] * 9 + [510]))
+    assert (set(found.alone_us), set(found.crowded_us), found.copy_us) == ({100}, {150}, 5)
+    assert np.mean(found.dispatch_us) == pytest.approx(60)
 
 
 def test_plans_take_a_transfer_from_the_cost_table_where_it_has_one():

@@ -4,11 +4,12 @@ import numpy as np
 
 from app import runtimes
 from app.measure.inputs import ModelInputs
-from app.measure.pipeline import tips
 from app.measure.pipeline.planning import planned
+from app.measure.profiling.load_spec import LoadSpec
 from app.messages import LocalFile
 from app.models import named
 from app.models.tflite.builder import ModelBuilder
+from app.targets.local.loaded_model import load_model
 from benchd import LatencyJob
 from benchd.pipeline import Tip
 from tests.support import awkward
@@ -24,10 +25,9 @@ def job_and_inputs(path, content=None, files=(), **fields):
 
 
 def loop_of(job, model_inputs, wanted=tuple(Tip)):
-    runtime, plan = runtimes.runtime_for(model_inputs.facts.format), planned(job.pipeline, model_inputs)
-    return tips.loop_on(
-        *tips.load(runtime, model_inputs.request(), plan, set(wanted)), model_inputs, plan, set(wanted)
-    )[0]
+    runtime = runtimes.runtime_for(model_inputs.facts.format)
+    spec = LoadSpec(runtime, model_inputs.request(), [model_inputs], frozenset())
+    return load_model(spec, planned(job.pipeline, model_inputs), set(wanted)).loop
 
 
 def through(shape, dtype="float32", quantization=None):

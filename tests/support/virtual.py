@@ -62,7 +62,7 @@ class World:
         )
 
     def run(self, stretch=lambda: 1, outages=(), ahead=False, slowdown=lambda subgraph, now: 1):
-        """Each outage is (worker, from, until). With `ahead`, a worker that finishes takes a foregone request.
+        """Each outage is (worker, from, until). With `ahead`, workers prefetch each predetermined request.
 
         `slowdown` gives the factor for a subgraph that starts at that time.
         """

@@ -13,7 +13,7 @@ _EXTENT = Extent(min_runs=10, max_runs=10_000, min_ns=2e8, max_ns=5e9)
 
 
 def measure(parent: Parent, cpus: frozenset[int]) -> float:
-    """In milliseconds. The fastest runs count, since noise only adds."""
+    """Returns milliseconds. It takes the fastest runs, because noise only makes a run slower."""
     confine(fastest(cpus, 1))
     total_ms = 0.0
     for network in reference_networks():

@@ -36,7 +36,7 @@ _WHOLE_EVERY = 16
 class Source:
     name: str
     model_inputs: ModelInputs | None
-    """None for a part of the grid."""
+    """None for a built-in model of the grid."""
 
 
 @dataclass
@@ -71,7 +71,7 @@ class _Timer:
         return session
 
     def on(self, device: Device, model: Load, inputs: Sequence[NDArray[Any]] | None) -> Session | None:
-        """None if it does not run there."""
+        """Loads the model on the device. Returns None if it does not run there."""
         request = replace(self._request, model=model.model, subgraph=model.subgraph, shapes=model.shapes)
         for default_delegate in (True, False):
             try:
@@ -84,12 +84,12 @@ class _Timer:
         return None
 
     def timed(self, session: Session, extent: Extent) -> tuple[float, float]:
-        """Its time, and the machine's pace around it."""
+        """Returns the session's time, and the mean of the machine's pace before and after."""
         before_us, time_us = self._pace.now_us(), _median_us(session, extent)
         return time_us, statistics.fmean([before_us, self._pace.now_us()])
 
     def is_on_device(self, session: Session) -> bool:
-        """Ask after the session's last run."""
+        """Call this after the session's last run."""
         self.software |= session.hardware.software
         return self.on_cpu or bool((coverage := session.coverage()) and coverage.taken)
 
@@ -134,7 +134,9 @@ class _Walk:
 
     def _keep(self, session: Session, op: Operator) -> None:
         for position, tensor in enumerate(op.outputs):
-            with contextlib.suppress(ValueError):  # A handle has no values, and its readers are skipped.
+            with contextlib.suppress(
+                ValueError
+            ):  # A resource handle has no values, so its readers are skipped.
                 self._values[tensor] = session.read(position)
                 self.shapes[tensor] = list(self._values[tensor].shape)
 

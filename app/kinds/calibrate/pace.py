@@ -1,4 +1,4 @@
-"""The machine's speed of the moment, as the time of two small networks."""
+"""The machine's current speed (its pace), measured as the time of two small networks."""
 
 import math
 import time
@@ -10,13 +10,13 @@ from app.measure.timing import Extent, time_runs
 from app.models.tflite import networks
 
 _SETTLING, _COUNTED = 10, 3
-"""After a large model the float network is up to half slower, and needs ten runs to win the caches back."""
+"""After a large model, the float network is up to 50% slower until ten runs have refilled the caches."""
 _REST = 4
-"""A reading stands for this many times as long as it took, which keeps readings to a fifth of a calibration."""
+"""A reading is reused for this many times its own duration, so readings take at most a fifth of a calibration."""
 
 
 def reference_networks() -> list[bytes]:
-    """Stored calibrations rest on them, so they must stay."""
+    """Stored calibrations depend on these networks, so they must not change."""
     return [networks.mobilenet(int8=int8, size=64) for int8 in (False, True)]
 
 

@@ -26,7 +26,7 @@ from benchd.costs import UNSUPPORTED, CalibratedModel
 from benchd.inputs import ModelSetup
 
 _OPERATORS = 0.95
-"""The progress that they stand for. The rest is transfers."""
+"""The share of the progress for timing operators. The rest is for transfers."""
 _FATAL = "device_missing", "runtime_missing"
 
 
@@ -72,9 +72,9 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
     on_progress(Progress(_OPERATORS, "timing transfers"))
     confine(context.cpus)
     cpu = Load(b"")
-    routes = [(request, request)] + [(cpu, request), (request, cpu)] * (
-        (job.device, job.threads) != (Device.CPU, 1)
-    )
+    routes = [(request, request)]
+    if (job.device, job.threads) != (Device.CPU, 1):
+        routes += [(cpu, request), (request, cpu)]
     moved = [each for ends in routes for each in transfers.measure(parent, job.runtime, *ends, context.cpus)]
     result = CalibrateResult(
         backend=job.backend,
@@ -104,7 +104,7 @@ def _summary(name: str, timed: SourceResult) -> CalibratedModel:
 
 
 def table_updates(backend: str, calibrations: Sequence[Calibration]) -> list[CostMeasurement]:
-    """One for each entry of the table, since of several the last would weigh as much as all the others."""
+    """One median for each table entry. With several updates, the last would weigh as much as all the others."""
     times_us = defaultdict(list)
     for found in calibrations:
         for features, time_us in [

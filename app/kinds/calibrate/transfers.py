@@ -1,4 +1,4 @@
-"""Times a tensor's way from one worker's runtime into another's, as it goes in a scenario."""
+"""Times the transfer of a tensor from one worker's runtime to another's, as a scenario does it."""
 
 import contextlib
 import os
@@ -11,9 +11,10 @@ import numpy as np
 
 from app import runtimes
 from app.errors import RunError
+from app.host import shared_memory
 from app.host.cpus import confine
 from app.host.processes import Parent, Worker
-from app.kinds.scenario.tensors import SharedTensors, TensorLocation, new_memory
+from app.kinds.scenario.tensors import SharedTensors, TensorLocation
 from app.models.tflite import grid
 from app.runtimes.protocol import Load
 from benchd import Runtime
@@ -25,7 +26,7 @@ _WARMUP, _RUNS = 3, 21
 
 
 def _serve(parent: Parent, runtime: Runtime, request: Load, cpus: frozenset[int]) -> None:
-    """Told a type and a size, it loads a model for them; told True or False, it gives or takes one tensor."""
+    """Answers three messages: (dtype, size) loads a model, True copies a tensor out, and False copies it in."""
     confine(cpus)
     tensors = SharedTensors(parent.inherited[-1], max(_BYTES))
     while True:
@@ -62,7 +63,7 @@ def measure(
 ) -> list[CostMeasurement]:
     """`size` counts the tensor twice, as an input and an output."""
     with contextlib.ExitStack() as stack:
-        stack.callback(os.close, memory := new_memory(max(_BYTES)))
+        stack.callback(os.close, memory := shared_memory.create(max(_BYTES)))
         giver, taker = (
             stack.enter_context(
                 Worker(parent, partial(_serve, runtime=runtime, request=each, cpus=cpus), [memory])

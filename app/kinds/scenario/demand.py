@@ -19,7 +19,7 @@ FIRST_RUN = (
     "first run this scenario for real, for a second or two: without `simulate` and described workers, and with"
     ' "profile_online": false'
 )
-"""What gives a simulation its times. That setting measures the whole models on every worker."""
+"""How a user gets the times for a simulation. That setting measures the whole models on every worker."""
 
 
 def profile_file(job: ScenarioJob, files: Mapping[str, LocalFile]) -> BandProfile | None:
@@ -63,7 +63,7 @@ def backlog_of(job: ScenarioJob, frames: Sequence[Mapping[int, FrameEntry]], mod
 
 
 def known_requests(job: ScenarioJob, frames: Sequence[Mapping[int, FrameEntry]]) -> float:
-    """How many will be released whatever the machine's speed."""
+    """The number of requests that are released however slow the machine is."""
     if is_open_loop(job):
         periods = (job.running_time_ms / (model.period_ms or math.inf) for model in job.models)
         return sum(count * model.batch_size for count, model in zip(periods, job.models, strict=True))

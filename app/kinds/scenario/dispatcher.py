@@ -1,8 +1,7 @@
-"""The timed part of a scenario: the runner's loop around the real clock and the real workers."""
+"""The timed part of a scenario: it sends tasks to real workers and reads their replies, on the real clock."""
 
 import gc
 import math
-import select
 import sys
 import time
 from array import array
@@ -10,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from app.errors import ServiceError
 from app.host.cpus import wake_promptly
+from app.host.waiting import wait_readable
 from app.kinds.scenario.prefetch import CAPACITY
 from app.kinds.scenario.worker_group import WorkerGroup
 from app.scheduling.protocol import Request
@@ -19,7 +19,7 @@ from benchd import Notice
 
 _PROGRESS_INTERVAL_US = 1_000_000
 _MAX_FAILURES_IN_A_ROW = 3
-"""With no end to the running time, requests stop waiting for a worker after it fails this often in a row."""
+"""In a run without a time limit, requests stop waiting for a worker after this many failures in a row."""
 
 
 class Dispatcher:
@@ -34,12 +34,12 @@ class Dispatcher:
         self._sent: dict[int, tuple[Request, float]] = {}
         """By worker, its latest request and when that began."""
         self._retry_at_us: dict[int, float] = {}
-        """The workers that are set aside. Infinite for one that is loading again."""
+        """When to restart each worker that is set aside. Infinite for one that is loading again."""
         self._failures_in_a_row: dict[int, int] = {}
         self.warnings: list[Notice] = []
         self.counters = RunCounters()
         self.dispatch_us = array("d")
-        """For each task, the time from its pass until it began, plus that from its end until its reply was read."""
+        """For each task, the time from planning to its start, plus the time from its end until its reply was read."""
 
     def release_slot(self, request: Request) -> None:
         if (slot := self._slots.pop(request, None)) is not None:
@@ -53,7 +53,7 @@ class Dispatcher:
         self._origin_ns, report_at_us = time.monotonic_ns(), float(_PROGRESS_INTERVAL_US)
         while True:
             starts = state.advance(now_us := clock())
-            # Before the workers start, or a quick one would find no ticket.
+            # Offer before the workers start, or a quick worker would find the prefetch queue empty.
             if self._plans_ahead and (offered := state.predetermined(CAPACITY)):
                 group.prefetch.offer([request.model for request in offered])
                 self._offered = offered
@@ -71,8 +71,7 @@ class Dispatcher:
                 on_progress(min(state.traffic.done(now_us), 1))
                 report_at_us = now_us + _PROGRESS_INTERVAL_US
             wait_us = min(wake_us, report_at_us, state.next_release_us) - clock()
-            # Not epoll or poll, which round a timeout up to whole milliseconds.
-            channels = select.select(group.channels, (), (), max(wait_us, 0) / 1e6)[0]
+            channels = wait_readable(group.channels, wait_us)
             if self._offered:
                 self._record_prefetched(state)
             for worker in [group.channels[channel] for channel in channels]:
@@ -87,7 +86,7 @@ class Dispatcher:
         )
 
     def _record_prefetched(self, state: ScenarioState) -> None:
-        """Tells the course what the workers did by themselves."""
+        """Tells the state which requests the workers took from the prefetch queue."""
         offered, self._offered = self._offered, []
         for worker, reply, position in self._group.prefetch.withdraw():
             timing, request = self._timing(reply), offered[position]
@@ -124,7 +123,7 @@ class Dispatcher:
         self._group.stop(worker)
 
     def _restart_failed(self, state: ScenarioState, now_us: float) -> float:
-        """Starts afresh the workers whose interval has passed. Returns when to look again."""
+        """Restarts the workers whose retry interval has passed. Returns when to check again."""
         for worker, retry_at_us in self._retry_at_us.items():
             if retry_at_us <= now_us:
                 self._group.start(worker)

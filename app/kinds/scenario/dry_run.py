@@ -1,4 +1,4 @@
-"""Runs a model once on each device before the scenario, to learn what it takes, and its tensors' real values."""
+"""Runs a model once on each device before the scenario, to learn the supported operators and real tensor values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ class ModelSource:
     label: str
     model_inputs: ModelInputs
     inputs: tuple[int, ...]
-    """Their tensors, in the model's order."""
+    """The input tensors' indices, in the model's order."""
 
     @property
     def runtime(self) -> str:
@@ -39,7 +39,7 @@ class ModelSource:
         return reader.slicer(self.model_inputs.model.path)
 
     def feed(self) -> Values:
-        """The same for every request."""
+        """The input values, which are the same for every request."""
         return dict(zip(self.inputs, self.model_inputs.arrays(), strict=True))
 
 
@@ -51,7 +51,7 @@ class DryRun:
     runtime: RuntimeInfo
     outputs: Values
     supported: frozenset[int]
-    """Empty on the CPU, which runs them all."""
+    """The operators that the device took. Empty on the CPU, which runs them all."""
 
 
 def run_whole(parent: Parent, model: ModelSource, load: Load, outputs: Sequence[int]) -> DryRun:

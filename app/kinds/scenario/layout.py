@@ -23,14 +23,14 @@ class WorkerConfig:
     cpus: frozenset[int]
     copy_ratio: float
     lacks: frozenset[str] | None
-    """The operators that it is emulated or described without. None for a real device."""
+    """The operators that an emulated or described worker does not support. None for a real device."""
 
     software: bool = False
     described: bool = False
-    """It is not on this machine, and a simulation takes its times from the job."""
+    """If true, it is not on this machine, and a simulation takes its times from the job."""
     profile_us: Mapping[str, float] = field(default_factory=dict)
     clusters: frozenset[Cluster] = frozenset()
-    """Those that its CPUs belong to."""
+    """The clusters that its CPUs belong to."""
 
     @property
     def runs_on(self) -> Device:
@@ -45,9 +45,10 @@ class WorkerConfig:
         return Setup(self.id, self.device, self.threads, self.mask, self.emulated)
 
     def profile_key(self, runtime: str) -> str:
-        """Workers with one key take the same time. It is stored, so its form must stay."""
+        """Workers with the same key are equally fast. The key is stored, so its form must stay."""
         cpus = ",".join(map(str, sorted(self.cpus)))
-        return f"{runtime}/{self.device}/{self.threads}/cpus={cpus}" + "/emulated" * self.emulated
+        suffix = "/emulated" if self.emulated else ""
+        return f"{runtime}/{self.device}/{self.threads}/cpus={cpus}{suffix}"
 
 
 @dataclass
@@ -59,8 +60,12 @@ class WorkerLayout:
     warnings: list[Notice] = field(default_factory=list)
 
     @property
+    def emulated_ids(self) -> set[int]:
+        return {worker.id for worker in self.workers if worker.emulated}
+
+    @property
     def has_a_cpu_for_each_thread(self) -> bool:
-        """Judged cautiously: each worker's CPUs must hold the threads of all that may use any of them."""
+        """A cautious test: each worker needs a CPU for every thread that may run on its CPUs."""
         return all(
             sum(other.threads for other in self.workers if other.cpus & worker.cpus) <= len(worker.cpus)
             for worker in self.workers
@@ -75,27 +80,11 @@ def lay_out_workers(
     software: Set[Device] = frozenset(),
     file: BandProfile | None = None,
 ) -> WorkerLayout:
-    """`software` are those of the devices whose work the CPU does. They get a worker only when it is listed.
+    """`software` are the devices that the CPU imitates. They get a worker only if the job lists one.
 
     In a simulation, a profile file that was made with all the listed workers describes the missing ones.
     """
-    if job.simulate and file:
-        layout = _lay_out(job, devices, allowed, sysfs, software, describes_missing=True)
-        described = {worker.id for worker in layout.workers if worker.described}
-        # Band's hash alone is too weak: a CPU with a DSP has that of a CPU.
-        if file.fits([worker.setup for worker in layout.workers]) and described & file.workers:
-            return layout
-    return _lay_out(job, devices, allowed, sysfs, software, describes_missing=False)
-
-
-def _lay_out(
-    job: ScenarioJob,
-    devices: Set[Device],
-    allowed: frozenset[int],
-    sysfs: Path,
-    software: Set[Device],
-    describes_missing: bool,
-) -> WorkerLayout:
+    describes_missing = job.simulate and file is not None
     layout, by_cluster = WorkerLayout(), clusters(sysfs)
 
     def warn(code: str, message: str) -> None:
@@ -125,19 +114,19 @@ def _lay_out(
         for device in Device
         if device in devices - listed - software and job.default_workers
     ]
-    for worker, spec in enumerate([*job.workers, *defaults]):
+    for worker_id, spec in enumerate([*job.workers, *defaults]):
         is_missing = spec.device not in devices and not spec.emulate
         described = bool(spec.profile_us) or (is_missing and describes_missing)
         if is_missing and not described:
-            layout.missing[worker] = spec.device
-            warn("device_missing", f"this machine has no {spec.device}, so worker {worker} is left out")
+            layout.missing[worker_id] = spec.device
+            warn("device_missing", f"this machine has no {spec.device}, so worker {worker_id} is left out")
             continue
         lacking = spec.emulate.unsupported_ops if spec.emulate else []
         mask, ratio = spec.cpu_masks or job.cpu_masks, spec.profile_copy_computation_ratio
         ratio = job.profile_copy_computation_ratio if ratio is None else ratio
         layout.workers.append(
             WorkerConfig(
-                id=worker,
+                id=worker_id,
                 device=spec.device,
                 threads=spec.num_threads or job.num_threads or 1,
                 mask=mask,
@@ -152,6 +141,11 @@ def _lay_out(
         )
     layout.planner_cpus = resolve(job.planner_cpu_masks or job.cpu_masks)
     _check_ids(job, layout)
+    if file and describes_missing:
+        described_ids = {worker.id for worker in layout.workers if worker.described}
+        # Band's hash alone is too weak: it is the same for a CPU with and without a DSP.
+        if not (file.fits([worker.setup for worker in layout.workers]) and described_ids & file.workers):
+            return lay_out_workers(job, devices, allowed, sysfs, software)
     return layout
 
 

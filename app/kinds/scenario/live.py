@@ -23,12 +23,12 @@ from app.scheduling.distribution import TimingDistribution, distribution_of, ove
 from benchd import Notice
 
 _LOADED, _PROFILED = 0.03, 0.1
-"""The progress that loading and profiling stand for."""
+"""The job's progress after loading, and after profiling."""
 
 
 def run(parent: Parent, scenario: Scenario) -> Outcome:
     job, workers, models = scenario.job, scenario.layout.workers, scenario.models
-    # A request needs a slot from its first step to its last, so one that runs whole needs it only on a worker.
+    # A request holds a slot from its first step to its last. An unsplit one holds it only while it runs.
     in_flight = len(workers) + sum(scenario.backlog(at) for at, model in enumerate(models) if model.is_split)
     has_room = scenario.layout.has_a_cpu_for_each_thread
 
@@ -36,9 +36,8 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
         advice = "lower `profile_num_runs`, or set `profile_online` to false"
         parent.send(Progress(_LOADED + (_PROFILED - _LOADED) * done, "profiling", advice))
 
-    with contextlib.closing(
-        WorkerGroup(parent, workers, models, in_flight, scenario.is_stream and has_room)
-    ) as group:
+    stays_awake = scenario.is_stream and has_room
+    with contextlib.closing(WorkerGroup(parent, workers, models, in_flight, stays_awake)) as group:
         parent.send(Progress(0, "loading subgraphs", "raise `minimum_subgraph_size` or `timeout_s`"))
         for worker in workers:
             group.start(worker.id)
@@ -46,7 +45,8 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
             group.reply(worker.id)
         agreements = [_verify(parent, model, group) if job.verify_outputs else None for model in models]
         report_profiling(0)
-        profile = SubgraphProfiler(job, workers, group, scenario.context).profile(models, report_profiling)
+        profiler = SubgraphProfiler(job, workers, group, scenario.context)
+        profile = profiler.profile(models, scenario.profile_file, report_profiling)
         dispatcher = Dispatcher(
             group, job.availability_check_interval_ms * 1000, demand.end_us(job), scenario.plans_ahead
         )
@@ -56,8 +56,9 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
         dispatcher.run(
             state, lambda done: parent.send(Progress(_PROFILED + (1 - _PROFILED) * done, "measuring"))
         )
-        # A dead worker's CPU time is lost, and would pass for someone else's.
-        background_load = None if dispatcher.counters.failures else meter.read(group.cpu_s() - cpu_s)
+        failures = dispatcher.counters.failures
+        # A dead worker's CPU time is lost, and would be counted as background load.
+        background_load = None if failures else meter.read(group.cpu_s() - cpu_s)
 
     finished = FinishedRun(scenario, agreements, profile, state, dispatcher.counters)
     result = finished.result()
@@ -67,10 +68,8 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
         warnings=[*finished.warnings(result), *dispatcher.warnings, *trust.about_machine(background_load)],
         background_load=background_load,
         profiles=profile.measured,
-        # Times on shared CPUs would not hold for other sets of workers.
-        conduct=_distributions(finished, profile, dispatcher)
-        if has_room and not dispatcher.counters.failures
-        else {},
+        # Times measured on shared CPUs would be wrong for other sets of workers.
+        conduct=_distributions(finished, profile, dispatcher) if has_room and not failures else {},
     )
 
 
@@ -92,6 +91,6 @@ def _distributions(
     overlap_us, dispatch_us, found = overlaps_us(steps), np.array(dispatcher.dispatch_us), {}
     for key, subgraphs in alike.items():
         own = np.isin(steps["subgraph"], subgraphs)
-        if conduct := distribution_of(steps[own], overlap_us[own], dispatch_us):
-            found[key] = conduct
+        if distribution := distribution_of(steps[own], overlap_us[own], dispatch_us):
+            found[key] = distribution
     return found

@@ -1,27 +1,26 @@
-"""Lets a worker that finishes take its next request without waking the runner.
+"""The prefetch queue, from which a worker takes its next request without waking the runner.
 
-Where the workers fill every CPU, each trip through the runner takes its time from them. So requests whose
-order is foregone are offered as tickets in one pipe that all the workers read. A worker reads a ticket
-straight into its journal in shared memory: once the runner has emptied the pipe, every ticket that it did
-not get back is in some journal, even if that worker has died since.
+When the workers use every CPU, each wake-up of the runner takes time from them. So the runner writes requests
+whose order is predetermined into one pipe that all workers read. A worker reads an item directly into its
+journal in shared memory. After the runner has emptied the pipe, every item that it did not get back is therefore
+in a journal, even if that worker has died.
 """
 
 import contextlib
-import mmap
 import os
 import struct
 from collections.abc import Iterator, Sequence
 
-from app.kinds.scenario.tensors import new_memory
+from app.host import shared_memory
 
 CAPACITY = 256
-"""Of one offer, which is then a single atomic write."""
+"""The most items in one offer. This keeps an offer a single atomic write."""
 _JOURNAL = CAPACITY + 1
-"""A worker writes into the entry after its last ticket too."""
+"""One extra entry, because a worker also writes into the entry after its last item."""
 _ITEM = struct.Struct("=ii")
-"""The request's position in the offer, from 1; its model. A journal's entry is empty while the first is 0."""
+"""The request's position in the offer (from 1), and its model. Position 0 marks an empty journal entry."""
 _ENTRY = struct.Struct("=iiqqq")
-"""A ticket, then the reply for the task that the worker finished before it took the ticket."""
+"""An item, then the reply for the task that the worker finished before it took the item."""
 
 
 def _offset(worker: int, entry: int) -> int:
@@ -34,8 +33,8 @@ class PrefetchQueue:
     def __init__(self, workers: Sequence[int]) -> None:
         self._pipe, self._write_end = os.pipe()
         os.set_blocking(self._pipe, False)
-        memory = new_memory(_offset(max(workers) + 1, 0))
-        self._journals = mmap.mmap(memory, 0)
+        memory = shared_memory.create(_offset(max(workers) + 1, 0))
+        self._journals = shared_memory.attach(memory)
         self._read = dict.fromkeys(workers, 0)
         self.descriptors = self._pipe, memory
 
@@ -43,7 +42,7 @@ class PrefetchQueue:
         os.write(self._write_end, b"".join(_ITEM.pack(*item) for item in enumerate(models, 1)))
 
     def withdraw(self) -> Iterator[tuple[int, list[int], int]]:
-        """Ends the offer. Gives each ticket that was taken as (worker, its reply before, position in the offer)."""
+        """Ends the offer. Yields (worker, its previous reply, position in the offer) for each item that was taken."""
         with contextlib.suppress(BlockingIOError):
             os.read(self._pipe, CAPACITY * _ITEM.size)
         for worker in self._read:
@@ -67,12 +66,12 @@ class PrefetchReader:
 
     def __init__(self, pipe: int, memory: int, worker: int) -> None:
         self._pipe = pipe
-        self._journals = memoryview(mmap.mmap(memory, 0))
+        self._journals = memoryview(shared_memory.attach(memory))
         self._worker = worker
         self._written = 0
 
     def take(self, reply: bytes) -> int | None:
-        """The model to run next. If there is none, the reply is still to be sent."""
+        """Returns the model to run next. If that is None, the caller must still send the reply."""
         at = _offset(self._worker, self._written)
         entry = self._journals[at : at + _ENTRY.size]
         entry[_ITEM.size :] = reply

@@ -1,10 +1,9 @@
 """One model of a scenario, prepared: its subgraphs, and the tensors that pass between them."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from app.errors import RunError
 from app.host.processes import Parent, ask
@@ -26,7 +25,7 @@ from benchd import Device, Notice, ScenarioJob
 from benchd.jobs import HASH_PREFIX
 from benchd.scenario import Preparation
 
-Answer = TypeVar("Answer")
+_STAGE = "trying the model"
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class SubgraphSpec:
     subgraph: Subgraph
     operators: frozenset[int]
     whole: bool
-    """Then the model's own file is loaded, not a slice."""
+    """If true, the worker loads the model's own file instead of a slice."""
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     scheduled: bool
@@ -107,31 +106,25 @@ class PreparedModel:
         if (config.slo_scale and not config.slo_us) or not job.profile_online:
             # Both need the whole model's time on every worker, whether or not it may run there.
             wanted = {(worker.id, split.everything): False for worker in workers} | wanted
-        self.subgraph_specs = [
-            self._subgraph_spec(Subgraph(next(ids), at, worker, units), scheduled)
+        self.specs = [
+            self._spec(Subgraph(next(ids), at, worker, units), scheduled)
             for (worker, units), scheduled in sorted(wanted.items())
         ]
 
-        between = sorted(
-            {tensor for spec in self.subgraph_specs if not spec.whole for tensor in spec.outputs}
-        )
+        between = sorted({tensor for spec in self.specs if not spec.whole for tensor in spec.outputs})
         self.boundaries: Values = {}
         if between:
             load = self.dry_runs[Device.CPU].load
-            self.boundaries = self._ask(
-                partial(dry_run.boundaries, model=self.source, load=load, tensors=between)
-            )
+            read = partial(dry_run.boundaries, model=self.source, load=load, tensors=between)
+            self.boundaries = ask(parent, read, _STAGE)
         # A stateful model's outputs may change shape, and strings have no fixed size.
         self.locations = {} if flow.obstacle else lay_out(self.reference | self.boundaries)
         self.routes = Routes(
             split,
-            [spec.subgraph for spec in self.subgraph_specs if spec.scheduled],
+            [spec.subgraph for spec in self.specs if spec.scheduled],
             lambda done: self.size_bytes(flow.boundary(split.operators(split.everything & ~done))[0]),
             in_order=self.preparation != Preparation.FALLBACK_PER_WORKER,
         )
-
-    def _ask(self, call: Callable[[Parent], Answer]) -> Answer:
-        return ask(self._parent, call, "trying the model")
 
     def _warn(self, *notices: Notice) -> None:
         self.warnings += [
@@ -139,13 +132,12 @@ class PreparedModel:
         ]
 
     def _try_devices(self, context: JobContext, devices: Set[Device]) -> dict[Device, RunError]:
-        """Returns why some cannot run the model."""
+        """Fills `dry_runs`. Returns the error of each device that cannot run the model."""
         model_inputs, errors = self.source.model_inputs, {}
 
         def attempt(load: Load) -> DryRun:
-            return self._ask(
-                partial(dry_run.run_whole, model=self.source, load=load, outputs=self.flow.outputs)
-            )
+            run = partial(dry_run.run_whole, model=self.source, load=load, outputs=self.flow.outputs)
+            return ask(self._parent, run, _STAGE)
 
         for device in (each for each in Device if each in {Device.CPU, *devices}):
             try:
@@ -169,20 +161,19 @@ class PreparedModel:
             self._warn(Notice(code="worker_unusable", message=f"worker {worker.id} gets none of it: {error}"))
         return usable
 
-    def _subgraph_spec(self, subgraph: Subgraph, scheduled: bool) -> SubgraphSpec:
-        operators, whole = (
-            self.partition.operators(subgraph.units),
-            subgraph.units == self.partition.everything,
-        )
+    def _spec(self, subgraph: Subgraph, scheduled: bool) -> SubgraphSpec:
+        operators = self.partition.operators(subgraph.units)
+        whole = subgraph.units == self.partition.everything
         inputs, outputs = (self.flow.inputs, self.flow.outputs) if whole else self.flow.boundary(operators)
         return SubgraphSpec(subgraph, operators, whole, inputs, outputs, scheduled)
 
+    def specs_on(self, worker: int) -> list[SubgraphSpec]:
+        return [spec for spec in self.specs if spec.subgraph.worker == worker]
+
     def whole_on(self, worker: int) -> SubgraphSpec:
-        """Its id is -1 if the scenario has no such subgraph."""
-        found = (spec for spec in self.subgraph_specs if spec.whole and spec.subgraph.worker == worker)
-        return next(found, None) or self._subgraph_spec(
-            Subgraph(-1, -1, worker, self.partition.everything), False
-        )
+        """The whole model on a worker. Its id is -1 if the scenario has no such subgraph."""
+        found = next((spec for spec in self.specs_on(worker) if spec.whole), None)
+        return found or self._spec(Subgraph(-1, -1, worker, self.partition.everything), False)
 
     @property
     def is_split(self) -> bool:

@@ -1,4 +1,4 @@
-"""From a prepared scenario to its course, which is the same for a real run and a simulation."""
+"""A scenario that is ready to start. Real runs and simulations build their initial state from it."""
 
 import functools
 import math
@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from app.analysis.costs.table import SeriesKey, Table, lookup
+from app.formats.band_profile import BandProfile
 from app.kinds.scenario import demand
 from app.kinds.scenario.layout import WorkerConfig, WorkerLayout
 from app.kinds.scenario.prepared_model import PreparedModel
@@ -31,6 +32,7 @@ class Scenario:
     layout: WorkerLayout
     models: Sequence[PreparedModel]
     frames: Sequence[Mapping[int, FrameEntry]]
+    profile_file: BandProfile | None
 
     @property
     def is_stream(self) -> bool:
@@ -38,7 +40,7 @@ class Scenario:
 
     @property
     def plans_ahead(self) -> bool:
-        """Only in a stream does no request arrive, and none depend on another, until the frame has ended."""
+        """Prefetching needs a stream: only there are a frame's requests independent, and released together."""
         return self.job.plan_ahead and self.is_stream and not any(model.is_split for model in self.models)
 
     def backlog(self, model: int) -> int:
@@ -50,7 +52,7 @@ class Scenario:
         transfer_us: Transfer,
         on_end: Callable[[Request], None] = lambda request: None,
     ) -> ScenarioState:
-        """`transfer_us` holds where the pool's cost table has no entry."""
+        """`transfer_us` is used where the pool's cost table has no entry."""
         job, workers = self.job, self.layout.workers
         planner_config = PlannerConfig(
             workers=[worker.id for worker in workers],
@@ -66,7 +68,7 @@ class Scenario:
             planner_config,
             profile.estimator(job.profile_smoothing_factor),
             Limits(self.context.max_records, _MAX_EMPTY_FRAMES if self.is_stream else math.inf),
-            emulated={worker.id for worker in workers if worker.emulated},
+            emulated=self.layout.emulated_ids,
             on_end=on_end,
         )
 
@@ -75,7 +77,7 @@ class Scenario:
         config, slo_us = model.config, model.config.slo_us
         if config.slo_scale and not slo_us:
             slo_us = config.slo_scale * max(
-                profile.times_us[spec.subgraph.id] for spec in model.subgraph_specs if spec.whole
+                profile.times_us[spec.subgraph.id] for spec in model.specs if spec.whole
             )
         period_ms = config.period_ms if self.job.execution_mode == ExecutionMode.PERIODIC else None
         return Demand(
@@ -84,7 +86,10 @@ class Scenario:
 
 
 def transfers_from(table: Table, workers: Sequence[WorkerConfig], otherwise_us: Transfer) -> Transfer:
-    """Only LiteRT's models are split. The table counts a tensor twice, as an input and an output."""
+    """Looks transfers up under LiteRT, as only its models are split.
+
+    The table counts a tensor twice: as an input and as an output.
+    """
     backends = {
         worker.id: backend_id(
             Runtime.LITERT, worker.runs_on if worker.emulated else worker.device, worker.threads

@@ -6,6 +6,7 @@ from typing import Any
 
 from app import runtimes
 from app.errors import RunError, ServiceError
+from app.formats.band_profile import BandProfile
 from app.host.cpus import confine
 from app.host.messages import KeepTo, Progress
 from app.host.processes import Parent
@@ -23,18 +24,20 @@ MAX_SUBGRAPHS = 4096
 def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
     job, parent = context.job, target.workers()
     assert isinstance(job, ScenarioJob)
-    layout = _place_workers(parent, job, context)
+    file = demand.profile_file(job, context.files)
+    layout = _place_workers(parent, job, context, file)
     frames = demand.frames_of(job, context.files)
-    scenario = Scenario(job, context, layout, _prepare(parent, job, context, layout.workers), frames)
+    scenario = Scenario(job, context, layout, _prepare(parent, job, context, layout.workers), frames, file)
     return (simulation.run if job.simulate else live.run)(parent, scenario)
 
 
-def _place_workers(parent: Parent, job: ScenarioJob, context: JobContext) -> WorkerLayout:
+def _place_workers(
+    parent: Parent, job: ScenarioJob, context: JobContext, file: BandProfile | None
+) -> WorkerLayout:
     used = {runtimes.runtime_for(context.files[config.graph].model_facts.format) for config in job.models}
     working = [each for each in context.probed if each.available and each.runtime in used]
     cpus, devices = context.cpus, {Device.CPU, *(each.device for each in working)}
     software = {each.device for each in working if each.software}
-    file = demand.profile_file(job, context.files)
     layout = lay_out_workers(job, devices, cpus, software=software, file=file)
     if layout.missing and job.budgets.limits() and not job.allow_missing_devices:
         raise RunError(
@@ -58,7 +61,7 @@ def _prepare(
             models.append(PreparedModel(parent, context, at, workers, ids))
         except ServiceError as error:
             raise RunError(error.code, f"{config.label}: {error}") from None
-        if sum(len(model.subgraph_specs) for model in models) > MAX_SUBGRAPHS:
+        if sum(len(model.specs) for model in models) > MAX_SUBGRAPHS:
             raise RunError(
                 "too_many_subgraphs",
                 f"the models give more than {MAX_SUBGRAPHS:,} subgraphs; raise `minimum_subgraph_size`,"

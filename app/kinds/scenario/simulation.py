@@ -18,7 +18,8 @@ from benchd.scenario_result import ProfileSource
 
 def run(parent: Parent, scenario: Scenario) -> Outcome:
     job, workers, models = scenario.job, scenario.layout.workers, scenario.models
-    profile = SubgraphProfiler(job, workers, None, scenario.context).profile(models, lambda done: None)
+    profiler = SubgraphProfiler(job, workers, None, scenario.context)
+    profile = profiler.profile(models, scenario.profile_file, lambda done: None)
     measured = _stored_distributions(scenario, profile)
     dispatch_us = next((each.dispatch_us for each in measured.values()), [0.0])
     distributions = [
@@ -36,7 +37,7 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
     table_us = transfers_from(scenario.context.transfers, workers, lambda *ends_and_size: 0)
 
     def transfer_us(request: Request, subgraph: Subgraph) -> float:
-        """A real run's account of a part includes its copies."""
+        """A measured distribution already includes the subgraph's copies."""
         size_bytes = models[request.model].routes.live_bytes(request.done)
         return 0 if subgraph.id in measured else table_us(request.last_worker, subgraph.worker, size_bytes)
 
@@ -69,7 +70,7 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
 
 
 def _stored_distributions(scenario: Scenario, profile: SubgraphProfile) -> dict[int, TimingDistribution]:
-    """By subgraph. A time that the job gives stands alone, unless it is this very measurement, saved to a file."""
+    """By subgraph id. A time from the job has no distribution, unless it is the stored time, saved to a file."""
     stored = scenario.context.profiles
     return {
         subgraph: found.conduct

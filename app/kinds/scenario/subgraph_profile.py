@@ -1,4 +1,4 @@
-"""Gives every subgraph its first estimate: measured now, known from before, or scaled from the whole."""
+"""Gives every subgraph its first estimate: measured now, known from before, or scaled from the whole model."""
 
 import hashlib
 import statistics
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from app.errors import RunError
 from app.formats.band_profile import BandProfile
-from app.kinds.scenario.demand import FIRST_RUN, profile_file
+from app.kinds.scenario.demand import FIRST_RUN
 from app.kinds.scenario.layout import WorkerConfig
 from app.kinds.scenario.prepared_model import PreparedModel, SubgraphSpec
 from app.kinds.scenario.worker_group import WorkerGroup
@@ -20,14 +20,14 @@ from benchd.scenario_result import ProfileSource
 
 @dataclass
 class SubgraphProfile:
-    """By subgraph id."""
+    """The subgraphs' first estimates. Every dictionary with integer keys is by subgraph id."""
 
     times_us: dict[int, float] = field(default_factory=dict)
     sources: dict[int, ProfileSource] = field(default_factory=dict)
     fingerprints: dict[int, str] = field(default_factory=dict)
     keys: dict[int, ProfileKey] = field(default_factory=dict)
     measured: dict[ProfileKey, float] = field(default_factory=dict)
-    """For the pool to keep."""
+    """The new measurements, which the pool stores."""
     warnings: list[Notice] = field(default_factory=list)
     quickest_us: dict[int, float] = field(default_factory=dict)
     """The shortest run, where single runs are known. It shows when a stall has spoiled the mean."""
@@ -56,7 +56,7 @@ class SubgraphProfiler:
         group: WorkerGroup | None,
         context: JobContext,
     ) -> None:
-        """A simulation has no crew, and measures nothing."""
+        """A simulation has no worker group, and measures nothing."""
         self._job = job
         self._workers = {worker.id: worker for worker in workers}
         self._group = group
@@ -64,23 +64,22 @@ class SubgraphProfiler:
         self._profile = SubgraphProfile()
 
     def profile(
-        self, models: Sequence[PreparedModel], on_progress: Callable[[float], None]
+        self, models: Sequence[PreparedModel], file: BandProfile | None, on_progress: Callable[[float], None]
     ) -> SubgraphProfile:
-        """One subgraph at a time, while every other worker is idle."""
-        file = profile_file(self._job, self._context.files)
+        """Measures one subgraph at a time, while every other worker is idle."""
         if file and not file.fits([worker.setup for worker in self._workers.values()]):
             self._warn("the profile file was made with other workers, and is ignored")
             file = None
         elif not file and self._job.profile_ref():
             self._warn("the file in `profile_data_path` was not uploaded, so the pool's own profile is used")
-        total = sum(len(model.subgraph_specs) for model in models)
+        total = sum(len(model.specs) for model in models)
         for model in models:
             self._profile.fingerprints |= {
-                spec.subgraph.id: self._fingerprint(model, spec) for spec in model.subgraph_specs
+                spec.subgraph.id: self._fingerprint(model, spec) for spec in model.specs
             }
-            self._profile.keys |= {spec.subgraph.id: self._key(model, spec) for spec in model.subgraph_specs}
+            self._profile.keys |= {spec.subgraph.id: self._key(model, spec) for spec in model.specs}
             from_file = self._file_entries(model, file) if file else {}
-            for spec in sorted(model.subgraph_specs, key=lambda spec: not spec.whole):
+            for spec in sorted(model.specs, key=lambda spec: not spec.whole):
                 subgraph = spec.subgraph
                 time_us, source = self._time(model, spec, from_file)
                 self._profile.times_us[subgraph.id], self._profile.sources[subgraph.id] = time_us, source
@@ -96,7 +95,7 @@ class SubgraphProfiler:
         )
 
     def _time_class(self, spec: SubgraphSpec, source: ProfileSource) -> Hashable:
-        """Times that the job gives may differ on purpose, so each is of its own kind."""
+        """Times that the job gives may differ on purpose, so each has its own class."""
         subgraph, worker = spec.subgraph, self._workers[spec.subgraph.worker]
         if worker.described or source == ProfileSource.FILE:
             return subgraph.id
@@ -113,7 +112,7 @@ class SubgraphProfiler:
         entries = file.entries(model.config.label)
         wanted = {
             self._profile.fingerprints[subgraph.id]
-            for subgraph in (spec.subgraph for spec in model.subgraph_specs)
+            for subgraph in (spec.subgraph for spec in model.specs)
             if (subgraph.worker, subgraph.units) in entries
         }
         # A file that describes a worker comes from another machine, so its fingerprints cannot match.

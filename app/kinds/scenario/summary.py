@@ -1,6 +1,6 @@
 """From a finished run's records to its result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class FinishedRun:
         self.series = {REQUESTS: self.requests, STEPS: self.steps}
         keeps_timetable = self.job.execution_mode == ExecutionMode.PERIODIC and not state.early_end
         self.timetable_us = demand.end_us(self.job) if keeps_timetable else None
-        """The last period counts in full, and one model's backlog does not hold up another's last request."""
+        """A periodic run's planned length. Throughput is counted over at least this time."""
         self.duration_us = float(self.requests["ended_us"].max(initial=self.timetable_us or 1))
 
     def warnings(self, result: ScenarioResult) -> list[Notice]:
@@ -48,7 +48,7 @@ class FinishedRun:
         if early_end := self.state.early_end:
             message = f"the run ended after {result.duration_ms:,.0f} ms, as {_EARLY_ENDS[early_end]}"
             notices.append(Notice(code="ended_early", message=message))
-        return notices + caveats(result)
+        return notices + [Notice(code=code, message=message) for code, message in _caveats(result)]
 
     def result(self) -> ScenarioResult:
         models = [self._model(at) for at in range(len(self.models))]
@@ -85,7 +85,6 @@ class FinishedRun:
             self.steps["subgraph"][~self.steps["failed"]], minlength=len(self.profile.times_us)
         )
         span_us = self.timetable_us and float(requests["ended_us"].max(initial=self.timetable_us))
-        emulated = {worker.id for worker in self.layout.workers if worker.emulated}
         return ModelResult(
             graph=model.config.label,
             sha256=model.sha256,
@@ -107,7 +106,7 @@ class FinishedRun:
                 SubgraphResult(
                     id=(subgraph := spec.subgraph).id,
                     worker=subgraph.worker,
-                    emulated=subgraph.worker in emulated,
+                    emulated=subgraph.worker in self.layout.emulated_ids,
                     units=members(subgraph.units),
                     operators=len(spec.operators),
                     scheduled=spec.scheduled,
@@ -117,19 +116,14 @@ class FinishedRun:
                     expected_us=self.state.estimator.smoothed_us[subgraph.id],
                     runs=int(runs[subgraph.id]),
                 )
-                for spec in model.subgraph_specs
+                for spec in model.specs
             ],
             outputs_verified=agreement.agrees if agreement else None,
             outputs_max_difference=agreement.max_difference if agreement else None,
         )
 
     def _worker(self, worker: WorkerConfig) -> WorkerResult:
-        own = [
-            spec.subgraph.id
-            for model in self.models
-            for spec in model.subgraph_specs
-            if spec.subgraph.worker == worker.id
-        ]
+        own = [spec.subgraph.id for model in self.models for spec in model.specs_on(worker.id)]
         steps = self.steps[np.isin(self.steps["subgraph"], own)]
         return WorkerResult(
             id=worker.id,
@@ -146,54 +140,43 @@ class FinishedRun:
         )
 
 
-def caveats(result: ScenarioResult) -> list[Notice]:
-    """What a reader of the latencies alone would miss."""
-    notices = []
-
-    def add(code: str, message: str) -> None:
-        notices.append(Notice(code=code, message=message))
-
+def _caveats(result: ScenarioResult) -> Iterator[tuple[str, str]]:
+    """The code and message of each warning about what the latencies alone do not show."""
     for worker in result.workers:
         if worker.emulated:
-            add("emulated", f"worker {worker.id} is an emulated {worker.device}: its times are the CPU's")
+            yield "emulated", f"worker {worker.id} is an emulated {worker.device}: its times are the CPU's"
         if worker.described:
-            add(
-                "described",
-                f"worker {worker.id} is a described {worker.device}: its times are those that the job gives",
+            message = (
+                f"worker {worker.id} is a described {worker.device}: its times are those that the job gives"
             )
+            yield "described", message
         if worker.software:
-            add(
-                "software_device",
-                f"worker {worker.id} is a software {worker.device}: its times are not a real one's",
-            )
+            message = f"worker {worker.id} is a software {worker.device}: its times are not a real one's"
+            yield "software_device", message
     for model in result.models:
         if model.completed < model.requests:
-            add(
+            yield (
                 "requests_lost",
                 f"{model.graph}: of {model.requests:,} requests {model.dropped:,} were dropped and"
                 f" {model.failed:,} failed; its latencies cover only the rest",
             )
         if model.outputs_verified is False:
-            add(
-                "outputs_differ",
-                f"{model.graph}: split, its outputs differ by {model.outputs_max_difference:.3g}",
-            )
+            message = f"{model.graph}: split, its outputs differ by {model.outputs_max_difference:.3g}"
+            yield "outputs_differ", message
     planning = result.planner.passes * result.planner.pass_mean_us / 1000 / result.duration_ms
     if planning > _BUSY_PLANNER and result.throughput_requests_per_s:
         effect = "and a real one would be slower" if result.simulated else "and counts in the latencies"
-        add(
+        yield (
             "planner_busy",
             f"planning took {planning:.0%} of the run, {effect}; set `schedule_window_size`,"
             " raise `minimum_subgraph_size`, or use a scheduler that plans less",
         )
     used = [worker for worker in result.workers if worker.subgraphs_run and not worker.described]
     for cpus in (set().union(*(worker.cpus for worker in used)), *(set(worker.cpus) for worker in used)):
-        if (threads := sum(worker.num_threads for worker in used if cpus.issuperset(worker.cpus))) > len(
-            cpus
-        ):
-            add(
+        threads = sum(worker.num_threads for worker in used if cpus.issuperset(worker.cpus))
+        if threads > len(cpus):
+            yield (
                 "more_threads_than_cpus",
                 f"the workers' {threads} threads share {len(cpus)} CPUs and slow each other; lower `num_threads`",
             )
             break
-    return notices

@@ -1,8 +1,6 @@
-"""Where a request's tensors lie in shared memory. Each request in flight owns one slot of the arena."""
+"""Where a request's tensors are in shared memory. Each request in progress owns one slot."""
 
 import math
-import mmap
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.host.memory import unnamed_file
+from app.host import shared_memory
 
 _CACHE_LINE = 64
 
@@ -34,16 +32,9 @@ def lay_out(values: Mapping[int, NDArray[Any]]) -> dict[int, TensorLocation]:
     return locations
 
 
-def new_memory(size_bytes: int) -> int:
-    """A descriptor with no name, so nothing is left behind. Only the pages that are used take memory."""
-    descriptor = unnamed_file("benchd-tensors")
-    os.ftruncate(descriptor, size_bytes)
-    return descriptor
-
-
 class SharedTensors:
     def __init__(self, descriptor: int, slot_bytes: int) -> None:
-        self._memory = mmap.mmap(descriptor, 0)
+        self._memory = shared_memory.attach(descriptor)
         self._slot_bytes = slot_bytes
 
     def view(self, slot: int, location: TensorLocation) -> NDArray[Any]:

@@ -18,7 +18,7 @@ def verify(model: PreparedModel, group: WorkerGroup) -> Agreement:
     for route in model.routes.through_each():
         for (
             location
-        ) in model.locations.values():  # A tensor that no step writes must not pass on an earlier value.
+        ) in model.locations.values():  # Otherwise a tensor that no step writes could pass with an old value.
             group.tensors.view(slot, location).reshape(-1).view(np.uint8).fill(_POISON)
         for subgraph in route:
             group.run(subgraph, slot)

@@ -3,7 +3,6 @@
 import functools
 import gc
 import os
-import select
 import struct
 import time
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ from app import runtimes
 from app.errors import RunError
 from app.host.cpus import confine
 from app.host.processes import Parent
+from app.host.waiting import spin_until_readable
 from app.kinds.scenario.dry_run import ModelSource, Values
 from app.kinds.scenario.layout import WorkerConfig
 from app.kinds.scenario.prefetch import PrefetchReader
@@ -20,7 +20,7 @@ from app.kinds.scenario.prepared_model import SubgraphSpec
 from app.kinds.scenario.tensors import SharedTensors, TensorLocation
 from app.runtimes.protocol import Load, Session, one_line
 
-# Once loaded, the two ends exchange these fixed records, which cost less than pickles.
+# After loading, the runner and the worker exchange these fixed records, which are faster than pickles.
 COMMAND = struct.Struct("=ii")
 """A subgraph's id, or PING; the request's slot."""
 REPLY = struct.Struct("=qqq")
@@ -34,13 +34,13 @@ class WorkerInit:
     worker: WorkerConfig
     models: Sequence[ModelSource]
     loads: Sequence[Load | None]
-    """What worked for each whole model on this worker's device."""
+    """By model, the load that worked in its dry run on this worker's device."""
     locations: Sequence[Mapping[int, TensorLocation]]
     """By model."""
-    subgraph_specs: Sequence[SubgraphSpec]
+    specs: Sequence[SubgraphSpec]
     slot_bytes: int
     stays_awake: bool
-    """It has a CPU to itself and a stream keeps it busy, so it spins through the short gaps."""
+    """Spin through the short gaps between tasks. Set when a stream keeps it busy and it has its own CPUs."""
 
 
 class _Loaded:
@@ -87,7 +87,7 @@ def _load(init: WorkerInit, tensors: SharedTensors) -> dict[int, _Loaded]:
     worker, slicer = init.worker, functools.cache(lambda at: init.models[at].slicer())
     feeds = [model.feed() for model in init.models]
     loaded = {}
-    for spec in init.subgraph_specs:
+    for spec in init.specs:
         at = spec.subgraph.model
         model, load, locations = init.models[at], init.loads[at], init.locations[at]
         assert load
@@ -110,7 +110,7 @@ def serve(parent: Parent, init: WorkerInit) -> None:
     try:
         confine(init.worker.cpus)
         loaded = _load(init, SharedTensors(tensor_memory, init.slot_bytes))
-        wholes = {spec.subgraph.model: loaded[spec.subgraph.id] for spec in init.subgraph_specs if spec.whole}
+        wholes = {spec.subgraph.model: loaded[spec.subgraph.id] for spec in init.specs if spec.whole}
         _run_commands(
             channel, PrefetchReader(pipe, journals, init.worker.id), loaded, wholes, init.stays_awake
         )
@@ -137,11 +137,5 @@ def _run_commands(
             reply = wholes[model].run(slot)
         os.write(channel, reply)
         if stays_awake:
-            _spin(channel)
-
-
-def _spin(channel: int) -> None:
-    """A CPU that sleeps between two frames is slow to wake, and starts the next one cold."""
-    until = time.monotonic() + _SPIN_S
-    while not select.select([channel], (), (), 0)[0] and time.monotonic() < until:
-        os.sched_yield()
+            # A CPU that sleeps between two frames wakes slowly, and with cold caches.
+            spin_until_readable(channel, _SPIN_S)

@@ -1,8 +1,6 @@
-"""The runner's hold on its workers and their shared memory."""
+"""Starts and stops a scenario's worker processes, talks to them, and owns their shared memory."""
 
-import contextlib
 import math
-import mmap
 import os
 import statistics
 import time
@@ -10,22 +8,25 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-import psutil
 
 from app.errors import RunError
+from app.host import shared_memory
 from app.host.processes import Parent, Worker
+from app.host.waiting import cpu_time_s
 from app.kinds.scenario.layout import WorkerConfig
 from app.kinds.scenario.prefetch import PrefetchQueue
 from app.kinds.scenario.prepared_model import PreparedModel
-from app.kinds.scenario.tensors import SharedTensors, new_memory
+from app.kinds.scenario.tensors import SharedTensors
 from app.kinds.scenario.worker import COMMAND, PING, REPLY, WorkerInit, serve
 from app.scheduling.protocol import Subgraph
 from app.scheduling.routes import Transfer
 
 
 class WorkerGroup:
-    """Slot n of the arena holds every tensor of one run of model n, so that any subgraph can be tried there
-    on real values. The slots in `free_slots` are for requests."""
+    """Slot n of the shared tensors holds real values from one run of model n, so any subgraph can run there.
+
+    The slots in `free_slots` are for requests.
+    """
 
     def __init__(
         self,
@@ -36,13 +37,11 @@ class WorkerGroup:
         stays_awake: bool,
     ) -> None:
         self._parent = parent
-        extents = [
-            location.offset + location.size_bytes for model in models for location in model.locations.values()
-        ]
-        slot_bytes = math.ceil(max([1, *extents]) / mmap.PAGESIZE) * mmap.PAGESIZE
-        self._memory = new_memory(slot_bytes * (len(models) + in_flight))
+        extents = [at.offset + at.size_bytes for model in models for at in model.locations.values()]
+        slot_bytes = math.ceil(max([1, *extents]) / shared_memory.PAGE_BYTES) * shared_memory.PAGE_BYTES
+        self._memory = shared_memory.create(slot_bytes * (len(models) + in_flight))
         self.tensors = SharedTensors(self._memory, slot_bytes)
-        # Taken from the end and returned there, so that few slots are ever touched.
+        # Used as a stack, so that few slots are ever touched.
         self.free_slots = list(reversed(range(len(models), len(models) + in_flight)))
         for slot, model in enumerate(models):
             for tensor, values in model.boundaries.items():
@@ -56,12 +55,7 @@ class WorkerGroup:
                     for model in models
                 ],
                 [model.locations for model in models],
-                [
-                    spec
-                    for model in models
-                    for spec in model.subgraph_specs
-                    if spec.subgraph.worker == worker.id
-                ],
+                [spec for model in models for spec in model.specs_on(worker.id)],
                 slot_bytes,
                 stays_awake,
             )
@@ -70,7 +64,7 @@ class WorkerGroup:
         self.prefetch = PrefetchQueue([worker.id for worker in workers])
         self._workers: dict[int, Worker[None]] = {}
         self.channels: dict[int, int] = {}
-        """The worker behind each descriptor to wait on."""
+        """The descriptors to wait on, each with its worker's id."""
 
     def start(self, worker: int) -> None:
         """Its first reply says that it is ready."""
@@ -115,7 +109,7 @@ class WorkerGroup:
         return self.reply(subgraph.worker)[2] / 1000
 
     def measure_transfer(self) -> Transfer:
-        """A hand-over costs a round trip to a worker, a copy into shared memory and a copy out of it."""
+        """A transfer costs a round trip to a worker, a copy into shared memory and a copy out of it."""
         worker, source = next(iter(self._workers)), np.ones(2**18, np.uint8)
         target, trips_ns, copies_ns = source.copy(), [], []
         for _ in range(21):
@@ -125,15 +119,9 @@ class WorkerGroup:
             trips_ns.append((middle := time.monotonic_ns()) - start)
             np.copyto(target, source)
             copies_ns.append(time.monotonic_ns() - middle)
-        trip_us, byte_us = (
-            statistics.median(trips_ns) / 1000,
-            2 * statistics.median(copies_ns) / 1000 / source.size,
-        )
+        trip_us = statistics.median(trips_ns) / 1000
+        byte_us = 2 * statistics.median(copies_ns) / 1000 / source.size
         return lambda source, destination, size_bytes: trip_us + byte_us * size_bytes
 
     def cpu_s(self) -> float:
-        total = 0.0
-        for process in self._workers.values():
-            with contextlib.suppress(Exception):  # psutil raises errors of any type for a bad file in /proc.
-                total += sum(psutil.Process(process.pid).cpu_times()[:2])
-        return total
+        return sum(cpu_time_s(process.pid) for process in self._workers.values())

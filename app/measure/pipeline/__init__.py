@@ -1,1 +1,1 @@
-"""The work around inference: a plan that the server can check, and the loop that carries it out."""
+"""The work before and after inference: a plan that the server can check, and the loop that runs it."""

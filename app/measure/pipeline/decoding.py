@@ -25,12 +25,13 @@ _INPUTS = {
 def planned(
     pipeline: Pipeline, model_inputs: ModelInputs, pairs: Sequence[StatePair]
 ) -> tuple[DecodePlan | None, list[int]]:
-    """With the position of its mask. Unasked, it loops where the state grows, or where the job leaves all open."""
-    spec, inputs, outputs = (
-        pipeline.decode or Decode(),
-        model_inputs.signature.inputs,
-        model_inputs.signature.outputs,
-    )
+    """Returns the decode plan, and a list with the position of the mask if there is one.
+
+    Without `decode` in the job, it still plans a loop if the state grows, or if the model looks like a decoder and
+    the job names no postprocessing.
+    """
+    spec = pipeline.decode or Decode()
+    inputs, outputs = model_inputs.signature.inputs, model_inputs.signature.outputs
     free = [at for at in range(len(inputs)) if all(each.input != at for each in pairs)]
     tokens, positions, mask = (
         position_of(inputs, name, f"decode.{key}", "input")
@@ -119,7 +120,7 @@ def _prompt(spec: Decode, tokens: TensorInfo, logits: TensorInfo, seed: int) -> 
 
 
 class Decoder:
-    """One sequence at a time. A model without a cache, or with a window, is given all of it in each step."""
+    """Decodes one sequence at a time. A model with no cache, or with a window, gets the whole sequence in each step."""
 
     def __init__(self, plan: DecodePlan) -> None:
         self._plan = plan
@@ -164,7 +165,7 @@ class Decoder:
         return np.arange(start, stop, dtype=dtype).reshape([*shape[:-1], -1])
 
     def branch(self, shape: Sequence[int], dtype: str) -> NDArray[Any]:
-        """A decoder merged from two is told whether its cache holds anything."""
+        """A merged decoder has an input that says whether its cache holds anything."""
         return np.full(shape, self._plan.offset + self._fed > 0, dtype)
 
     def advance(self, token: int) -> None:
@@ -173,7 +174,7 @@ class Decoder:
             self._tokens.append(token)
 
     def result(self, steps_ms: NDArray[np.float64]) -> DecodeResult:
-        """`steps_ms` begins with a sequence. The last one may be unfinished."""
+        """`steps_ms` starts at the start of a sequence. The last sequence may be unfinished."""
         plan, head = self._plan, self._plan.steps_to_first_token
         firsts_ms = [steps_ms[at : at + head].sum() for at in range(0, len(steps_ms) - head + 1, plan.steps)]
         later_ms = steps_ms[np.arange(len(steps_ms)) % plan.steps >= head]

@@ -17,9 +17,12 @@ def _sigmoid(values: Array) -> Array:
 
 
 def finder(step: PostStep, fused: TensorFacts | None) -> Callable[[Array, TensorFacts], list[Array]]:
-    """A grid holds logits. A list of boxes is decoded already. A row of the result is four edges, score and class."""
+    """Returns a function that finds boxes, each as four edges, a score and a class.
+
+    An output that is a grid holds logits. One that is a list of boxes is already decoded.
+    """
     threshold, anchors = step.threshold or 0, step.anchors or 1
-    # The least integer that passes is found by the plain arithmetic, so both ways keep the same boxes.
+    # The integer threshold comes from the float arithmetic, so fused and plain keep the same boxes.
     least = {}
     if fused:
         levels = np.arange(fused.limits[0], fused.limits[1] + 1)
@@ -54,7 +57,7 @@ def finder(step: PostStep, fused: TensorFacts | None) -> Callable[[Array, Tensor
 
 
 def suppress(heads: Sequence[Array], iou: float) -> Array:
-    """Greedy, within each class."""
+    """Greedy non-maximum suppression within each class."""
     boxes = np.concatenate(heads)
     boxes = boxes[np.argsort(-boxes[:, 4], kind="stable")[:MAX_CANDIDATES]]
     kept: list[Array] = []

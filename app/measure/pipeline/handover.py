@@ -16,7 +16,7 @@ _Copy = tuple[Fetch, Callable[[Array], None]]
 
 
 class Handover:
-    """An exchange gives each pair two buffers that change places, so the model never reads what it writes."""
+    """Copies the state, or exchanges buffers: each pair has two that swap, so the model never reads what it writes."""
 
     def __init__(
         self, access: Access, model_inputs: ModelInputs, pairs: Sequence[StatePair], exchanges: bool
@@ -31,14 +31,11 @@ class Handover:
         self._is_lent = isinstance(session, Borrower) and not session.hardware.name
         self._copies: list[_Copy] = []
         self._held_copies: list[_Copy] = []
-        """Of outputs that may be inputs too, and so are all read before anything is written."""
+        """Copies of outputs that may share memory with an input. All are read before anything is written."""
         inputs = [view() for at in range(len(signature.inputs)) if (view := session.viewer(at, output=False))]
         for pair in (each for each in pairs if each not in self.exchanged):
-            output, input, read = (
-                signature.outputs[pair.output],
-                signature.inputs[pair.input],
-                access.reader(pair.output),
-            )
+            output, input = signature.outputs[pair.output], signature.inputs[pair.input]
+            read = access.reader(pair.output)
             is_apart = isinstance(session, Borrower)
             if inputs and (view := session.viewer(pair.output, output=True)):
                 if list(view().shape) != model_inputs.shapes[pair.input]:

@@ -1,4 +1,4 @@
-"""One way of running a plan on a session, with each step's stages timed."""
+"""Runs a plan on a session with one set of tips, and times the stages of each step."""
 
 import contextlib
 import time
@@ -21,12 +21,12 @@ from app.runtimes.protocol import Exchanger, Session, one_line
 from benchd.pipeline import After, Tip
 
 _Head = Callable[[], Callable[[], list[Array]]]
-"""Fetches from the runtime, and returns the work, which another thread may do."""
+"""Reads an output from the runtime, and returns its postprocessing as a call that another thread may make."""
 
 
 @contextlib.contextmanager
 def explaining_step_errors() -> Iterator[None]:
-    """Shapes that only a run reveals can still defeat a step."""
+    """Turns a step's failure into a clear error. Some shapes are known only at run time."""
     try:
         yield
     except (ValueError, IndexError) as error:
@@ -36,7 +36,7 @@ def explaining_step_errors() -> Iterator[None]:
 
 
 class Loop:
-    """Make it on a session that has its inputs. Several may share one."""
+    """Its session must already have its inputs. Several loops may share one session."""
 
     def __init__(self, session: Session, model_inputs: ModelInputs, plan: Plan, tips: Set[Tip]) -> None:
         self.session, self.plan, self.tips, self._model_inputs = session, plan, frozenset(tips), model_inputs
@@ -75,11 +75,8 @@ class Loop:
         if not plan.steps:
             return lambda: partial(list, (read(),))
         facts = self._access.facts(plan.tensor, plan.tensor.shape, plan.position, output=True)
-        finish, decode, decoder = (
-            postprocess.finisher(plan, Tip.FUSION in self.tips),
-            self.plan.decode,
-            self.decoder,
-        )
+        finish = postprocess.finisher(plan, Tip.FUSION in self.tips)
+        decode, decoder = self.plan.decode, self.decoder
         if not (decode and decoder and plan.position == decode.logits):
             return lambda: partial(finish, read(), facts())
 
@@ -103,7 +100,7 @@ class Loop:
             self.session.write(pair.input, self._model_inputs.values(pair.input))
 
     def between_steps(self) -> None:
-        """In no sample: a sequence that has ended gives way to a new one."""
+        """Starts a new sequence if the last one has ended. This is not timed."""
         if self.decoder and self.decoder.is_over:
             self._reset_state()
             self.decoder.next_sequence()
@@ -139,7 +136,7 @@ class Loop:
         self._stamps.extend((began, prepared, invoked, clock()))
 
     def observed_step(self, with_state: bool) -> list[Array]:
-        """Untimed, with a copy of all that it gives."""
+        """Runs one untimed step, and returns copies of its results."""
         self.between_steps()
         self._prepare()
         self.session.invoke()

@@ -10,20 +10,8 @@ from app.models.dimensions import declared
 from benchd.catalog import Signature, TensorInfo
 from benchd.pipeline import Pipeline
 
-_DIRECTIONS = {
-    "in",
-    "input",
-    "out",
-    "output",
-    "past",
-    "present",
-    "prev",
-    "next",
-    "new",
-    "old",
-    "updated",
-    "n",
-}
+_BEFORE_A_STEP = {"in", "input", "past", "prev", "old"}
+_AFTER_A_STEP = {"out", "output", "present", "next", "new", "updated", "n"}
 _SOUNDS_LIKE_STATE = re.compile(r"state|cache|past|prev|hidden|memory|kv|^[hc][0n]?$", re.IGNORECASE)
 
 
@@ -76,22 +64,20 @@ def _pair(
 
 
 def _stem(tensor: TensorInfo) -> tuple[str, ...]:
-    """`past_key_values.0.key` and `present.0.key` have one, as have `h_in` and `h_out`."""
+    """The name without its direction. `past_key_values.0.key` matches `present.0.key`, and `h_in` matches `h_out`."""
     name = re.sub(r":\d+$|key_values|(?<=^[hc])[0n]$", "", label(tensor))
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+", name)]
-    return tuple(word for word in words if word not in _DIRECTIONS)
+    return tuple(word for word in words if word not in _BEFORE_A_STEP | _AFTER_A_STEP)
 
 
 def _guess(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> Iterator[tuple[int, int, str]]:
-    """The first input is the data, whatever it resembles, unless its name says otherwise."""
+    """Pairs by name, then by shape. The first input is taken to be data, unless its name sounds like state."""
 
     def is_named_like_state(at: int) -> bool:
         return bool(_SOUNDS_LIKE_STATE.search(label(inputs[at])))
 
-    sources, targets = (
-        dict(enumerate(outputs)),
-        {at: each for at, each in enumerate(inputs) if at or is_named_like_state(at)},
-    )
+    sources = dict(enumerate(outputs))
+    targets = {at: each for at, each in enumerate(inputs) if at or is_named_like_state(at)}
     stems = {at: _stem(each) for at, each in sources.items()}
     for target, input in list(targets.items()):
         stem = _stem(input)
@@ -106,12 +92,9 @@ def _guess(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> Itera
             each = tensors[at]
             groups[repr((each.shape_signature, each.dtype, each.quantization))][side].append(at)
     for ours, theirs in groups.values():
-        # Likewise the first output is the result.
-        ours = (
-            ours
-            if len(ours) == len(theirs) and all(map(is_named_like_state, theirs))
-            else [at for at in ours if at]
-        )
+        # In the same way, the first output is taken to be the result.
+        if len(ours) != len(theirs) or not all(map(is_named_like_state, theirs)):
+            ours = [at for at in ours if at]
         if ours and len(ours) == len(theirs) and _fits(outputs[ours[0]], inputs[theirs[0]]):
             yield from ((source, target, "shape") for source, target in zip(ours, theirs, strict=True))
 

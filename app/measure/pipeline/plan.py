@@ -27,7 +27,7 @@ def position_of(tensors: Sequence[TensorInfo], name: str, field: str, side: str)
 
 
 def has_one_scale(tensor: TensorInfo) -> bool:
-    """Then its integers have the order of the values that they stand for."""
+    """If true, its integers sort in the same order as the real values that they stand for."""
     scales = tensor.quantization.scales if tensor.quantization else []
     return len(scales) == 1 and scales[0] > 0 and tensor.dtype in ("int8", "uint8", "int16")
 
@@ -66,7 +66,7 @@ class InputPlan:
 
 @dataclass(frozen=True)
 class OutputPlan:
-    """Without steps, it is only fetched."""
+    """Without steps, the output is only read."""
 
     position: int
     tensor: TensorInfo
@@ -129,7 +129,7 @@ class DecodePlan:
 @dataclass(frozen=True)
 class Plan:
     inputs: Sequence[InputPlan]
-    """All but the state."""
+    """All inputs except the state."""
     outputs: Sequence[OutputPlan]
     pairs: Sequence[StatePair]
     decode: DecodePlan | None
@@ -153,6 +153,7 @@ class Plan:
 def in_words(tensor: TensorInfo, steps: Sequence[PreStep | PostStep], otherwise: str) -> str:
     def one(step: PreStep | PostStep) -> str:
         options = step.model_dump(mode="json", exclude={"op", "input", "output"}, exclude_none=True)
-        return step.op + f" ({', '.join(f'{key} {value}' for key, value in options.items())})" * bool(options)
+        listed = ", ".join(f"{key} {value}" for key, value in options.items())
+        return f"{step.op} ({listed})" if options else step.op
 
     return f"{label(tensor)}: {', '.join(map(one, steps)) or otherwise}"

@@ -1,4 +1,4 @@
-"""Holds a job's steps against the model, and chooses those that it leaves open. It opens no file."""
+"""Validates a job's steps against the model, and chooses defaults for the rest. It opens no file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +32,7 @@ _CHAINS: list[list[Before | After]] = [
     [After.DEQUANTIZE, After.SOFTMAX, After.TOP_K],
     [After.DEQUANTIZE, After.DETECT],
 ]
-"""A tensor's steps are some of one of these, in its order."""
+"""A tensor's steps must all come from one of these chains, in the chain's order."""
 
 
 def planned(pipeline: Pipeline, model_inputs: ModelInputs) -> Plan:
@@ -89,7 +89,7 @@ def planned(pipeline: Pipeline, model_inputs: ModelInputs) -> Plan:
 
 
 def _default_pre_steps(plan: InputPlan, model_inputs: ModelInputs) -> list[PreStep]:
-    """An 8-bit picture is given the pixels as they are, as its scale stands for the normalising."""
+    """An 8-bit image input gets the pixels unchanged, because its scale already normalises them."""
     tensor, source = plan.tensor, model_inputs.feeds()[plan.position].source
     is_picture = plan.channels_first is not None and min(plan.picture[:2]) >= _SMALLEST_PICTURE
     if is_picture and source != "image":  # Else a spectrogram or a mask would pass for a grey picture.
@@ -172,7 +172,7 @@ def _with_pre_step(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, fi
                 field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {plan.shape}"
             )
 
-    # Normalising brings its quantising along, so that step may or may not be written.
+    # Normalising adds a quantise step by itself, so the job may name that step or leave it out.
     steps = {key: each for key, each in plan.steps.items() if key != Before.QUANTIZE or op != key}
     _check_order(steps, op, name, field)
     require(tensor.dtype in PLAIN_TYPES, "numbers")
@@ -218,7 +218,7 @@ def _with_pre_step(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, fi
 
 
 def _default_normalising(plan: InputPlan, model_inputs: ModelInputs) -> dict[str, object]:
-    """Pixels span the job's `pixel_range`, or all that an 8-bit tensor holds, or 0 to 1."""
+    """Maps pixels to the job's `pixel_range`, or else to the range of an 8-bit tensor, or else to 0 to 1."""
     is_byte = has_one_scale(plan.tensor) and plan.tensor.dtype != "int16"
     low, high = model_inputs.spec(plan.position).pixel_range or (
         feeds.held(plan.tensor) if is_byte else (0, 1)

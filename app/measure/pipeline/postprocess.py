@@ -1,4 +1,4 @@
-"""Makes one output's result in each step, from real values or, where that gives the same, from the integers."""
+"""Postprocesses one output in each step. It works on the quantised integers where that gives the same result."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ def softmax(values: Array, axis: int) -> Array:
 
 
 def top_k(values: Array, k: int, axis: int) -> Array:
-    """The indices, from the largest value down. Of equal ones the first comes first, in any type."""
+    """The indices of the k largest values, the largest first. Equal values keep their order in every dtype."""
 
     def falling(row: Array) -> Array:
         return np.argsort(-row if row.dtype.kind == "f" else ~row, axis if row is values else 0, "stable")

@@ -1,4 +1,4 @@
-"""Makes one input's values in each step, plainly or with the quantising fused."""
+"""Makes one input's values in each step, with or without fused quantisation."""
 
 from collections.abc import Callable
 
@@ -35,7 +35,7 @@ def maker(
 
 
 def _in_place(plan: InputPlan, facts: Callable[[], TensorFacts]) -> Callable[[Array], Array]:
-    """`Facts.levels` in one buffer that stays."""
+    """Like `TensorFacts.levels`, but it reuses one buffer."""
     scratch = np.empty(plan.shape, np.float32)
 
     def levels(real: Array) -> Array:
@@ -76,7 +76,7 @@ def _filling(
 
 
 def _frame(plan: InputPlan, model_inputs: ModelInputs) -> Array:
-    """What the application holds: 8-bit pixels, at the camera's size if a step resizes them."""
+    """The application's picture: 8-bit pixels, at the camera's size if a step resizes them."""
     height, width, channels = plan.picture
     resize = plan.steps.get(Before.RESIZE)
     size = resize.frame if resize else (height, width)
@@ -93,7 +93,7 @@ def _frame(plan: InputPlan, model_inputs: ModelInputs) -> Array:
 def _from_pixels(
     plan: InputPlan, model_inputs: ModelInputs, facts: Callable[[], TensorFacts], fuses: bool
 ) -> Fetch:
-    from PIL import Image  # Few jobs need it, and it would count as their memory.
+    from PIL import Image  # Imported late: few jobs need it, and it adds to the measured memory.
 
     frame, (height, width, channels) = _frame(plan, model_inputs), plan.picture
     resizes, normalising = Before.RESIZE in plan.steps, plan.steps.get(Before.NORMALIZE)

@@ -1,4 +1,4 @@
-"""How a step reaches a tensor and learns its facts: the first two tips."""
+"""How a step reads and writes a tensor, and learns its shape and scale. The tips `views` and `facts` act here."""
 
 from collections.abc import Callable, Sequence, Set
 from functools import partial
@@ -42,7 +42,7 @@ class TensorFacts(NamedTuple):
         return values
 
     def levels(self, real: Array) -> Array:
-        """Quantised, but still as floats: writing them converts."""
+        """Quantises, but returns floats. Writing them to the tensor converts them."""
         if self.scale is None:
             return real
         values: Array = np.clip(np.rint(real / self.scale) + self.zero_point, *self.limits)

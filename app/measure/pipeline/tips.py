@@ -5,18 +5,15 @@ from collections.abc import Set
 from app import runtimes
 from app.errors import RunError
 from app.host.cpus import allowed_cpus
-from app.measure import loading
-from app.measure.inputs import ModelInputs
-from app.measure.pipeline.loop import Loop, explaining_step_errors
 from app.measure.pipeline.plan import Plan
 from app.runtimes.protocol import UNTIMED, Borrower, ExchangeLoader, Exchanger, Load, Phase, Session
 from benchd.pipeline import Tip
 
 
-def load(
+def load_session(
     runtime: str, request: Load, plan: Plan, tips: Set[Tip], phase: Phase = UNTIMED
 ) -> tuple[Session, str | None]:
-    """With the reason why it exchanges no buffers, where that was wanted."""
+    """Returns the session and, if exchanging buffers was wanted but failed to load, the reason."""
     adapter, refusal = runtimes.adapter(runtime), None
     is_wanted = Tip.STATE in tips and any(not each.mismatch for each in plan.pairs)
     if is_wanted and isinstance(adapter, ExchangeLoader):
@@ -28,7 +25,7 @@ def load(
 
 
 def obstacles(plan: Plan, session: Session, refusal: str | None) -> dict[Tip, str]:
-    """Why each tip that does not apply does not. `session` and `refusal` are what `load` gave."""
+    """The tips that cannot apply, each with its reason. `session` and `refusal` come from `load_session`."""
     found = {}
     if not (plan.heads or any(each.steps for each in plan.inputs)):
         found[Tip.FACTS] = "no step needs a tensor's facts"
@@ -64,14 +61,3 @@ def obstacles(plan: Plan, session: Session, refusal: str | None) -> dict[Tip, st
     elif len(allowed_cpus()) < 2:
         found[Tip.THREADS] = "there is only one CPU"
     return found
-
-
-def loop_on(
-    session: Session, refusal: str | None, model_inputs: ModelInputs, plan: Plan, tips: Set[Tip]
-) -> tuple[Loop, dict[Tip, str]]:
-    """From what `load` gave: a loop with those of the tips that apply, and the obstacles to the others."""
-    found = obstacles(plan, session, refusal)
-    loading.feed(session, model_inputs)
-    with explaining_step_errors():
-        loop = Loop(session, model_inputs, plan, tips - found.keys())
-    return loop, {tip: found[tip] for tip in tips if tip in found}

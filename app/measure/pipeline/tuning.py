@@ -1,4 +1,4 @@
-"""Sets ways of running one pipeline against each other, in short turns in one process."""
+"""Times variants of one pipeline against each other, in short turns in one process. A variant is a set of tips."""
 
 import functools
 import math
@@ -16,10 +16,10 @@ from app.host.cpus import confine
 from app.host.messages import Progress
 from app.host.processes import Parent
 from app.measure import loading, outputs
-from app.measure.pipeline import tips as tipping
 from app.measure.pipeline.loop import Loop, explaining_step_errors
 from app.measure.pipeline.plan import Plan
 from app.measure.pipeline.tensors import Array
+from app.measure.pipeline.tips import load_session, obstacles
 from app.measure.profiling.load_spec import LoadSpec
 from app.measure.timing import Extent, time_runs
 from app.runtimes.protocol import Exchanger
@@ -48,13 +48,13 @@ class Saving(NamedTuple):
 class TuningResult:
     tips: _Variant
     reasons: dict[Tip, str] = field(default_factory=dict)
-    """Why the others are left off."""
+    """Why each other tip is not used."""
     savings: dict[Tip, Saving] = field(default_factory=dict)
     comparison: IoComparison | None = None
 
 
 def without_tuning(pipeline: Pipeline) -> TuningResult | None:
-    """None where it takes a contest."""
+    """Returns the tips if the job already decides them, or None if they must be chosen by timing."""
     if pipeline.io == Io.COMPARE or (pipeline.io == Io.OPTIMIZED and pipeline.tips is None):
         return None
     return TuningResult(frozenset(pipeline.tips or ()))
@@ -66,9 +66,9 @@ def choose_optimizations(parent: Parent, pipeline: Pipeline, plan: Plan, load_sp
     parent.send(
         Progress(0, "trying the tips", "name the `tips` to use, raise `timeout_s`, or try another `fill`")
     )
-    exchanging, refusal = tipping.load(runtime, request, plan, {Tip.STATE})
+    exchanging, refusal = load_session(runtime, request, plan, {Tip.STATE})
     separate_sessions = request.device == Device.CPU and isinstance(exchanging, Exchanger)
-    plain = tipping.load(runtime, request, plan, _NAIVE)[0] if separate_sessions else exchanging
+    plain = load_session(runtime, request, plan, _NAIVE)[0] if separate_sessions else exchanging
     for session in {plain, exchanging}:
         loading.feed(session, model_inputs)
     if separate_sessions:
@@ -79,12 +79,12 @@ def choose_optimizations(parent: Parent, pipeline: Pipeline, plan: Plan, load_sp
                 plain,
                 f"LiteRT's compiled model, which alone exchanges buffers, fails ({error})",
             )
-    reasons = tipping.obstacles(plan, exchanging, refusal)
+    reasons = obstacles(plan, exchanging, refusal)
     possible = frozenset(Tip).difference(reasons)
 
     @functools.cache
     def loop(variant: _Variant) -> Loop:
-        """Ways share a session wherever they can, since each loaded copy has a speed of its own."""
+        """Variants share a session where they can, because each loaded copy has a slightly different speed."""
         return Loop(exchanging if Tip.STATE in variant else plain, model_inputs, plan, variant)
 
     with loading.running(), explaining_step_errors():
@@ -104,7 +104,7 @@ class _VariantTimer:
     def __init__(self, loop: Callable[[_Variant], Loop]) -> None:
         self.loop = loop
         self._on_device = loop(_NAIVE).session.hardware.holds_outputs
-        """Then a transfer may be paid in any stage."""
+        """If true, the cost of a transfer can appear in any stage."""
         self.step_ms = float(self._steps(loop(_NAIVE), 2)[-1].sum())
         self.rounds_ms: dict[_Variant, NDArray[np.float64]] = {}
 
@@ -115,10 +115,10 @@ class _VariantTimer:
         return loop.take_ms()
 
     def _turn(self, loop: Loop) -> NDArray[np.float64]:
-        """A first step is left out where it is quick, as the others have had the caches, or takes the prompt."""
-        spare = self.step_ms < _SLOW_MS or bool(loop.decoder)
+        """Skips the first step if it is quick (other variants have used the caches) or if it reads the prompt."""
+        skipped = 1 if self.step_ms < _SLOW_MS or loop.decoder else 0
         count = min(math.ceil(_TURN_MS / self.step_ms), _MAX_TURN_STEPS)
-        stages_ms: NDArray[np.float64] = np.median(self._steps(loop, spare + count)[spare:], axis=0)
+        stages_ms: NDArray[np.float64] = np.median(self._steps(loop, skipped + count)[skipped:], axis=0)
         return stages_ms
 
     def run(self, variants: Iterable[_Variant], budget_s: float) -> None:
@@ -135,17 +135,12 @@ class _VariantTimer:
         self.rounds_ms = {variant: np.array(each) for variant, each in turns.items()}
 
     def saving(self, without: _Variant, variant: _Variant) -> Saving:
-        """On one session the inference is the same, and would only add its noise."""
+        """If both variants share a session, inference is left out: it is the same, and would only add noise."""
         separate_sessions = self.loop(without).session is not self.loop(variant).session
-        differences_ms = (self.rounds_ms[without] - self.rounds_ms[variant]) @ [
-            1,
-            separate_sessions or self._on_device,
-            1,
-        ]
-        bias_ms, ends = (
-            _LOAD_BIAS * self.medians(variant).invoke_ms * separate_sessions,
-            median_interval(differences_ms),
-        )
+        counts_inference = separate_sessions or self._on_device
+        differences_ms = (self.rounds_ms[without] - self.rounds_ms[variant]) @ [1, int(counts_inference), 1]
+        bias_ms = _LOAD_BIAS * self.medians(variant).invoke_ms if separate_sessions else 0
+        ends = median_interval(differences_ms)
         return Saving(float(np.median(differences_ms)), ends and (ends[0] - bias_ms, ends[1] + bias_ms))
 
     def medians(self, variant: _Variant) -> Medians:
@@ -155,7 +150,7 @@ class _VariantTimer:
 
 
 def _helps(timer: _VariantTimer, tip: Tip, without: _Variant, variant: _Variant) -> bool:
-    """An exchange changes the runtime's call, so its gain must not be a matter of chance."""
+    """Whether to keep a tip. Exchanging buffers changes the runtime's call, so it needs a clear gain."""
     median_ms, interval_ms = timer.saving(without, variant)
     low_ms, high_ms = interval_ms or (median_ms, median_ms)
     if tip == Tip.STATE:
@@ -168,8 +163,10 @@ def _helps(timer: _VariantTimer, tip: Tip, without: _Variant, variant: _Variant)
 
 
 def _drop_unhelpful_tips(timer: _VariantTimer, tuned: TuningResult) -> None:
-    """Those that change most go first. The others cost microseconds at worst, which a slow step cannot show."""
-    groups = [{Tip.STATE, Tip.THREADS}] + [{Tip.FACTS, Tip.VIEWS, Tip.FUSION}] * (timer.step_ms < _SLOW_MS)
+    """Tries the tips with the largest effect first. The others cost microseconds, too little to see in a slow step."""
+    groups = [{Tip.STATE, Tip.THREADS}]
+    if timer.step_ms < _SLOW_MS:
+        groups.append({Tip.FACTS, Tip.VIEWS, Tip.FUSION})
     for group in groups:
         if not (tried := (everything := tuned.tips) & group):
             continue

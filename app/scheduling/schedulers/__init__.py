@@ -19,7 +19,7 @@ from benchd.scenario import Scheduler
 class Policy:
     schedule: Schedule
     splits: bool = True
-    """Otherwise its models run whole, whatever `subgraph_preparation_type` says."""
+    """If false, its models run whole, whatever `subgraph_preparation_type` says."""
     windowed: bool = True
     fixed: bool = False
     """Its requests run only on their model's `worker_id`."""

@@ -1,8 +1,8 @@
-"""Aims at the most requests within their SLO.
+"""Tries to finish as many requests as possible within their SLO.
 
-The earliest deadline goes first, unless running it now would make a more deserving request late, or would hold
-the last worker while cheaper requests arrive and expire. A starved model is the most deserving, then the
-cheapest. A request that could not end in time even on idle workers is dropped.
+The earliest deadline goes first, with two exceptions: it would make a request of higher priority late, or it
+would occupy the last free worker while cheaper requests arrive and expire. Starved models have the highest
+priority, then the cheapest. A request that would be late even on idle workers is dropped.
 """
 
 import math
@@ -32,22 +32,15 @@ def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> I
 
 
 def _choose(queues: list[StageQueue], lookahead: Lookahead) -> tuple[StageQueue, Request, Route] | None:
-    """`lines` has the most deserving first."""
+    """`queues` is sorted by priority, the highest first."""
     offers = []
     for rank, queue in enumerate(queues):
         if offer := lookahead.offer(queue):
             request, route, is_risky = offer
-            # No look-ahead protects a request that has no deadline, or that it counts as late anyway.
+            # The lookahead does not protect a request without a deadline, or one that it already counts as late.
             is_first = queue.is_starved and (is_risky or not queue.has_deadline)
-            offers.append(
-                (
-                    is_risky and not is_first,
-                    -math.inf if is_first else request.deadline_us,
-                    rank,
-                    request,
-                    route,
-                )
-            )
+            due_us = -math.inf if is_first else request.deadline_us
+            offers.append((is_risky and not is_first, due_us, rank, request, route))
     for _, due_us, rank, request, route in sorted(offers):
         queue = queues[rank]
         if due_us == -math.inf:
@@ -56,7 +49,7 @@ def _choose(queues: list[StageQueue], lookahead: Lookahead) -> tuple[StageQueue,
             queue.is_starved or not lookahead.blocks(queue, route)
         ):
             return queue, request, route
-    # With every worker idle nothing would wake the planner again.
+    # If every worker is idle, something must start: nothing else would wake the planner.
     if offers and lookahead.is_at_rest:
         _, _, rank, request, route = min(offers, key=lambda offer: offer[2])
         return queues[rank], request, route

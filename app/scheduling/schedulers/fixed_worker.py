@@ -6,14 +6,14 @@ from app.scheduling.protocol import Costs, Dispatch, Request, Situation
 
 
 def schedule(queue: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:
-    """At once, into that worker's own queue."""
+    """Dispatches every request at once, into its worker's own queue."""
     for request in queue:
         if subgraph := costs.whole(request.model, request.fixed_worker):
             yield Dispatch(request, subgraph)
 
 
 def schedule_when_idle(window: Iterable[Request], situation: Situation, costs: Costs) -> Iterator[Dispatch]:
-    """The oldest for each idle worker. The rest wait in the scheduler's queue."""
+    """Each idle worker gets its oldest request. The rest wait in the scheduler's queue."""
     idle = set(situation.idle)
     for dispatch in schedule(window, situation, costs):
         if not idle:

@@ -1,6 +1,6 @@
-"""Heterogeneous earliest finish time, as Band has it: the request whose best plan finishes last goes first.
+"""Heterogeneous earliest finish time, as in Band: the request whose best plan finishes last goes first.
 
-If its first worker is busy it is set aside, and the others are planned as if it were queued there.
+If its first worker is busy, it is skipped, and the others are planned as if it were queued there.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,8 +38,10 @@ def schedule(window: Iterable[Request], situation: Situation, costs: Costs) -> I
 def predetermined(
     queue: Iterable[Request], window: int | None, workers: Sequence[int], costs: Costs
 ) -> list[Request]:
-    """Among requests of one model an idle worker always gets one, unless faster workers can take all that are
-    left in less than its own time."""
+    """With one model, an idle worker always gets a request, except near the end of the queue.
+
+    The last requests are left out: faster workers may finish them all before the slowest could finish one.
+    """
     alike: list[Request] = []
     for request in queue:
         if alike and request.model != alike[0].model:

@@ -1,4 +1,4 @@
-"""Finds the request whose best plan finishes last, planning once for all that are at one stage."""
+"""Finds the request whose best plan finishes last. It plans once for all requests at the same stage."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence

@@ -1,4 +1,4 @@
-"""What the adaptive scheduler expects of the near future. Times count from now."""
+"""The adaptive scheduler's forecast of the near future. Times count from now."""
 
 import math
 from collections.abc import Sequence
@@ -9,16 +9,16 @@ from app.scheduling.protocol import Costs, Plan, Request, Situation, Subgraph
 FAIR_SHARE = 0.25
 """A model is starved while it has had less than this part of an equal share of the workers' time."""
 CAUTION = 2.0
-"""A request is safe if it ends in time although it overruns by so many of its model's mean deviations."""
+"""A request is safe if it ends in time even after overrunning by this many mean deviations."""
 TOLERATED_LOSS = 1.0
 _LOOK_AHEAD = 12
-"""Requests in each line."""
+"""How many requests of each queue the forecast covers."""
 
 
 class Route(NamedTuple):
     first: Subgraph
     legs: Sequence[tuple[int, float]]
-    """Each step's worker, and its time with the hand-over and the margin."""
+    """Each step's worker, and its time including the transfer and the safety margin."""
     stretch: float
 
     def finish_us(self, waits_us: Sequence[float]) -> float:
@@ -33,11 +33,11 @@ class Route(NamedTuple):
 
 
 class StageQueue(NamedTuple):
-    """The requests at one stage of one model, by their deadlines."""
+    """The requests at one stage of one model, sorted by deadline."""
 
     requests: list[Request]
     ideal: Plan
-    """If every worker were idle."""
+    """The best plan if every worker were idle."""
     routes: list[Route]
     has_deadline: bool
     is_starved: bool
@@ -58,7 +58,7 @@ class Lookahead:
         return len(self.idle) == self._workers
 
     def queue(self, requests: list[Request]) -> StageQueue:
-        """Its routes are the best plan, and the whole model on each worker."""
+        """Builds a stage's queue. Its routes are the best plan, and the whole model on each worker."""
         requests.sort(key=lambda request: request.deadline_us)
         head, costs = requests[0], self._costs
         stats = self._situation.model_stats[head.model]
@@ -85,7 +85,7 @@ class Lookahead:
         )
 
     def offer(self, queue: StageQueue) -> tuple[Request, Route, bool] | None:
-        """The oldest request that an idle worker would end safely, or else the newest, which is risky."""
+        """Returns (request, route, is_risky) for an idle worker: the oldest safe request, or else the newest."""
         now_us, waits_us = self._situation.now_us, self._waits_us
         open_routes = [route for route in queue.routes if route.first.worker in self.idle]
         if not open_routes:
@@ -94,7 +94,7 @@ class Lookahead:
         finish_us = route.finish_us(waits_us)
         if not queue.has_deadline:
             soonest_us = min(each.finish_us(waits_us) for each in queue.routes)
-            # A slow worker is worth it only if the fastest could not clear the line sooner.
+            # Use a slow worker only if the fastest one could not empty the queue sooner.
             is_worth_it = finish_us <= soonest_us + (len(queue.requests) - 1) * queue.ideal.finish_us
             return (queue.requests[0], route, False) if is_worth_it or self.is_at_rest else None
         for request in queue.requests:
@@ -115,7 +115,7 @@ class Lookahead:
         return waits_us
 
     def delays(self, queues: Sequence[StageQueue], route: Route) -> bool:
-        """Whether fewer of these lines' requests would end in time after it."""
+        """Whether taking the route would make more of these queues' requests late."""
         waiting = [
             (request.deadline_us - self._situation.now_us, queue.routes)
             for queue in queues

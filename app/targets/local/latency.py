@@ -19,14 +19,15 @@ from app.host.processes import Parent, Worker
 from app.measure import loading
 from app.measure.inputs import ModelInputs
 from app.measure.pacing import Pacer
-from app.measure.pipeline import results, tips, tuning
-from app.measure.pipeline.loop import Loop, explaining_step_errors
+from app.measure.pipeline import results, tuning
+from app.measure.pipeline.loop import explaining_step_errors
 from app.measure.pipeline.plan import Plan
 from app.measure.pipeline.planning import planned
 from app.measure.profiling.load_spec import LoadSpec
 from app.measure.timing import DEFAULT_EXTENT, Extent, time_runs
 from app.messages import JobContext
-from app.runtimes.protocol import Load, Session
+from app.runtimes.protocol import Load
+from app.targets.local.loaded_model import LoadedModel, load_model
 from app.targets.local.placing import take_cpus
 from app.targets.protocol import TIMED, Measurement, OnProgress
 from benchd import Device, LatencyJob
@@ -57,12 +58,13 @@ def measure(
 
     def attempt(request: Load) -> Measurement[LoadSpec]:
         if not (plan and job.pipeline):
-            return in_a_worker(partial(_work, job=job, pipeline=None), 1, request)
-        # The tuning has a process of its own, as it may hold the model twice.
+            untuned = tuning.TuningResult(frozenset())
+            return in_a_worker(partial(_work, job=job, plan=None, tuned=untuned), 1, request)
+        # Tuning runs in its own process, because it may load the model twice.
         tune = partial(tuning.choose_optimizations, pipeline=job.pipeline, plan=plan)
         tuned = tuning.without_tuning(job.pipeline) or in_a_worker(tune, plan.heads, request)
         threads = plan.heads if Tip.THREADS in tuned.tips else 1
-        return in_a_worker(partial(_work, job=job, pipeline=(plan, tuned)), threads, request)
+        return in_a_worker(partial(_work, job=job, plan=plan, tuned=tuned), threads, request)
 
     request = replace(
         context.on(job.device, model_inputs.request()),
@@ -74,28 +76,21 @@ def measure(
 
 
 def _work(
-    parent: Parent, job: LatencyJob, pipeline: tuple[Plan, tuning.TuningResult] | None, load_spec: LoadSpec
+    parent: Parent, job: LatencyJob, plan: Plan | None, tuned: tuning.TuningResult, load_spec: LoadSpec
 ) -> Measurement[LoadSpec]:
     confine(load_spec.cpus)
-    request, model_inputs = load_spec.request, load_spec.input_sets[0]
+    model_inputs = load_spec.input_sets[0]
     adapter, phases = runtimes.adapter(load_spec.runtime), loading.Phases()
     place = "" if job.device == Device.CPU else f" on the {job.device}"
     parent.send(Progress(0, f"loading the model{place}"))
     meter, baseline_rss_bytes = LoadMeter(), resident_bytes(os.getpid())
-    if pipeline:
-        plan, tuned = pipeline
-        session, refusal = tips.load(load_spec.runtime, request, plan, tuned.tips, phases)
-        loading_peak = peak_rss_bytes()
-        loop, obstacles = tips.loop_on(session, refusal, model_inputs, plan, tuned.tips)
-        tuned.reasons |= obstacles
-    else:
-        loop, session = None, adapter.load(request, phases)
-        loading_peak = peak_rss_bytes()
-        loading.feed(session, model_inputs)
+    model = load_model(load_spec, plan, tuned.tips, phases)
+    session, loop = model.session, model.loop
+    tuned.reasons |= model.refused_tips
     forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
     with loading.running(), explaining_step_errors() if loop else contextlib.nullcontext():
-        runs = _time(parent, session, job, model_inputs, loop)
-    peak, background_load = max(loading_peak, peak_rss_bytes()), meter.read()
+        runs = _time(parent, model, job, model_inputs)
+    peak, background_load = max(model.peak_rss_bytes, peak_rss_bytes()), meter.read()
 
     inputs, outputs = session.inputs(), session.outputs()
     coverage = loading.used(session, job.device)
@@ -134,9 +129,8 @@ class _Runs:
     achieved_rate_per_s: float | None
 
 
-def _time(
-    parent: Parent, session: Session, job: LatencyJob, model_inputs: ModelInputs, loop: Loop | None
-) -> _Runs:
+def _time(parent: Parent, model: LoadedModel, job: LatencyJob, model_inputs: ModelInputs) -> _Runs:
+    session, loop = model.session, model.loop
     fewer, first = "ask for fewer runs, or raise `timeout_s`", "raise `timeout_s`"
     if endless := next(
         (each.type for each in model_inputs.facts.operators if each.type in ("WHILE", "Loop")), None
@@ -146,13 +140,13 @@ def _time(
             ' such as "ones" or "random", or set values under `inputs`'
         )
     resets = [session.reset_state] if job.reset_state else []
-    step, extent = loop.step if loop else session.invoke, DEFAULT_EXTENT
+    extent = DEFAULT_EXTENT
     if loop and loop.plan.decode:
         resets.append(loop.between_steps)
         extent = replace(extent, min_runs=max(extent.min_runs, loop.plan.decode.steps))
     parent.send(Progress(_LOADED, "making its first runs", first))
     warmup_ms = time_runs(
-        step,
+        model.step,
         Extent.exactly(job.warmup),
         lambda done: parent.send(Progress(_LOADED + (_WARM - _LOADED) * done, "warming up", fewer)),
         before_each=resets,
@@ -162,7 +156,7 @@ def _time(
     addresses = session.output_addresses()
     pacer = Pacer(job.delay_ms, job.rate_per_s) if job.delay_ms or job.rate_per_s else None
     measured_ms = time_runs(
-        step,
+        model.step,
         Extent.exactly(job.iterations) if job.iterations else extent,
         lambda done: parent.send(Progress(_WARM + (TIMED - _WARM) * done, "measuring", fewer)),
         before_each=[*resets, pacer.wait] if pacer else resets,
