@@ -13,7 +13,7 @@ from app.analysis.costs.table import Table
 from app.runtimes.android import AndroidSetup
 from app.runtimes.devices import Devices
 from app.runtimes.protocol import Load
-from app.scheduling.conduct import Conduct
+from app.scheduling.distribution import TimingDistribution
 from benchd import Device, FileInfo, Job, Notice
 from benchd.catalog import ModelFacts
 from benchd.costs import CostMeasurement
@@ -46,7 +46,7 @@ class ProfileKey(NamedTuple):
 
 class StoredProfile(NamedTuple):
     time_us: float
-    conduct: Conduct | None
+    conduct: TimingDistribution | None
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Outcome:
     warnings: list[Notice] = field(default_factory=list)
     background_load: BackgroundLoad | None = None
     profiles: Mapping[ProfileKey, float] = field(default_factory=dict)
-    conduct: Mapping[ProfileKey, Conduct] = field(default_factory=dict)
+    conduct: Mapping[ProfileKey, TimingDistribution] = field(default_factory=dict)
     costs: Sequence[CostMeasurement] = ()
     calibrations: Sequence[Calibration] = ()
     run_profiles: Mapping[int, Profile] = field(default_factory=dict)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.analysis.reduction import MOST_POINTS, chosen
-from app.scheduling.ledger import DROPPED, FAILED, Fate
+from app.scheduling.records import DROPPED, FAILED, RequestOutcome
 from benchd import ScenarioResult
 from benchd.plots import Latencies, Mark, Mishap, Span, Timeline
 
@@ -95,7 +95,8 @@ def _latency_us(requests: NDArray[Any]) -> NDArray[Any]:
 
 def _mishaps(requests: NDArray[Any], slo_us: float | None) -> dict[Mishap, NDArray[np.bool_]]:
     return {
-        Mishap.LATE: (requests["fate"] == Fate.COMPLETED) & (_latency_us(requests) > (slo_us or np.inf)),
+        Mishap.LATE: (requests["fate"] == RequestOutcome.COMPLETED)
+        & (_latency_us(requests) > (slo_us or np.inf)),
         Mishap.DROPPED: np.isin(requests["fate"], DROPPED),
         Mishap.FAILED: np.isin(requests["fate"], FAILED),
     }
@@ -117,7 +118,7 @@ def _marks(mishap: Mishap, model: int, requests: NDArray[Any], most: int) -> Ite
 
 
 def _latencies(requests: NDArray[Any], most: int) -> Latencies:
-    completed = requests[requests["fate"] == Fate.COMPLETED]
+    completed = requests[requests["fate"] == RequestOutcome.COMPLETED]
     kept = completed[chosen(_latency_us(completed), most)]
     return Latencies(
         reduced=len(kept) < len(completed),

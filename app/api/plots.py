@@ -13,7 +13,7 @@ from app.api.problems import documented
 from app.api.samples import require_samples, result_of
 from app.errors import ConflictError, InvalidError
 from app.formats.records import ITERATIONS
-from app.scheduling.ledger import REQUESTS, STEPS
+from app.scheduling.records import REQUESTS, STEPS
 from benchd import ScenarioResult
 from benchd.plots import Spread, Timeline
 

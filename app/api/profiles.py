@@ -16,7 +16,7 @@ from app.api.samples import SampleFormat, as_text, require_samples, result_of
 from app.errors import ConflictError
 from app.formats import profile_views, trace
 from app.formats.band_profile import write_profile
-from app.scheduling.ledger import REQUESTS, STEPS
+from app.scheduling.records import REQUESTS, STEPS
 from app.service import Service
 from benchd import CompareResult, Kind, Report, ScenarioResult, SweepResult
 from benchd.compare import SIDES

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from app.analysis.series import Series, series_of
-from app.scheduling.ledger import DROPPED, REQUESTS, Fate
+from app.scheduling.records import DROPPED, REQUESTS, RequestOutcome
 from benchd import LatencyResult, ScenarioResult
 from benchd.reports import Result
 from benchd.scenario_result import RequestRecord, RequestStatus
 
 ITERATIONS = "iteration_ms"
 _CAUSES = {
-    Fate.DROPPED_SLO: "slo",
-    Fate.DROPPED_BACKLOG: "backlog",
-    Fate.FAILED_WORKER: "worker",
-    Fate.FAILED_NO_WORKER: "no_worker",
+    RequestOutcome.DROPPED_SLO: "slo",
+    RequestOutcome.DROPPED_BACKLOG: "backlog",
+    RequestOutcome.FAILED_WORKER: "worker",
+    RequestOutcome.FAILED_NO_WORKER: "no_worker",
 }
 
 
@@ -91,7 +91,7 @@ def request_records(result: ScenarioResult, rows: NDArray[Any]) -> list[RequestR
 
 
 def _record(result: ScenarioResult, row: dict[str, Any]) -> RequestRecord:
-    model, completed = result.models[row["model"]], row["fate"] == Fate.COMPLETED
+    model, completed = result.models[row["model"]], row["fate"] == RequestOutcome.COMPLETED
     latency_us = row["ended_us"] - row["scheduled_us"]
     unfinished = RequestStatus.DROPPED if row["fate"] in DROPPED else RequestStatus.FAILED
     return RequestRecord(

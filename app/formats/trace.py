@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from app.formats.controls import one_line
 from app.formats.records import request_records, unpacked
-from app.scheduling.ledger import Fate
+from app.scheduling.records import RequestOutcome
 from app.wording import told_apart
 from benchd import ScenarioResult
 from benchd.jobs import base_name
@@ -88,5 +88,5 @@ def losses(result: ScenarioResult, requests: NDArray[Any]) -> list[Event]:
             "ts": round(record.ended_ms * 1000, 3),
             "args": {"request": record.id, "model": record.model, "cause": record.cause},
         }
-        for record in request_records(result, requests[requests["fate"] != Fate.COMPLETED])
+        for record in request_records(result, requests[requests["fate"] != RequestOutcome.COMPLETED])
     ]

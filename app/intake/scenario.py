@@ -7,7 +7,7 @@ from app.formats.band_profile import BandProfile
 from app.intake import input_checks
 from app.intake.context import Context, Prepared
 from app.kinds.scenario import demand
-from app.kinds.scenario.seats import seat_workers
+from app.kinds.scenario.layout import lay_out_workers
 from app.measure.inputs import ModelInputs
 from app.messages import LocalFile
 from app.store.profiles import read_profiles
@@ -32,10 +32,10 @@ async def prepare(job: ScenarioJob, context: Context) -> Prepared:
     name = job.name or " + ".join(dict.fromkeys(base_name(model.label) for model in models))[:255]
     job = job.model_copy(update={"models": models, "name": name, "timeout_s": _timeout_s(job)})
     file = await asyncio.to_thread(_read_profile, job, context)
-    seating = seat_workers(job, *await context.hardware(job.pool), file=file)
+    layout = lay_out_workers(job, *await context.hardware(job.pool), file=file)
     if job.simulate:
         _check_described(job)
-        if not (file or all(seat.described for seat in seating.seats)):
+        if not (file or all(worker.described for worker in layout.workers)):
             await _check_measured(job, context)
     for at, model in enumerate(job.models):
         with about(f"models[{at}]"):

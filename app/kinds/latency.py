@@ -9,7 +9,7 @@ from app.analysis.statistics import summarise
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
 from app.measure.inputs import ModelInputs
-from app.measure.pipeline import account
+from app.measure.pipeline.results import pipeline_warnings
 from app.messages import JobContext, Outcome
 from app.targets.protocol import TIMED, Measurement, OnProgress, Target
 from benchd import LatencyJob, LatencyResult, Level, Notice
@@ -99,7 +99,7 @@ def _warnings(target: Target[Any], measured: Measurement[Any], result: LatencyRe
     yield from measured.model_inputs.warnings(
         but=measured.pipeline.sized_inputs if measured.pipeline else set()
     )
-    yield from account.doubts(result)
+    yield from pipeline_warnings(result)
     if (state := measured.model_inputs.facts.state) and not measured.job.reset_state:
         advice = "`first_call_ms` is the one run that starts afresh"
         if state == State.VARIABLE_TENSORS and target.can_reset_state:

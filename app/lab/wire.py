@@ -13,7 +13,7 @@ from app.analysis.costs.calibration import Calibration
 from app.analysis.costs.table import Points, SeriesKey
 from app.errors import InvalidError
 from app.messages import JobPayload, Outcome, ProfileKey, StoredProfile
-from app.scheduling.conduct import Conduct
+from app.scheduling.distribution import TimingDistribution
 from benchd import CostMeasurement, FileInfo, Notice, Profile, parse_job
 from benchd.catalog import ModelFacts
 from benchd.fields import plain_text, quote
@@ -91,7 +91,7 @@ class _Summary(BaseModel):
     warnings: list[Notice]
     background_load: BackgroundLoad | None
     profiles: list[tuple[ProfileKey, float]]
-    conduct: list[tuple[ProfileKey, Conduct]]
+    conduct: list[tuple[ProfileKey, TimingDistribution]]
     costs: list[CostMeasurement]
     calibrations: list[Calibration]
     run_profiles: dict[Annotated[int, Field(ge=0, lt=2**31)], Profile]

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.messages import ProfileKey, StoredProfile
-from app.scheduling.conduct import Conduct
+from app.scheduling.distribution import TimingDistribution
 from app.store.database import Database, upsert
 from app.store.tables import now, profiles
 
@@ -16,7 +16,7 @@ async def write_profiles(
     connection: AsyncConnection,
     pool: str,
     times_us: Mapping[ProfileKey, float],
-    conduct: Mapping[ProfileKey, Conduct],
+    conduct: Mapping[ProfileKey, TimingDistribution],
 ) -> None:
     """The latest measurement replaces the one before. A part that was never profiled gets its mean in the run."""
     insert = upsert(connection, profiles)
@@ -41,7 +41,7 @@ async def read_profiles(
     )
     return {
         ProfileKey(row.model, row.worker, row.operators): StoredProfile(
-            row.time_us, row.conduct and Conduct(**row.conduct)
+            row.time_us, row.conduct and TimingDistribution(**row.conduct)
         )
         for row in rows
     }

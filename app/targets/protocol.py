@@ -16,7 +16,7 @@ from app.errors import MachineLostError, RunError, ServiceError
 from app.host.messages import Progress
 from app.host.processes import Parent
 from app.measure.inputs import ModelInputs
-from app.measure.pipeline.account import PipelineFacts
+from app.measure.pipeline.results import PipelineFacts
 from app.messages import Outcome
 from app.runtimes.protocol import Hardware
 from benchd import CompareJob, LatencyJob, Level, Notice, Profile

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from app.analysis.reduction import MOST_POINTS, chosen, histogram
 from app.analysis.timeline import MOST_SPANS, timeline
-from app.scheduling.ledger import Fate, Ledger
+from app.scheduling.records import RequestOutcome, RunRecords
 from benchd import ScenarioResult
 from tests.support.server import problem
 
@@ -47,11 +47,11 @@ def test_a_request_that_completes_past_its_slo_is_marked_late(sqlite_server):
     job = {"execution_mode": "periodic", "running_time_ms": 100, "schedulers": ["round_robin"]}
     result = ScenarioResult.model_validate((report := sqlite_server.run(models=[model], **job))["result"])
     assert sqlite_server.http.get(f"/reports/{report['id']}/timeline").json()["marks"] == []
-    ledger = Ledger()
+    ledger = RunRecords()
     for id, latency_us in enumerate((999, 1000, 1001)):
         times = {"scheduled_us": 0, "released_us": 0, "started_us": 0, "waited_us": 0, "inference_us": 1}
         request = SimpleNamespace(id=id, model=0, frame=0, last_worker=0, emulated=False, steps=1, **times)
-        ledger.add_request(request, Fate.COMPLETED, latency_us)
+        ledger.add_request(request, RequestOutcome.COMPLETED, latency_us)
     result.models[0].slo_us = 1000
     (mark,) = timeline(result, ledger.requests(), ledger.steps(), 0, None).marks
     assert (mark.mishap, mark.request, mark.at_ms) == ("late", 2, 1.001)

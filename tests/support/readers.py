@@ -13,7 +13,7 @@ import numpy as np
 
 from app.formats import band_profile, imports
 from app.kinds.scenario import demand
-from app.kinds.scenario.seats import seat_workers
+from app.kinds.scenario.layout import lay_out_workers
 from app.messages import LocalFile
 from app.models.onnx import facts as onnx_facts
 from app.models.tflite import facts as tflite_facts
@@ -85,7 +85,7 @@ def read_config(content):
     job = parse_job(parse_job(read_document(content)).model_dump(mode="json"))
     job.refs()
     if isinstance(job, ScenarioJob):
-        seat_workers(job, {Device.CPU}, frozenset({0, 1}))
+        lay_out_workers(job, {Device.CPU}, frozenset({0, 1}))
         frames = demand.frames_of(job, {str(job.workload): LocalFile("workload", "", _saved(content), None)})
         demand.known_requests(job, frames)
         demand.traffic_of(job, frames)

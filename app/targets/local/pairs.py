@@ -5,7 +5,7 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,11 +13,10 @@ from app.host.cpus import confine
 from app.host.processes import Parent, Worker
 from app.measure import loading
 from app.measure.pacing import Pacer
-from app.measure.pipeline import tips
 from app.measure.pipeline.planning import planned
 from app.measure.profiling.load_spec import LoadSpec
 from app.measure.timing import Extent, time_runs
-from app.runtimes.protocol import Session
+from app.targets.local.loaded_model import load_model
 from app.targets.protocol import blaming
 from app.targets.schedule import Schedule
 from benchd import Device, LatencyJob
@@ -96,25 +95,15 @@ def _take_turns(
     return times
 
 
-def _ready(
-    side: PairSide, phases: loading.Phases
-) -> tuple[Session, Callable[[], object], list[Callable[[], None]]]:
-    """Returns the session, the call to time, and the calls to make before each run."""
-    load_spec, pipeline = side.load_spec, side.job.pipeline
-    if not pipeline:
-        return (session := load_spec.load(phases)), session.invoke, []
-    plan = planned(pipeline, model_inputs := load_spec.input_sets[0])
-    loaded = tips.load(load_spec.runtime, load_spec.request, plan, side.tips, phases)
-    loop, _ = tips.loop_on(*loaded, model_inputs, plan, side.tips)
-    return loop.session, loop.step, [loop.between_steps]
-
-
 def _serve(parent: Parent, side: PairSide, warmup: int, padding: int) -> None:
     job, phases = side.job, loading.Phases()
     confine(side.load_spec.cpus)
     # All workers start with the same heap. Without this, a side's tensors would have the same addresses in each pair.
     _shift = bytearray(padding)
-    session, step, resets = _ready(side, phases)
+    plan = planned(job.pipeline, side.load_spec.input_sets[0]) if job.pipeline else None
+    model = load_model(side.load_spec, plan, side.tips, phases)
+    session, step = model.session, model.step
+    resets = [model.loop.between_steps] if model.loop else []
     resets += [session.reset_state] if job.reset_state else []
     with loading.running():
         first_ms = time_runs(step, Extent.exactly(warmup), before_each=resets)[0]
