@@ -14,29 +14,42 @@ from tests.support.lab import ADMIN, Agent, Lab
 from tests.support.phones import Desk
 from tests.support.programs import BENCHD, ROOT
 
-PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-ELSEWHERE = re.compile(r"^(make |docker |.* docker compose|benchd serve|benchd token).*$", re.MULTILINE)
-"""These install, need Docker, or change the server that the tests share."""
-SHORTER = f"""
+PAGES = {path.stem: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+ELSEWHERE = re.compile(
+    r"^(make |pip |python3 -m venv |docker |.* docker compose|benchd (demo|serve|token)).*$", re.MULTILINE
+)
+"""These install, need Docker, or start or change a server."""
+FAILING = re.compile(r"^(.+?) +# exits with (\d)$", re.MULTILINE)
+FUNCTIONS = f"""
 benchd() {{
   case "$*" in
-    calibrate) {BENCHD} calibrate model.tflite ;;
-    compare*) {BENCHD} "$@" --max-time-s 1 || [ $? = 1 -o $? = 4 ] ;;
+    calibrate) {BENCHD} calibrate model.tflite ;;  # The whole grid takes minutes.
     *) {BENCHD} "$@" ;;
   esac
 }}
 curl() {{ command curl --fail-with-body --no-progress-meter "$@"; }}
+expect() {{
+  local expected=$1 status=0
+  shift
+  "$@" || status=$?
+  [ $status = $expected ] || {{ echo "$* exited with $status, not $expected" >&2; return 1; }}
+}}
 """
-"""The whole grid takes minutes, and so can a verdict on two equal models."""
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
 
 
 def commands(page):
-    return ELSEWHERE.sub("", "".join(re.findall("```sh\n(.*?)```", PAGES[page], re.DOTALL)))
+    """Each must exit with 0, unless its comment gives another status."""
+    script = ELSEWHERE.sub("", "".join(blocks(page, "sh")))
+    return FAILING.sub(r"expect \2 \1", script)
 
 
 def run(script, folder, environment):
     done = subprocess.run(
-        ["bash", "-e", "-o", "pipefail", "-c", f"{SHORTER}\n{script}"],
+        ["bash", "-e", "-o", "pipefail", "-c", f"{FUNCTIONS}\n{script}"],
         cwd=folder,
         env=environment,
         capture_output=True,
@@ -65,6 +78,7 @@ def folder(tmp_path):
     encoder = "encoder (float[1, sequence_length] x) => (float[1, sequence_length] y) { y = Relu(x) }"
     names = "model", "a", "b", "detector", "classifier", "candidate", "old", "new", "pr/model", "models/one"
     files = {f"{name}.tflite": small for name in names} | {
+        # So much slower than the candidate that noise cannot change a comparison's verdict.
         "main/model.tflite": conv_chain(12, size=32, channels=3),
         **dict.fromkeys(("b.onnx", "encoder.onnx"), awkward.onnx_model(encoder).SerializeToString()),
         "vad.onnx": awkward.onnx_model(voice).SerializeToString(),
@@ -88,19 +102,16 @@ APART = {"lab", "phones", "recorder"}
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page).strip() and page not in APART])
 def test_a_pages_commands_work(sqlite_server, folder, page):
+    # `bash -e` would ignore a failure to the left of `&&`.
     script = commands(page).replace("localhost:8000", sqlite_server.url).replace(" && ", "; ")
     latest = f"$(curl {sqlite_server.url}/jobs | jq -r .items[0].id)"
     script = "adb() { cat adb-output; }\n" + script.replace("report ID", f"report {latest}")
     assert run(script, folder, sqlite_server.environment | {"BENCHD_URL": sqlite_server.url}).strip()
 
 
-def test_the_readmes_python_works(sqlite_server, folder, monkeypatch, capsys):
+def test_the_python_clients_example_works(sqlite_server, folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
-    exec(
-        re.findall("```python\n(.*?)```", PAGES["README"], re.DOTALL)[0].replace(
-            "http://127.0.0.1:8000", sqlite_server.url
-        )
-    )
+    exec(blocks("api", "python")[0].replace("http://127.0.0.1:8000", sqlite_server.url))
     assert capsys.readouterr().out.endswith(" True\n")
 
 
@@ -145,9 +156,8 @@ def test_every_link_leads_somewhere():
             for title in re.findall(r"^#+ (.*)", path.read_text(), re.M)
         }
 
-    for page, text in PAGES.items():
-        source = ROOT / ("" if page == "README" else "docs") / f"{page}.md"
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+    for page, source in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", source.read_text()):
             path = source.parent / target if target else source
             assert path.exists(), (page, target)
             assert not anchor or anchor in anchors(path), (page, target, anchor)
