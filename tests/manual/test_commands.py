@@ -16,9 +16,10 @@ from tests.support.programs import BENCHD, ROOT
 
 PAGES = {path.stem: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 ELSEWHERE = re.compile(
-    r"^(make |pip |python3 -m venv |docker |.* docker compose|benchd (demo|serve|token)).*$", re.MULTILINE
+    r"^(make |pip |python3 -m venv |docker |.* docker compose|benchd (db copy|demo|serve|token)).*$",
+    re.MULTILINE,
 )
-"""These install, need Docker, or start or change a server."""
+"""These install, need Docker or another host, or start or change a server."""
 FAILING = re.compile(r"^(.+?) +# exits with (\d)$", re.MULTILINE)
 FUNCTIONS = f"""
 benchd() {{
@@ -44,6 +45,7 @@ def blocks(page, language):
 def commands(page):
     """Each must exit with 0, unless its comment gives another status."""
     script = ELSEWHERE.sub("", "".join(blocks(page, "sh")))
+    script = re.sub(r"--iterations \d+", "--iterations 10", script)  # The test needs no steady figures.
     return FAILING.sub(r"expect \2 \1", script)
 
 
@@ -107,6 +109,12 @@ def test_a_pages_commands_work(sqlite_server, folder, page):
     latest = f"$(curl {sqlite_server.url}/jobs | jq -r .items[0].id)"
     script = "adb() { cat adb-output; }\n" + script.replace("report ID", f"report {latest}")
     assert run(script, folder, sqlite_server.environment | {"BENCHD_URL": sqlite_server.url}).strip()
+
+
+@pytest.mark.parametrize("script", ["expect 1 true", "expect 1 bash -c 'exit 4'", "false"])
+def test_another_status_than_the_expected_one_fails(tmp_path, script):
+    with pytest.raises(AssertionError):
+        run(f"{script}\necho done", tmp_path, None)
 
 
 def test_the_python_clients_example_works(sqlite_server, folder, monkeypatch, capsys):
