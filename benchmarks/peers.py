@@ -1,10 +1,9 @@
 """benchd beside a bare loop, `litert-benchmark` and MLPerf LoadGen: python -m benchmarks.peers
 
-It needs the extra `proof`, and writes the table in docs/performance.md.
+It needs the extra `proof`, and prints the figures for docs/performance.md.
 """
 
 import json
-import re
 import statistics
 import subprocess
 import sys
@@ -25,7 +24,6 @@ MODELS = {
     "MobileNetV2": ("mobilenet_v2_224_uint8.tflite", 64),  # The fewest that LoadGen takes.
 }
 PEERS = "bare loop", "`litert-benchmark`", "LoadGen"
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 _FINEST_MS = 0.2
 """`litert-benchmark` rounds to 0.01 ms."""
 
@@ -109,8 +107,7 @@ def main() -> None:
     with server() as client, httpx.Client(base_url=client.url, timeout=60, trust_env=False) as http:
         for name, (file, runs) in MODELS.items():
             lines += rows(http, name, model(file), runs)
-    print(table := "".join(f"| {' | '.join(line)} |\n" for line in lines))
-    PAGE.write_text(re.sub(r"(?<=<!-- peers -->\n)(\|.*\n)*", table, PAGE.read_text()))
+    print("".join(f"| {' | '.join(line)} |\n" for line in lines))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The six schedulers on one mixed workload with SLOs. It prints the table in docs/performance.md."""
+"""The six schedulers on one mixed workload with SLOs. It prints the figures for docs/performance.md."""
 
 import statistics
 from typing import Any
