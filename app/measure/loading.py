@@ -67,7 +67,12 @@ def used(session: Session, device: Device) -> Coverage | None:
 
 
 def with_fallback(
-    model_inputs: ModelInputs, request: Load, attempt: Callable[[Load], Value], *, allowed: bool = True
+    model_inputs: ModelInputs,
+    request: Load,
+    attempt: Callable[[Load], Value],
+    *,
+    allowed: bool = True,
+    has_other_runtimes: bool = True,
 ) -> tuple[Value, list[Notice]]:
     """Tries again without the default delegate if the runtime refuses the model. Each attempt needs a fresh process."""
     try:
@@ -75,10 +80,11 @@ def with_fallback(
     except RunError as error:
         refusal = error
     if refusal.code == "worker_crashed" and request.device != Device.CPU:
+        other = "another `runtime`, or " if has_other_runtimes else ""
         raise RunError(
             refusal.code,
             f"{refusal}; the {request.device}'s delegate or driver may not fit this runtime or model: read the"
-            " job's log, and try another `runtime`, or the device CPU",
+            f" job's log, and try {other}the device CPU",
         )
     refused = refusal.code in ("load_failed", "invoke_failed")
     delegate = runtimes.named(runtimes.runtime_for(model_inputs.facts.format)).default_delegate

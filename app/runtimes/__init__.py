@@ -67,7 +67,9 @@ def runtime_for(format: str, asked: str | None = None) -> str:
 
 
 def preload_for(formats: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted({module for each in formats for module in named(runtime_for(each)).preload}))
+    """Nothing for a job of several formats, or one runtime would count towards the peak memory of another."""
+    wanted = {named(runtime_for(each)).preload for each in formats}
+    return wanted.pop() if len(wanted) == 1 else ()
 
 
 def adapter(runtime: str) -> Adapter:

@@ -11,6 +11,7 @@ from app.runtimes.devices import read_android, read_devices
 from tests.support import models
 from tests.support.phones import Desk
 from tests.support.programs import ROOT
+from tests.support.server import codes
 
 
 @pytest.fixture
@@ -40,6 +41,11 @@ def report(place, *arguments, status=0, command="run"):
     done = place.command(command, *arguments, "--adb", "A1", "--json")
     assert done.returncode == status, done.stderr + done.stdout
     return json.loads(done.stdout)
+
+
+def test_a_phone_warns_of_carried_state_like_this_machine(place, phone):
+    (place.folder / "stateful.tflite").write_bytes(models.wears_out(100))
+    assert "state_carried" in codes(report(place, "stateful.tflite", "--iterations", 3))
 
 
 def test_a_latency_job_with_a_profile_and_a_second_that_pushes_nothing(place, phone):

@@ -60,15 +60,18 @@ def test_they_work_in_sweeps_comparisons_and_scenarios(extended):
 
 
 def test_an_onnx_job_runs_without_litert_even_after_a_tflite_job(extended):
-    def libraries(name, content):
-        extended.put(name, content)
-        job_id = extended.reaches(extended.submit(model=name, iterations=500, delay_ms=100), "measuring")
+    def libraries(**job):
+        until(lambda: not extended.job_processes())
+        job_id = extended.submit(**job, iterations=500, delay_ms=100)
+        until(lambda: "measuring" in (extended.report(job_id)["stage"] or ""))
         paths = {each.path for process in extended.job_processes() for each in process.memory_maps()}
         extended.http.post(f"/jobs/{job_id}/cancel").raise_for_status()
         return {
             library for library in ("ai_edge_litert", "onnxruntime") if any(library in path for path in paths)
         }
 
-    assert libraries("add.tflite", models.add()) == {"ai_edge_litert"}
-    until(lambda: not extended.job_processes())
-    assert libraries("add.onnx", awkward.onnx_embedding().SerializeToString()) == {"onnxruntime"}
+    extended.put("add.tflite", models.add())
+    extended.put("net.onnx", awkward.onnx_embedding().SerializeToString())
+    assert libraries(model="add.tflite") == {"ai_edge_litert"}
+    assert libraries(model="net.onnx") == {"onnxruntime"}
+    assert libraries(sweep={"model": ["net.onnx", "add.tflite"]}) == {"onnxruntime"}

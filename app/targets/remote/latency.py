@@ -46,7 +46,9 @@ def measure(
 
     request = replace(model_inputs.request(), device=job.device)
     may_fall_back = job.xnnpack is None and job.device == Device.CPU
-    measured, fallback = with_fallback(model_inputs, request, attempt, allowed=may_fall_back)
+    measured, fallback = with_fallback(
+        model_inputs, request, attempt, allowed=may_fall_back, has_other_runtimes=False
+    )
     return replace(measured, warnings=fallback)
 
 
