@@ -80,7 +80,7 @@ def test_a_stall_is_forgotten_although_the_profile_was_slower_than_real_runs(sch
 
 
 @each_planner
-@pytest.mark.parametrize("known", [{"quickest_us": [100, 100]}, {"kinds": ["cpu", "cpu"]}], ids=str)
+@pytest.mark.parametrize("known", [{"quickest_us": [100, 100]}, {"time_classes": ["cpu", "cpu"]}], ids=str)
 def test_a_stall_during_profiling_does_not_shut_a_worker_out(scheduler, known):
     world = stream(scheduler, estimator=lambda true_us, smoothing: Estimator([5000, 100], smoothing, **known))
     assert share_of_worker_0(world.run()) == pytest.approx(0.5)

@@ -55,7 +55,12 @@ def test_they_work_in_sweeps_comparisons_and_scenarios(extended):
     assert len(extended.result(model="eight.width", iterations=2, sweep={"threads": [1, 2]})["runs"]) == 2
     side = {"model": "eight.width"}
     assert extended.result(baseline=side, candidate=side, max_time_s=1)["pairs"] >= 1
-    scenario = extended.result(models=[{"graph": "eight.width"}], execution_mode="stream", running_time_ms=50)
+    scenario = extended.result(
+        models=[{"graph": "eight.width"}],
+        schedulers=["round_robin"],
+        execution_mode="stream",
+        running_time_ms=50,
+    )
     assert scenario["models"][0]["completed"] > 0
 
 
