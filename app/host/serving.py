@@ -9,6 +9,8 @@ from collections.abc import Callable
 import uvloop
 
 new_event_loop = uvloop.new_event_loop
+_TCP_NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
+"""A Python that was built against old headers, as conda's is, lacks the name. 25 is Linux's number."""
 
 
 def on_stop_signal(stop: Callable[[], None]) -> None:
@@ -17,7 +19,7 @@ def on_stop_signal(stop: Callable[[], None]) -> None:
 
 
 def limit_unsent_bytes(connection: socket.socket, size_bytes: int) -> None:
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, size_bytes)
+    connection.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, size_bytes)
 
 
 def reset_on_close(connection: socket.socket) -> None:
