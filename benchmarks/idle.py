@@ -12,6 +12,8 @@ from app.models.tflite.networks import conv_chain
 from benchmarks.harness import Server, databases
 
 WAITERS, SECONDS = 2000, 10
+ARRIVAL_S = 30
+"""Polls on different jobs make two queries each when they arrive. Only then are they idle."""
 IMPORTS, LABELS = 50, 4096
 
 
@@ -26,7 +28,7 @@ def long_polls(database: str, server: Server, jobs: int) -> None:
             connection.sendall(
                 f"GET /reports/{ids[at % jobs]}?wait=600 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
             )
-        time.sleep(SECONDS)  # For each to make its first queries.
+        time.sleep(ARRIVAL_S)
         share_pct = server.process.cpu_percent(SECONDS)
     print(f"{database}, {WAITERS} long polls on {jobs} queued: {share_pct:.1f}% of a core; target: under 10%")
 

@@ -86,8 +86,9 @@ export function history({ query, signal, show }) {
     ),
     region(async (put) => {
       if (!query.name) return put(await recentNames(signal));
-      const found = (await get(withQuery("history", query), signal)).series;
-      put(found.length ? found.map(series) : card(null, empty("No measured job matches. Choose one of the ", link("#/history", "recent names"), ".")));
+      const { series: found, truncated } = await get(withQuery("history", query), signal);
+      const cut = truncated && h("p.note", "These reports are very large, so older ones are left out.");
+      put(found.length ? [cut, found.map(series)] : card(null, empty("No measured job matches. Choose one of the ", link("#/history", "recent names"), ".")));
     }),
   );
 }
