@@ -14,6 +14,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 DATABASES = ["sqlite", "postgres"]
 LONG_FOLDERS = {"api", "cli", "dashboard", "executor", "lab", "load", "manual", "phones"}
+SLOW_FOLDERS = {"dashboard", "load", "manual", "phones"}
+"""They drive a browser, large loads, whole pages of the manual, or phones. Their tests that need a service are slow."""
+SERVICES = {"server", "sqlite_server", "new_server", "temporal", "postgres"}
 
 
 def pytest_configure(config):
@@ -24,10 +27,7 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects by marker.
 def pytest_collection_modifyitems(items):
     for item in items:
-        # Whole pages of the manual run there, command by command.
-        if item.path.parent.name == "manual" and {"sqlite_server", "new_server", "temporal"} & {
-            *item.fixturenames
-        }:
+        if item.path.parent.name in SLOW_FOLDERS and SERVICES.intersection(item.fixturenames):
             item.add_marker("slow")
     # Folders with long tests go first, so that one xdist worker is not left with a long file at the end.
     items.sort(key=lambda item: item.path.parent.name not in LONG_FOLDERS)
