@@ -9,11 +9,12 @@ from benchd.history import History
 from benchd.imports import ImportJob, ImportResult
 from benchd.inputs import Fill, InputSpec
 from benchd.jobs import Budgets, Device, Kind, Runtime
-from benchd.latency import LatencyJob, LatencyResult
+from benchd.latency import Check, LatencyJob, LatencyResult
 from benchd.machines import MachineInfo
 from benchd.parsing import Job, parse_job
 from benchd.pipeline import Pipeline
 from benchd.profile import Level, Profile
+from benchd.quality import Quality
 from benchd.recorder import Recorder
 from benchd.reports import JobState, Machine, Report, Status
 from benchd.scenario import ScenarioJob
@@ -27,6 +28,7 @@ __all__ = [
     "Budgets",
     "CalibrateJob",
     "CalibrateResult",
+    "Check",
     "Client",
     "CompareJob",
     "CompareResult",
@@ -53,6 +55,7 @@ __all__ = [
     "Prediction",
     "PredictionRequest",
     "Profile",
+    "Quality",
     "Recorder",
     "Report",
     "RequestRecord",

@@ -87,7 +87,8 @@ class CompareJob(BaseJob):
 
     def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
         sides = {
-            name: side.naming(locations.get(side.refs(name)[0], {})) for name, side in self.sides.items()
+            name: side.with_weights({ref: locations[ref] for ref in side.refs(name) if ref in locations})
+            for name, side in self.sides.items()
         }
         return self.model_copy(update=sides)
 

@@ -80,6 +80,9 @@ class Budgets(_ExtraBudgets):
     throughput_requests_per_s: Positive | None = _limit("throughput_requests_per_s")
     slo_satisfaction: Share | None = _limit("slo_satisfaction")
     delegated_share: Share | None = _limit("delegated_share")
+    cosine: Annotated[Number, Field(ge=-1, le=1)] | None = _limit("cosine")
+    top1_agreement: Share | None = _limit("top1_agreement")
+    accuracy: Share | None = _limit("accuracy")
 
     @field_validator("*")
     @classmethod

@@ -1,23 +1,25 @@
 """The latency job and its result."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from benchd.catalog import TensorShape
-from benchd.fields import Integer, Label, Number, Positive, RefText
-from benchd.inputs import Feed, Fill, ModelSetup, pins
+from benchd.fields import Integer, Label, Number, Positive, RefText, Spec
+from benchd.inputs import Bounds, Feed, Fill, ModelSetup, pins
 from benchd.jobs import BaseJob, CpuMask, Device, Kind, Ref, Runtime
 from benchd.pipeline import Pipeline, PipelineResult, Stages
 from benchd.profile import Level
+from benchd.quality import Quality
 from benchd.statistics import Statistics
 
 Threads = Annotated[Integer, Field(ge=1, le=256)]
 Delay = Annotated[Number, Field(ge=0, le=3_600_000)]
+_REFERENCE = "check.reference.model"
 
 
-class Measurement(ModelSetup):
+class RunSettings(ModelSetup):
     """How to run a model."""
 
     device: Device = Device.CPU
@@ -50,11 +52,110 @@ class Measurement(ModelSetup):
         return self
 
 
+class Reference(RunSettings):
+    """The model that gives the right outputs. It gets the inputs of the checked model, and is not timed."""
+
+    model: RefText
+
+    @classmethod
+    def of(cls, settings: RunSettings) -> Self:
+        return cls(**{field: getattr(settings, field) for field in cls.model_fields})
+
+
+class Check(Spec):
+    """How to check a model's outputs. docs/quality.md has the method."""
+
+    reference: Reference | None = Field(
+        None,
+        description="A model's ref, or its fields. Default: a comparison's baseline, a sweep's first run, or for"
+        " another device the same model on the CPU.",
+    )
+    dataset: RefText | None = Field(None, description="An uploaded .npz file, or a zip of images by class.")
+    samples: Annotated[Integer, Field(ge=1, le=10_000_000)] | None = Field(
+        None, description="How many inputs. Default: the whole dataset, or else a few."
+    )
+    locate: bool = Field(False, description="Find the first operator that departs from the reference.")
+    output: RefText | None = Field(None, description="The output with the class scores, if several could be.")
+    classes: Annotated[list[Label], Field(min_length=1, max_length=100_000)] | None = Field(
+        None, description="The zip's folder names, in the order of the model's classes."
+    )
+    pixel_range: Bounds | None = Field(None, description="The values that an image's 0 and 255 become.")
+    pixel_mean: Annotated[list[Number], Field(min_length=1, max_length=4)] | None = Field(
+        None, description="Is then subtracted from each channel."
+    )
+    pixel_std: Annotated[list[Positive], Field(min_length=1, max_length=4)] | None = Field(
+        None, description="Each channel is then divided by it."
+    )
+
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _from_a_ref(cls, value: Any) -> Any:
+        return {"model": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _has_its_dataset(self) -> Self:
+        for field in ("output", "classes", "pixel_range", "pixel_mean", "pixel_std"):
+            if getattr(self, field) and not self.dataset:
+                raise ValueError(f"{field} is about a dataset; add `dataset`")
+        return self
+
+
+def _as_check(value: Any, info: ValidationInfo) -> Any:
+    """Validates it here, so that a mistake gets one message and not one for each form."""
+    if value is False:
+        return value
+    return Check.model_validate({} if value is True or value is None else value, context=info.context)
+
+
+class Measurement(RunSettings):
+    """How to run a model, and how to check its outputs."""
+
+    check: Annotated[Check | Literal[False], BeforeValidator(_as_check)] = Field(
+        Check(), description="`false` turns the check of the outputs off."
+    )
+
+    @property
+    def reference(self) -> Reference | None:
+        """The one that the job names."""
+        return self.check.reference if self.check else None
+
+    def file_refs(self, prefix: str = "") -> list[Ref]:
+        refs = super().file_refs(prefix)
+        if self.check and self.check.dataset:
+            refs.append(Ref("file", f"{prefix}check.dataset", self.check.dataset))
+        if self.reference:
+            refs.append(Ref("model", f"{prefix}{_REFERENCE}", self.reference.model))
+            refs += self.reference.file_refs(f"{prefix}check.reference.")
+        return refs
+
+    def with_files_pinned(self, hashes: Mapping[Ref, str]) -> Self:
+        pinned = super().with_files_pinned(hashes)
+        if self.check and self.check.dataset:
+            pinned = pinned._checking(
+                dataset=pins(hashes, "file").get(self.check.dataset, self.check.dataset)
+            )
+        if reference := self.reference:
+            model = pins(hashes, "model").get(reference.model, reference.model)
+            pinned = pinned._checking(
+                reference=reference.with_files_pinned(hashes).model_copy(update={"model": model})
+            )
+        return pinned
+
+    def with_weights(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+        """With refs for the external files of its models. The reference gets its own."""
+        of_reference = {ref: files for ref, files in locations.items() if ref.field.endswith(_REFERENCE)}
+        named = self.sharing({ref: files for ref, files in locations.items() if ref not in of_reference})
+        return named._checking(reference=self.reference.sharing(of_reference)) if self.reference else named
+
+    def _checking(self, **fields: object) -> Self:
+        return self.model_copy(update={"check": self.check and self.check.model_copy(update=fields)})
+
+
 class LatencySettings(Measurement, BaseJob):
     """What a latency job and a sweep share."""
 
     def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
-        return self.sharing(locations)
+        return self.with_weights(locations)
 
 
 class LatencyJob(LatencySettings):
@@ -121,6 +222,8 @@ class LatencyResult(Statistics[float, float | None]):
     )
     pipeline: PipelineResult | None = None
     has_samples: bool = Field(True, description="False on a phone, whose binary prints only a summary.")
+    model_bytes: int | None = Field(None, description="The model's file, with its external data.")
+    quality: Quality | None = Field(None, description="Null if `check` is off, and on a phone.")
 
     @property
     def typical_ms(self) -> float:

@@ -61,7 +61,18 @@ CORE_METRICS = [
 ]
 """Each view picks from these by name, so its layout is fixed."""
 
-EXTRA_METRICS: list[Metric] = []
+QUALITY_METRICS = [
+    Metric(name, label, unit, at(f"quality.{name}"), higher_is_better=True)
+    for name, label, unit in (
+        ("cosine", "cosine", ""),
+        ("snr_db", "SNR", "dB"),
+        ("top1_agreement", "top-1 agreement", "share"),
+        ("accuracy", "accuracy", "share"),
+        ("relative_accuracy", "relative accuracy", "share"),
+    )
+]
+
+EXTRA_METRICS: list[Metric] = [*QUALITY_METRICS]
 """Add a new metric here. It becomes a budget, and every view shows it when a result has it."""
 
 METRICS = {metric.name: metric for metric in (*CORE_METRICS, *EXTRA_METRICS)}

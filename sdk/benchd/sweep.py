@@ -119,8 +119,15 @@ class SweepRun(BaseModel):
     result: LatencyResult | None
     error: Notice | None
     warnings: list[Notice]
+    unfit: str | None = Field(
+        None, description="Why it cannot be the best: broken outputs, or a missed budget."
+    )
+    pareto: bool = Field(
+        False, description="No other fit run beats it in time, size, memory and quality at once."
+    )
 
 
 class SweepResult(BaseModel):
     runs: list[SweepRun]
-    best: int = Field(description="The position of the run with the most items per second.")
+    best: int = Field(description="The position of the fit run with the most items per second.")
+    has_best: bool = Field(True, description="False if no run is fit. `best` is then only the fastest.")
