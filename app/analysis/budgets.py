@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from app.analysis.series import headline_series
-from benchd import Budgets, CompareResult, ScenarioResult
+from app.analysis.series import Series, headline_series
+from benchd import Budgets, CompareResult, ScenarioResult, Verdict
 from benchd.metrics import METRICS
+from benchd.quality import NEED_A_REFERENCE, NOT_FINITE
 from benchd.reports import BudgetCheck, Result
 from benchd.scenario_result import ModelResult
 
@@ -16,22 +17,50 @@ class _Figure(NamedTuple):
     value: float | None
     subject: str | None = None
     objection: str | None = None
+    is_perfect: bool = False
+    """Identical outputs have no noise, and so no ratio of signal to noise. They meet any limit on it."""
+
+    def meets(self, name: str, limit: float) -> bool:
+        if self.value is None:
+            return self.is_perfect
+        return self.value >= limit if name in LOWER_LIMITS else self.value <= limit
 
 
 def check_budgets(budgets: Budgets, result: Result | None) -> list[BudgetCheck]:
-    """A budget whose figure is absent, as in a job that failed, is not met."""
-    return [
+    """A budget whose figure is absent, as in a job that failed, is not met. Broken outputs miss one of their own."""
+    broken = [
+        BudgetCheck(
+            name=NOT_FINITE,
+            limit=0,
+            value=sum(output.broken for output in quality.outputs),
+            met=False,
+            subject=each.label,
+        )
+        for each in headline_series(result)
+        if (quality := each.figure("quality")) and quality.broken
+    ]
+    return broken + [
         BudgetCheck(
             name=name,
             limit=limit,
-            value=value,
-            met=_is_met(name, limit, value) and not objection,
-            subject=subject,
-            cause=objection if _is_met(name, limit, value) else None,
+            value=figure.value,
+            met=figure.meets(name, limit) and not figure.objection,
+            subject=figure.subject,
+            cause=figure.objection if figure.meets(name, limit) else None,
         )
         for name, limit in budgets.limits().items()
-        for value, subject, objection in _figures(result, name, budgets)
+        if not (name in NEED_A_REFERENCE and _awaits_its_baseline(result))
+        for figure in _figures(result, name, budgets)
     ]
+
+
+def _awaits_its_baseline(result: Result | None) -> bool:
+    """The first run of a gate has nothing to compare with. If it failed for that, there would never be a baseline."""
+    return (
+        isinstance(result, CompareResult)
+        and result.verdict == Verdict.NO_BASELINE
+        and bool(result.candidate.quality and not result.candidate.quality.reference)
+    )
 
 
 def has_passed(result: Result | None, checks: Sequence[BudgetCheck]) -> bool | None:
@@ -51,7 +80,14 @@ def _figures(result: Result | None, name: str, budgets: Budgets) -> list[_Figure
                 for each, model in zip(series, result.models, strict=True)
             ]
         series = [each for each in series if each.figure("slo_us")] or series
-    return [_Figure(each.figure(name), each.label) for each in series]
+    return [
+        _Figure(each.figure(name), each.label, is_perfect=name == "snr_db" and _is_identical(each))
+        for each in series
+    ]
+
+
+def _is_identical(series: Series) -> bool:
+    return bool((quality := series.figure("quality")) and quality.identical)
 
 
 def _losses(model: ModelResult, budgets: Budgets) -> str | None:
@@ -62,7 +98,3 @@ def _losses(model: ModelResult, budgets: Budgets) -> str | None:
     return (
         f"it leaves out {lost:,} lost requests; to allow some, add an SLO and a budget on `slo_satisfaction`"
     )
-
-
-def _is_met(name: str, limit: float, value: float | None) -> bool:
-    return value is not None and (value >= limit if name in LOWER_LIMITS else value <= limit)

@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +15,10 @@ from app.analysis.sequential import CONFIDENCE, Evidence, to_pct
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
 from app.kinds import latency
+from app.kinds.checking import checked
 from app.messages import JobContext, Outcome
-from app.targets.protocol import Measurement, OnProgress, PairRunner, Target, Turn, blaming
-from benchd import CompareJob, CompareResult, LatencyResult, Notice, Profile
+from app.targets.protocol import Measurement, OnProgress, PairRunner, Target, Turn, blaming, within
+from benchd import Check, CompareJob, CompareResult, LatencyResult, Notice, Profile
 from benchd.compare import SIDES, Verdict
 
 MAX_PAIRS = 2000
@@ -32,7 +34,17 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
     if "baseline" not in job.sides:
         return _alone(target, context, job, on_progress)
     began = time.monotonic()
+    deadline, checked_at = (
+        began + job.timeout_s,
+        0.5 if job.candidate.check and job.candidate.check.dataset else 0,
+    )
     trials = {side: _trial(target, context, job, side, on_progress) for side in SIDES}
+    trials_s = time.monotonic() - began
+    trials = _checked(target, context, trials, within(on_progress, 0, checked_at))
+    began, on_progress = (
+        time.monotonic() - trials_s,
+        within(on_progress, checked_at, 1),
+    )  # `max_time_s` is for timing.
     warnings = [
         Notice(code=each.code, message=f"the {side}: {each.message}")
         for side, trial in trials.items()
@@ -70,7 +82,7 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
     profiles = {}
     if has_changed:
         on_progress(Progress(_MEASURED, "looking for the cause"))
-        profiles = _profiles(runner, warnings, began + job.timeout_s)
+        profiles = _profiles(runner, warnings, deadline)
     sides = [runner.measurement(side) for side in SIDES]
     old, new = (
         Measured(
@@ -119,12 +131,20 @@ def _trial(
 ) -> Measurement[Any]:
     """A short latency job for one side, which shows all about it but its time."""
     single = job.sides[side].job().model_copy(update={"iterations": _TRIAL_RUNS, "warmup": 1})
-
-    def report(progress: Progress) -> None:
-        on_progress(replace(progress, fraction=0, stage=f"{progress.stage} (the {side})"))
-
     with blaming(side):
-        return latency.measure(target, context, single, report)
+        return latency.measure(target, context, single, within(on_progress, 0, 0, f"the {side}"))
+
+
+def _checked(
+    target: Target[Any], context: JobContext, trials: Mapping[str, Measurement[Any]], on_progress: OnProgress
+) -> dict[str, Measurement[Any]]:
+    """The candidate is held against the baseline. The baseline gets a full check only if the job describes one."""
+    old, new = (trials[side] for side in SIDES)
+    if old.job.check != Check():
+        with blaming("baseline"):
+            old = checked(target, context, old, within(on_progress, 0, 0, "the baseline"))
+    with blaming("candidate"):
+        return {"baseline": old, "candidate": checked(target, context, new, on_progress, usual=old.job)}
 
 
 def _profiles(runner: PairRunner[Any], warnings: list[Notice], deadline: float) -> dict[int, Profile]:
@@ -142,7 +162,7 @@ def _profiles(runner: PairRunner[Any], warnings: list[Notice], deadline: float) 
 def _alone(target: Target[Any], context: JobContext, job: CompareJob, on_progress: OnProgress) -> Outcome:
     with blaming("candidate"):
         outcome = latency.outcome_of(
-            target, latency.measure(target, context, job.candidate.job(), on_progress)
+            target, latency.measure_and_check(target, context, job.candidate.job(), on_progress)
         )
     assert isinstance(outcome.result, LatencyResult)
     result = CompareResult(

@@ -8,32 +8,46 @@ from app.analysis import trust
 from app.analysis.statistics import summarise
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
+from app.kinds.checking import checked
 from app.measure.inputs import ModelInputs
 from app.measure.pipeline.results import pipeline_warnings
+from app.measure.quality.doubts import about_quality
 from app.messages import JobContext, Outcome
-from app.targets.protocol import TIMED, Measurement, OnProgress, Target
+from app.targets.protocol import TIMED, Measurement, OnProgress, Target, within
 from benchd import LatencyJob, LatencyResult, Level, Notice
 from benchd.catalog import State
+from benchd.latency import LatencySettings
 from benchd.statistics import Statistics
 
 
 def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
-    assert isinstance(context.job, LatencyJob)
-    return run_one(target, context, context.job, on_progress)
+    job = context.job
+    assert isinstance(job, LatencyJob)
+    measured = measure_and_check(target, context, job, on_progress)
+    return with_profile(target, measured, within(on_progress, TIMED, TIMED))
 
 
-def run_one(
-    target: Target[Any],
-    context: JobContext,
-    job: LatencyJob,
-    on_progress: OnProgress,
-    limit_s: float | None = None,
+def timed_share(job: LatencySettings) -> float:
+    """The part of a job's progress that its timed runs get. The check of its outputs gets the rest."""
+    return 0.5 if job.check and job.check.dataset else TIMED
+
+
+def measure_and_check(
+    target: Target[Any], context: JobContext, job: LatencyJob, on_progress: OnProgress
+) -> Measurement[Any]:
+    share = timed_share(job)
+    measured = measure(target, context, job, within(on_progress, 0, share / TIMED))
+    return checked(target, context, measured, within(on_progress, share, TIMED))
+
+
+def with_profile(
+    target: Target[Any], measured: Measurement[Any], on_progress: OnProgress, limit_s: float | None = None
 ) -> Outcome:
-    outcome = outcome_of(target, measured := measure(target, context, job, on_progress, limit_s))
-    if job.profiling_level == Level.OFF:
+    outcome, level = outcome_of(target, measured), measured.job.profiling_level
+    if level == Level.OFF:
         return outcome
-    on_progress(Progress(TIMED, "profiling", "lower `profiling_level`, or raise `timeout_s`"))
-    profile, failure = target.profile(measured, job.profiling_level, limit_s)
+    on_progress(Progress(1, "profiling", "lower `profiling_level`, or raise `timeout_s`"))
+    profile, failure = target.profile(measured, level, limit_s)
     return replace(outcome, warnings=outcome.warnings + failure, run_profiles={0: profile} if profile else {})
 
 
@@ -90,11 +104,20 @@ def result_of(measured: Measurement[Any]) -> LatencyResult:
         device_name=hardware.name,
         software=hardware.software,
         achieved_rate_per_s=measured.achieved_rate_per_s,
+        model_bytes=_model_bytes(measured.model_inputs),
+        quality=measured.quality,
     )
     return measured.pipeline.added_to(result) if measured.pipeline else result
 
 
+def _model_bytes(model_inputs: ModelInputs) -> int:
+    paths = [model_inputs.model.path, *model_inputs.request().external_data.values()]
+    return sum(path.stat().st_size for path in paths)
+
+
 def _warnings(target: Target[Any], measured: Measurement[Any], result: LatencyResult) -> Iterator[Notice]:
+    if measured.quality:
+        yield from about_quality(measured.quality)
     yield from measured.warnings
     yield from measured.model_inputs.warnings(
         but=measured.pipeline.sized_inputs if measured.pipeline else set()

@@ -48,6 +48,14 @@ def quantise(real: NDArray[Any], tensor: TensorInfo, rank: int) -> NDArray[Any]:
     return np.asarray(stored, element_type(tensor))
 
 
+def dequantise(stored: NDArray[Any], tensor: TensorInfo) -> NDArray[Any]:
+    """The real values. A tensor that is not quantised holds them already."""
+    if not tensor.quantization or stored.dtype.kind not in "iu":
+        return stored
+    scales, zero_points = _scales(tensor, stored.ndim)
+    return np.asarray((stored - zero_points) * scales)
+
+
 def check_value(value: float, tensor: TensorInfo) -> None:
     """Refuses a number that the tensor would hold as a different one. Quantised tensors saturate."""
     dtype = element_type(tensor)

@@ -5,9 +5,9 @@ A target returns raw measurements. `kinds/latency.py` alone turns them into resu
 
 import contextlib
 import random
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from app.runtimes.protocol import Hardware
 from benchd import CompareJob, LatencyJob, Level, Notice, Profile
 from benchd.catalog import TensorShape
 from benchd.latency import Delegation, RuntimeInfo
+from benchd.quality import Divergence, Quality
 from benchd.reports import BackgroundLoad
 
 Setup = TypeVar("Setup")
@@ -57,6 +58,8 @@ class Measurement(Generic[Setup]):
     achieved_rate_per_s: float | None = None
     pipeline: PipelineFacts | None = None
     background_load: BackgroundLoad | None = None
+    quality: Quality | None = None
+    """What the outputs of the last run show. `kinds/checking.py` replaces it with a full check."""
     warnings: list[Notice] = field(default_factory=list)
     """Only those that nobody but the target could give."""
 
@@ -115,9 +118,50 @@ class Target(Protocol[Setup]):
         """Adds the machine to a job's outcome, if it is not the one that took the job."""
 
 
+class Evaluator(Protocol[Setup]):
+    """Runs one model for its outputs. The model is loaded at its first run, and freed at the end of a `with`."""
+
+    setup: Setup
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exception: object) -> None: ...
+
+    def outputs(self, arrays: Sequence[NDArray[Any]], *, may_not_end: bool = False) -> list[NDArray[Any]]:
+        """Tensors are as the model stores them, and keep their shapes. `may_not_end` sets a short time limit."""
+
+
+@runtime_checkable
+class OutputReader(Protocol[Setup]):
+    """A target that can hand back a model's outputs."""
+
+    def evaluator(
+        self, job: LatencyJob, model_inputs: ModelInputs, limit_s: float | None
+    ) -> Evaluator[Setup]: ...
+
+    def locate(
+        self,
+        checked: Setup,
+        reference: Setup,
+        samples: Sequence[tuple[list[NDArray[Any]], list[NDArray[Any]]]],
+        limit_s: float | None,
+    ) -> tuple[Divergence | None, list[Notice]]:
+        """Each sample has the inputs of both models. A search that fails costs only a warning."""
+
+
+def within(on_progress: OnProgress, start: float, end: float, about: str | None = None) -> OnProgress:
+    """For a part of a job, whose own progress runs from 0 to 1. `about` is added to each stage."""
+
+    def report(progress: Progress) -> None:
+        stage = f"{progress.stage} ({about})" if about else progress.stage
+        on_progress(replace(progress, fraction=start + (end - start) * progress.fraction, stage=stage))
+
+    return report
+
+
 @contextlib.contextmanager
 def blaming(side: str) -> Iterator[None]:
-    """Says which side of a comparison an error within is about."""
+    """Says which of two models an error within is about."""
     try:
         yield
     except MachineLostError:

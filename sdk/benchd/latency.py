@@ -57,9 +57,8 @@ class Reference(RunSettings):
 
     model: RefText
 
-    @classmethod
-    def of(cls, settings: RunSettings) -> Self:
-        return cls(**{field: getattr(settings, field) for field in cls.model_fields})
+    def job(self) -> "LatencyJob":
+        return LatencyJob(**dict(self))
 
 
 class Check(Spec):
@@ -111,7 +110,11 @@ class Measurement(RunSettings):
     """How to run a model, and how to check its outputs."""
 
     check: Annotated[Check | Literal[False], BeforeValidator(_as_check)] = Field(
-        Check(), description="`false` turns the check of the outputs off."
+        Check(),
+        description="`false` turns the check of the outputs off.",
+        exclude_if=lambda check: (
+            check == Check()
+        ),  # An agent of an older release refuses a key that it lacks.
     )
 
     @property

@@ -4,6 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+NOT_FINITE = "outputs_not_finite"
+"""The code of the warning. It is also the name of the budget that broken outputs miss, which every job has."""
+NEED_A_REFERENCE = {"cosine", "snr_db", "top1_agreement", "relative_accuracy"}
+NEED_LABELS = {"accuracy", "relative_accuracy"}
+
 
 class OutputFigures(BaseModel):
     """x is the checked model's output over all samples, and r is the reference's. Values are dequantised."""

@@ -13,6 +13,7 @@ from benchd.imports import ImportResult
 from benchd.jobs import Kind
 from benchd.latency import LatencyResult
 from benchd.parsing import Job
+from benchd.quality import NOT_FINITE
 from benchd.scenario_result import ScenarioResult
 from benchd.sweep import SweepResult
 
@@ -102,6 +103,11 @@ class BudgetCheck(BaseModel):
         return f"{self.name} of {self.subject}" if self.subject else self.name
 
     def in_words(self) -> str:
+        if self.name == NOT_FINITE:
+            whose = f"the outputs of {self.subject}" if self.subject else "the outputs"
+            return f"{whose} hold NaN or infinity where the reference's do not"
+        if self.met and self.value is None:
+            return f"{self.label} meets its budget of {self.limit:.6g}, as the outputs are identical"
         value = "absent" if self.value is None else f"{self.value:.6g}"
         return f"{self.label} is {value} against a budget of {self.limit:.6g}" + (
             f", but {self.cause}" if self.cause else ""

@@ -1,72 +1,112 @@
 """The sweep job: one latency job after another. A run that fails keeps its error, and the rest go on."""
 
-from dataclasses import replace
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from app.errors import MachineLostError, RunError, ServiceError
 from app.formats.records import ITERATIONS
-from app.host.messages import Progress
 from app.kinds import latency
+from app.kinds.checking import checked, on_the_cpu
 from app.kinds.sweep.combinations import job_for, labels
+from app.kinds.sweep.ranking import ranked
 from app.messages import JobContext, Outcome
-from app.targets.protocol import OnProgress, Target
-from benchd import LatencyResult, Notice, SweepJob, SweepResult
+from app.targets.protocol import TIMED, Measurement, OnProgress, Target, within
+from benchd import LatencyResult, Notice, SweepJob
 from benchd.sweep import SweepRun
 
-_CLOSE = 0.05
-"""Two runs of one model, one after the other, differ by about this much on a shared machine."""
+_OF_THE_REFERENCE = {"model", "runtime", "device", "xnnpack", "threads"}
+"""A run's reference takes these from the first run. The other keys decide what is computed, and stay the run's."""
 
 
-def _speed(result: LatencyResult) -> float:
-    return result.items_per_iteration / max(result.typical_ms, 1e-9)
+class _Sweeper:
+    """Times every run, and then checks each, so that the first with sound outputs can be the reference."""
+
+    def __init__(
+        self, target: Target[Any], context: JobContext, job: SweepJob, on_progress: OnProgress
+    ) -> None:
+        self._target, self._context, self._job, self._on_progress = target, context, job, on_progress
+        self.combinations, self.labels = job.sweep.combinations(), labels(job, context.files)
+        self._errors: dict[int, Notice] = {}
+
+    def outcomes(self) -> list[Outcome]:
+        target, context, limit_s = self._target, self._context, self._job.run_timeout_s
+        share, positions, measured, outcomes = latency.timed_share(self._job), range(len(self.labels)), {}, {}
+        for at in positions:
+            with self._keeping_the_error(at):
+                single = job_for(self._job, self.combinations[at], context.files)
+                measured[at] = latency.measure(target, context, single, self._progress(at, 0, share), limit_s)
+        for at, each in self._checked(measured, share).items():
+            with self._keeping_the_error(at):
+                outcomes[at] = latency.with_profile(target, each, self._progress(at, TIMED, TIMED), limit_s)
+        return [outcomes.get(at) or Outcome(error=self._errors[at]) for at in positions]
+
+    def _checked(self, measured: Mapping[int, Measurement[Any]], start: float) -> dict[int, Measurement[Any]]:
+        found: dict[int, Measurement[Any]] = {}
+
+        def check(at: int, reference: int) -> None:
+            shared = {
+                key: value for key, value in self.combinations[reference].items() if key in _OF_THE_REFERENCE
+            }
+            found.pop(at, None)
+            with self._keeping_the_error(at):
+                usual = on_the_cpu(job_for(self._job, self.combinations[at] | shared, self._context.files))
+                on_progress, limit_s = self._progress(at, start, TIMED), self._job.run_timeout_s
+                found[at] = checked(self._target, self._context, measured[at], on_progress, usual, limit_s)
+
+        for first in measured:
+            check(first, first)
+            if first in found and (
+                self._job.reference or not (quality := found[first].quality) or quality.finite
+            ):
+                for at in measured:
+                    if at != first and at not in self._errors:
+                        check(at, first)
+                break
+        return found
+
+    def _progress(self, at: int, start: float, end: float) -> OnProgress:
+        step = (end - start) / len(self.labels)
+        return within(self._on_progress, start + at * step, start + (at + 1) * step, self.labels[at])
+
+    @contextlib.contextmanager
+    def _keeping_the_error(self, at: int) -> Iterator[None]:
+        try:
+            yield
+        except MachineLostError:
+            raise
+        except ServiceError as error:
+            self._errors[at] = error.notice()
 
 
 def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
     job = context.job
     assert isinstance(job, SweepJob)
-    combinations, runs, outcomes = job.sweep.combinations(), [], []
-    for at, (settings, words) in enumerate(zip(combinations, labels(job, context.files), strict=True)):
-
-        def report(progress: Progress, at: int = at, words: str = words) -> None:
-            fraction = (at + progress.fraction) / len(combinations)
-            on_progress(replace(progress, fraction=fraction, stage=f"{progress.stage} ({words})"))
-
-        try:
-            single = job_for(job, settings, context.files)
-            outcome = latency.run_one(target, context, single, report, job.run_timeout_s)
-        except MachineLostError:
-            raise
-        except ServiceError as error:
-            outcome = Outcome(error=error.notice())
+    sweeper, runs = _Sweeper(target, context, job, on_progress), []
+    outcomes = sweeper.outcomes()
+    for settings, label, outcome in zip(sweeper.combinations, sweeper.labels, outcomes, strict=True):
         assert isinstance(outcome.result, LatencyResult | None)
-        outcomes.append(outcome)
         runs.append(
             SweepRun(
                 settings=settings,
-                label=words,
+                label=label,
                 result=outcome.result,
                 error=outcome.error,
                 warnings=outcome.warnings,
             )
         )
-
-    speeds = {at: _speed(each.result) for at, each in enumerate(runs) if each.result}
-    if not speeds:
+    if not any(each.result for each in runs):
         assert runs[0].error
         raise RunError(runs[0].error.code, f"every run failed; with {runs[0].label}, {runs[0].error.message}")
-    ranked = sorted(speeds, key=lambda at: -speeds[at])
+    result, doubts = ranked(runs, job.budgets)
     warnings = [
         Notice(code="run_failed", message=f"{each.label}: {each.error.message}")
         for each in runs
         if each.error
     ]
-    if len(ranked) > 1 and speeds[ranked[1]] > (1 - _CLOSE) * speeds[ranked[0]]:
-        message = (
-            f"{runs[ranked[1]].label} is within {_CLOSE:.0%} of the best, as noise can be; take them as equal"
-        )
-        warnings.append(Notice(code="close_call", message=message))
+    warnings += doubts
     batches = {
         each.result.shapes[0].shape[0]
         for each in runs
@@ -83,8 +123,8 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
         warnings.append(Notice(code="batch_not_counted", message=message))
     loads = [outcome.background_load for outcome in outcomes if outcome.background_load]
     return Outcome(
-        SweepResult(runs=runs, best=ranked[0]),
-        samples={ITERATIONS: np.concatenate([outcomes[at].samples.get(ITERATIONS, []) for at in speeds])},
+        result,
+        samples={ITERATIONS: np.concatenate([each.samples.get(ITERATIONS, []) for each in outcomes])},
         warnings=warnings,
         run_profiles={at: each.run_profiles[0] for at, each in enumerate(outcomes) if each.run_profiles},
         background_load=max(loads, key=lambda load: (bool(load.throttled), load.cpu_pct or 0)),

@@ -24,6 +24,7 @@ from app.measure.pipeline.loop import explaining_step_errors
 from app.measure.pipeline.plan import Plan
 from app.measure.pipeline.planning import planned
 from app.measure.profiling.load_spec import LoadSpec
+from app.measure.quality.values import of_last_run
 from app.measure.timing import DEFAULT_EXTENT, Extent, time_runs
 from app.messages import JobContext
 from app.runtimes.protocol import Load
@@ -93,6 +94,7 @@ def _work(
     peak, background_load = max(model.peak_rss_bytes, peak_rss_bytes()), meter.read()
 
     inputs, outputs = session.inputs(), session.outputs()
+    quality = of_last_run(session, model_inputs.signature) if job.check else None
     coverage = loading.used(session, job.device)
     return Measurement(
         job=job,
@@ -117,6 +119,7 @@ def _work(
         if loop and job.pipeline
         else None,
         background_load=background_load,
+        quality=quality,
     )
 
 

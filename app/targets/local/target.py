@@ -1,16 +1,22 @@
 """This machine as a target."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
 
 from app.host.processes import Parent
 from app.measure.inputs import ModelInputs
+from app.measure.locating.run import locate
 from app.measure.profiling import run as profiling
 from app.measure.profiling.load_spec import LoadSpec
 from app.messages import JobContext, Outcome
 from app.targets.local import latency
+from app.targets.local.evaluator import LocalEvaluator
 from app.targets.local.pair_runner import LocalPairRunner
 from app.targets.protocol import Measurement, OnProgress
 from benchd import CompareJob, LatencyJob, Level, Notice, Profile
+from benchd.quality import Divergence
 
 
 class LocalTarget:
@@ -31,6 +37,18 @@ class LocalTarget:
 
     def pair_runner(self, job: CompareJob, trials: Mapping[str, Measurement[LoadSpec]]) -> LocalPairRunner:
         return LocalPairRunner(self._parent, self._context, job, trials)
+
+    def evaluator(self, job: LatencyJob, model_inputs: ModelInputs, limit_s: float | None) -> LocalEvaluator:
+        return LocalEvaluator(self._parent, self._context, job, model_inputs, limit_s)
+
+    def locate(
+        self,
+        checked: LoadSpec,
+        reference: LoadSpec,
+        samples: Sequence[tuple[list[NDArray[Any]], list[NDArray[Any]]]],
+        limit_s: float | None,
+    ) -> tuple[Divergence | None, list[Notice]]:
+        return locate(self._parent, checked, reference, samples, limit_s)
 
     def workers(self) -> Parent:
         return self._parent

@@ -1,0 +1,1 @@
+"""Finds the first operator at which a model departs from its reference."""

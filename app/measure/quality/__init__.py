@@ -1,0 +1,1 @@
+"""Checks a model's outputs: alone, against a reference, and against labels."""
