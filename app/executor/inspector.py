@@ -14,7 +14,7 @@ from app.messages import LocalFile, Outcome
 from app.models.features import Features
 from app.models.operators import OperatorFacts
 from app.runtimes.protocol import Load
-from benchd import ImportJob
+from benchd import Check, ImportJob
 from benchd.catalog import ModelFacts
 
 _AT_ONCE = 2
@@ -41,6 +41,13 @@ class Inspector:
             )
         except RunError as error:
             raise InvalidError("invalid_input", f"inputs: a file cannot be read: {error}") from None
+
+    async def read_dataset(self, file: LocalFile, check: Check, model_inputs: ModelInputs) -> bool:
+        """Returns whether it has labels."""
+        try:
+            return cast(bool, await self._ask("measure.inspection:has_labels", [], file, check, model_inputs))
+        except RunError as error:
+            raise InvalidError("invalid_dataset", f"check.dataset: it cannot be read: {error}") from None
 
     async def read_import(self, job: ImportJob, files: Mapping[str, LocalFile]) -> tuple[str | None, Outcome]:
         try:

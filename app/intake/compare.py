@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from app.errors import InvalidError, NotFoundError, about
-from app.intake import latency
+from app.intake import latency, output_checks
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part
 from app.store.filters import JobFilter
 from app.store.reports import Reports
-from benchd import CompareJob, Kind, LatencyJob, Notice, Report, Status
+from benchd import Budgets, Check, CompareJob, Device, Kind, LatencyJob, Notice, Report, Status
 from benchd.compare import SIDES, ByReport, Side
 from benchd.fields import quote
 
-_UNUSED = "iterations", "profiling_level", "warmup"
+_UNUSED = "iterations", "profiling_level", "warmup", "check"
 
 
 def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, Any]:
@@ -59,17 +59,25 @@ async def with_baseline(job: CompareJob, name: str, reports: Reports) -> tuple[C
             f"baseline.report: a {found.kind} job has no one model to run again; name a latency or compare job",
         )
     side = found.job.candidate if isinstance(found.job, CompareJob) else Side.of(found.job)
+    side = side.model_copy(update={"check": Check()})  # Its report has the result of its own check.
     return job.model_copy(update={"baseline": side, "baseline_report": found.id}), []
 
 
 async def prepare(job: CompareJob, context: Context) -> Prepared:
     job.check_distinct({ref: (file.path, file.name) for ref, file in context.files.items()})
     fields: dict[str, Any] = {}
+    doubts: list[Notice] = []
     for name, side in job.sides.items():
         own = context.only(side.refs(name))
+        is_candidate = name == "candidate"
+        budgets = job.budgets if is_candidate else Budgets()
         with about(name):
-            single = (await latency.prepare(side.job().model_copy(update={"pool": job.pool}), own)).job
-        assert isinstance(single, LatencyJob)
+            doubts += output_checks.check_goals(
+                side, budgets, has_usual_reference=is_candidate or side.device != Device.CPU
+            )
+            single = await latency.completed(
+                side.job().model_copy(update={"pool": job.pool, "budgets": budgets}), own
+            )
         fields[name] = Side.of(single)
         fields.setdefault("name", job.name or single.name)
     if "timeout_s" not in job.model_fields_set:
@@ -81,7 +89,7 @@ async def prepare(job: CompareJob, context: Context) -> Prepared:
         )
     job = job.model_copy(update=fields)
     by_content = job.pinned({ref: file.sha256 for ref, file in context.files.items()})
-    return Prepared(job, list(_doubts(by_content)))
+    return Prepared(job, [*doubts, *_doubts(by_content)])
 
 
 def _doubts(job: CompareJob) -> Iterator[Notice]:

@@ -53,7 +53,7 @@ class Intake:
         self._inspector = inspector
         self._prober = prober
         self._cpus = cpus
-        self._courier = reconciler
+        self._reconciler = reconciler
 
     async def submit(
         self,
@@ -140,13 +140,13 @@ class Intake:
             raise InvalidError("unknown_pool", f"pool: {cause}; {suggest(job.pool, usable)}")
         if job.pool == LOCAL_POOL:
             return await self._store.machines.hold_up(job.pool)
-        if not self._courier:
+        if not self._reconciler:
             raise InvalidError(
                 "no_lab",
                 f"pool: agents serve {quote(job.pool)}, and this server runs no lab; name the lab's with --server,"
                 " or start this one with BENCHD_TEMPORAL_ADDRESS",
             )
-        return self._courier.hold_up or await self._store.machines.hold_up(job.pool)
+        return self._reconciler.hold_up or await self._store.machines.hold_up(job.pool)
 
     async def _resolve_all(self, refs: Sequence[Ref], parts: Sequence[Part]) -> dict[Ref, Source]:
         return {ref: source for ref in refs if (source := await self._resolve(ref, parts))}

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from app import runtimes
 from app.errors import InvalidError
 from app.host.cpus import clusters, masked
-from app.intake import input_checks
+from app.intake import input_checks, output_checks
 from app.intake.context import Context, Prepared
 from app.kinds.sweep.combinations import job_for
 from app.measure.inputs import ModelInputs
 from app.measure.pipeline.planning import planned
 from app.measure.timing import DEFAULT_EXTENT
-from benchd import LatencyJob, Notice, Runtime, SweepJob
+from benchd import Device, LatencyJob, Notice, Runtime, SweepJob
 from benchd.catalog import State
 from benchd.jobs import LOCAL_POOL
 from benchd.latency import LatencySettings
@@ -22,7 +22,13 @@ _STARTING_S = 60
 
 
 async def prepare(job: LatencyJob, context: Context) -> Prepared:
+    doubts = list(output_checks.check_goals(job, job.budgets, has_usual_reference=job.device != Device.CPU))
+    return Prepared(await completed(job, context), doubts)
+
+
+async def completed(job: LatencyJob, context: Context) -> LatencyJob:
     _check_runs(job, context, "timeout_s", job.timeout_s)
+    await output_checks.check_reference(job, context)
     (model_inputs,) = await input_checks.completed([ModelInputs.of(job, context.by_text)], context)
     _check_fit(job, model_inputs)
     runtime = await _check_loading(job, model_inputs, context)
@@ -31,12 +37,16 @@ async def prepare(job: LatencyJob, context: Context) -> Prepared:
         "runtime": runtime if isinstance(runtime, Runtime) else None,
         "signature": model_inputs.signature.name,
     }
-    return Prepared(job.model_copy(update=defaults))
+    return job.model_copy(update=defaults)
 
 
 async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
-    """If only some models reject a shape or a runtime, the sweep is accepted and only those runs fail."""
-    files = context.by_text
+    """If only some models reject a shape, a runtime or the dataset, the sweep is accepted and only those runs fail."""
+    files, doubts = (
+        context.by_text,
+        list(output_checks.check_goals(job, job.budgets, has_usual_reference=True)),
+    )
+    await output_checks.check_reference(job, context)
 
     def expand() -> list[tuple[LatencyJob, ModelInputs]]:
         singles = (job_for(job, settings, files) for settings in job.sweep.combinations())
@@ -47,19 +57,19 @@ async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
         _check_runs(single, context, "run_timeout_s", job.run_timeout_s)
     _check_samples(len(runs), job, context)
     distinct = {_inputs_key(each): model_inputs for each, model_inputs in runs}
-    completed = dict(
+    input_sets = dict(
         zip(distinct, await input_checks.completed(list(distinct.values()), context), strict=True)
     )
-    for model_inputs in completed.values():
+    for model_inputs in input_sets.values():
         _check_fit(job, model_inputs)
     loads = {(_inputs_key(each), each.runtime): each for each, _ in runs}
-    await _check_one_loads([(each, completed[key]) for (key, _), each in loads.items()], context)
+    await _check_one_loads([(each, input_sets[key]) for (key, _), each in loads.items()], context)
     defaults: dict[str, object] = {
         "name": job.name or " + ".join(dict.fromkeys(each.model.name for _, each in runs))[:255]
     }
     if "timeout_s" not in job.model_fields_set:
         defaults["timeout_s"] = len(runs) * job.run_timeout_s + _STARTING_S
-    return Prepared(job.model_copy(update=defaults), list(_repeated_models(job, context)))
+    return Prepared(job.model_copy(update=defaults), [*doubts, *_repeated_models(job, context)])
 
 
 def _inputs_key(job: LatencyJob) -> str:
@@ -69,6 +79,8 @@ def _inputs_key(job: LatencyJob) -> str:
 async def _check_loading(job: LatencyJob, model_inputs: ModelInputs, context: Context) -> str:
     runtime = runtimes.runtime_for(model_inputs.facts.format, job.runtime)
     await input_checks.check_shapes(model_inputs, context)
+    if job.check:
+        await output_checks.check_dataset(job.check, job.budgets, model_inputs, context)
     return runtime
 
 

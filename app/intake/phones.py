@@ -8,6 +8,7 @@ from app.kinds.sweep.combinations import job_for
 from app.measure.inputs import ModelInputs
 from app.targets.remote import flags
 from benchd import CompareJob, ImportJob, Job, LatencyJob, Level, MachineInfo, SweepJob
+from benchd.quality import NEED_A_REFERENCE, NEED_LABELS
 
 _NEVER_PRINTED = {"p99_ms", "peak_rss_bytes"}
 _NOT_POOLED = {"p50_ms", "p95_ms", "throughput_items_per_s"}
@@ -32,6 +33,8 @@ def check(job: Job, phones: Sequence[MachineInfo], context: Context) -> None:
     """Any phone of the pool may get the job, so each must be able to run it."""
     absent = _NEVER_PRINTED | (_NOT_POOLED if isinstance(job, CompareJob) else set())
     for single in _singles(job, context):
+        if needing := job.budgets.limits().keys() & (NEED_A_REFERENCE | NEED_LABELS):
+            raise flags.refusal(f"budgets.{min(needing)}", "a phone does not check outputs; use another pool")
         if unmet := absent & job.budgets.limits().keys():
             raise flags.refusal(
                 f"budgets.{min(unmet)}",

@@ -14,6 +14,7 @@ from app.measure import feeds
 from app.measure.inputs import ModelInputs
 from app.measure.quality import samples as sampling
 from app.measure.quality import values
+from app.measure.quality.doubts import about_randomness
 from app.measure.quality.figures import worst
 from app.measure.quality.input_matching import InputMatch, UnmatchedError
 from app.measure.quality.output_matching import Output
@@ -51,7 +52,7 @@ def checked(
         return measured
     references = [each for each in (usual, None if job.device == Device.CPU else on_the_cpu(job)) if each]
     if job.reference:
-        references = [job.reference.job()]
+        references = [_named_reference(job, job.reference.job(), context)]
     if not (references or job.check.dataset or job.check.samples):
         return measured
     checker = _Checker(target, context, job, measured.model_inputs, on_progress, limit_s)
@@ -67,6 +68,14 @@ def checked(
         failure = Notice(code="outputs_not_compared", message=f"the outputs could not be checked: {error}")
         return replace(measured, warnings=[*measured.warnings, failure])
     return replace(measured, quality=quality, warnings=[*measured.warnings, *warnings])
+
+
+def _named_reference(job: LatencyJob, reference: LatencyJob, context: JobContext) -> LatencyJob:
+    """Unless it names a signature, it takes the job's. Its main graph may compute something else."""
+    signatures = {each.name for each in context.files[reference.model].model_facts.signatures}
+    if reference.signature is None and job.signature in signatures:
+        return reference.model_copy(update={"signature": job.signature})
+    return reference
 
 
 @dataclass(frozen=True)
@@ -155,6 +164,7 @@ class _Checker:
                     if self.check.locate and sample.counts and len(first) < _LOCATING_SAMPLES:
                         first.append(sample)
         quality, warnings = tally.finish(reference.name if reference else None)
+        quality.notes += about_randomness(quality, self.model_inputs.facts)
         if reference and first and (quality.broken or not quality.identical):
             self.on_progress(Progress(1, "locating the first operator that differs", "raise `timeout_s`"))
             pairs = [(self._stored(each), reference.match.arrays(each.arrays)) for each in first]

@@ -34,17 +34,13 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
     if "baseline" not in job.sides:
         return _alone(target, context, job, on_progress)
     began = time.monotonic()
-    deadline, checked_at = (
-        began + job.timeout_s,
-        0.5 if job.candidate.check and job.candidate.check.dataset else 0,
-    )
+    deadline = began + job.timeout_s
+    checking_share = 0.5 if job.candidate.check and job.candidate.check.dataset else 0
     trials = {side: _trial(target, context, job, side, on_progress) for side in SIDES}
     trials_s = time.monotonic() - began
-    trials = _checked(target, context, trials, within(on_progress, 0, checked_at))
-    began, on_progress = (
-        time.monotonic() - trials_s,
-        within(on_progress, checked_at, 1),
-    )  # `max_time_s` is for timing.
+    trials = _checked(target, context, trials, within(on_progress, 0, checking_share))
+    began = time.monotonic() - trials_s  # The check does not use up `max_time_s`.
+    on_progress = within(on_progress, checking_share, 1)
     warnings = [
         Notice(code=each.code, message=f"the {side}: {each.message}")
         for side, trial in trials.items()

@@ -7,8 +7,11 @@ from pathlib import Path
 from app import models, runtimes
 from app.errors import InvalidError, RunError
 from app.host.processes import Parent
+from app.measure import datasets
 from app.measure.inputs import ModelInputs
+from app.messages import LocalFile
 from app.runtimes.protocol import Checker, Load
+from benchd import Check
 from benchd.catalog import ModelFacts
 
 _MISTAKES = {
@@ -41,6 +44,11 @@ def inspect_model(parent: Parent, path: Path) -> ModelFacts:
 
 def read_input_files(parent: Parent, input_sets: Sequence[ModelInputs]) -> list[ModelInputs]:
     return [model_inputs.read_files() for model_inputs in input_sets]
+
+
+def has_labels(parent: Parent, file: LocalFile, check: Check, model_inputs: ModelInputs) -> bool:
+    """Refuses a dataset that does not fit the model."""
+    return datasets.read(file, check, model_inputs).largest_label is not None
 
 
 def shape_error(parent: Parent, format: str, request: Load) -> str | None:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.analysis.budgets import check_budgets, has_passed
+from app.analysis.unchecked import about_unchecked
 from app.messages import Outcome
 from app.store import clock
 from app.store.changes import Changes
@@ -136,6 +137,7 @@ async def requeue(connection: AsyncConnection, job: sa.Row[Any], reason: str, **
 async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outcome: Outcome) -> None:
     """Writes the final state, the result and its samples together."""
     checks = check_budgets(Budgets.model_validate(job.job["budgets"]), outcome.result)
+    warnings = [*outcome.warnings, *about_unchecked(job.job, outcome.result)]
     machine = outcome.machine or (
         job.machine and Machine.model_validate({**job.machine, "background_load": outcome.background_load})
     )
@@ -145,7 +147,7 @@ async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outc
         to,
         progress=1 if to == Status.SUCCEEDED else job.progress,
         machine=machine and machine.model_dump(mode="json"),
-        warnings=job.warnings + [warning.model_dump() for warning in outcome.warnings],
+        warnings=job.warnings + [warning.model_dump() for warning in warnings],
         error=outcome.error and outcome.error.model_dump(),
         budgets=[check.model_dump() for check in checks],
         passed=has_passed(outcome.result, checks),

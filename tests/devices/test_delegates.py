@@ -16,7 +16,12 @@ def test_the_delegate_of_the_device_file_really_runs_its_share(board, delegate):
     board.http.get("/machines")
     (log := delegate.with_name("runs")).write_text("")
     report = board.run(
-        model="residual.tflite", device="NPU", warmup=1, iterations=4, budgets={"delegated_share": 0.5}
+        model="residual.tflite",
+        device="NPU",
+        warmup=1,
+        iterations=4,
+        budgets={"delegated_share": 0.5},
+        check=False,
     )
     assert report["result"]["delegation"] == {
         "delegate": "Adder",
@@ -31,6 +36,24 @@ def test_the_delegate_of_the_device_file_really_runs_its_share(board, delegate):
         {"partly_delegated"},
         False,
     )
+
+
+def test_a_device_is_checked_against_the_cpu(board):
+    quality = board.result(model="residual.tflite", device="NPU", iterations=1)["quality"]
+    assert (quality["reference"], quality["cosine"]) == ("residual.tflite on the CPU", pytest.approx(1))
+
+
+def test_a_device_that_gives_nan_fails_even_against_itself(new_server, delegate, tmp_path):
+    (path := tmp_path / "devices.json").write_text(
+        json.dumps({"NPU": {"delegate": str(delegate), "options": {"fault": "nan"}}})
+    )
+    server, side = new_server(devices=path), {"model": "add.tflite", "iterations": 1, **NPU}
+    for job in (side, {"baseline": side, "candidate": side, "max_time_s": 0.05}):
+        report = server.run(**job)
+        assert (report["status"], report["passed"]) == ("succeeded", False)
+        assert "outputs_not_finite" in codes(report)
+    result = server.result(model="add.tflite", iterations=1, sweep={"device": ["NPU", "CPU"]})
+    assert (result["best"], bool(result["runs"][0]["unfit"])) == (1, True)
 
 
 def test_a_profile_times_each_partition_of_a_delegate(board):

@@ -5,11 +5,12 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from app.models.tflite.networks import conv_chain
-from tests.support import awkward, outputs
+from tests.support import awkward, classifiers, outputs
 from tests.support.lab import ADMIN, Agent, Lab
 from tests.support.phones import Desk
 from tests.support.programs import BENCHD, ROOT
@@ -89,6 +90,7 @@ def folder(tmp_path):
         "config.json": json.dumps(band).encode(),
         "exec_time.json": b'{"cpu": {"Add": {"0": [[1024, 5], [8192, 20]]}}}',
         "stats.csv": outputs.SNPE_BENCH.replace("30500.5,31000,30000", "3050.5,3100,3000").encode(),
+        "val.npz": classifiers.npz(image=np.random.default_rng(0).random((4, 32, 32, 3), np.float32)),
         "adb-output": outputs.BENCHMARK_MODEL.encode(),
     }
     for name, content in files.items():

@@ -83,6 +83,8 @@ REFUSED = {
     "no calibrate job": {"kind": "calibrate"},
     "times only the model": {"model": "add.tflite", "pipeline": {}},
     "cannot clear": {"model": "add.tflite", "reset_state": True},
+    "benchmark_model does not check outputs": {"model": "add.tflite", "check": {"reference": "add.tflite"}},
+    "budgets.cosine": {"baseline": "add.tflite", "candidate": "add.tflite", "budgets": {"cosine": 0.9}},
     "budgets.p99_ms": {"model": "add.tflite", "budgets": {"p99_ms": 1}},
     "budgets.first_call_ms": {"model": "add.tflite", "warmup": 0, "budgets": {"first_call_ms": 1}},
     "budgets.p50_ms": {"baseline": "add.tflite", "candidate": "add.tflite", "budgets": {"p50_ms": 1}},

@@ -1,7 +1,8 @@
 /* An external TFLite delegate that really computes: float ADD of equal shapes, and the Edge TPU's
  * operator as an ADD too. It declares only the parts of TFLite's binary interface that it touches.
  *
- * Options: log=PATH gets a byte for each partition that it runs; fault=refuse, crash or invoke. */
+ * Options: log=PATH gets a byte for each partition that it runs; fault=refuse, crash, invoke or nan. */
+#include <math.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -78,7 +79,8 @@ static int run(Context *context, Node *node) {
     for (int at = 0; at < part->count; at++)
       value[part->ends[at][2]] = value[part->ends[at][0]] + value[part->ends[at][1]];
     for (int at = 0; at < node->outputs->size; at++)
-      context->tensors[node->outputs->data[at]].data[element] = value[node->outputs->data[at]];
+      context->tensors[node->outputs->data[at]].data[element] =
+          strcmp(part->delegate->fault, "nan") ? value[node->outputs->data[at]] : NAN;
   }
   FILE *log = *part->delegate->log ? fopen(part->delegate->log, "a") : NULL;
   if (log) fputc('.', log), fclose(log);

@@ -1,9 +1,11 @@
 """The warnings that follow from a result's quality."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from app.wording import counted, listing
 from benchd import Notice
+from benchd.catalog import ModelFacts
 from benchd.quality import NOT_FINITE, OutputQuality, Quality
 
 _SAME_DB = 40
@@ -13,6 +15,7 @@ _INPUTS = {
     "inputs": "the job's inputs",
     "random": "the job's inputs or random ones",
 }
+_DRAWS_NUMBERS = re.compile("random|multinomial|bernoulli", re.IGNORECASE)
 _REAL_INPUTS = "give real inputs with `inputs` or `check.dataset`"
 
 
@@ -42,6 +45,13 @@ def about_quality(quality: Quality) -> Iterator[Notice]:
         yield Notice(code="empty_tensor", message=message)
     if _differs(quality) and not quality.broken:
         yield Notice(code="outputs_differ", message=_difference(quality))
+
+
+def about_randomness(quality: Quality, facts: ModelFacts) -> list[str]:
+    drawing = [each.type for each in facts.operators if _DRAWS_NUMBERS.search(each.type)]
+    if not (drawing and quality.identical is False):
+        return []
+    return [f"The model draws random numbers ({listing(drawing)}), so even two runs of one file can differ."]
 
 
 def _named(outputs: Sequence[OutputQuality]) -> str:

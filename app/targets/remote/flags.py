@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from app.errors import InvalidError
 from app.host.cpus import clusters_of, masked
 from app.measure.inputs import ModelInputs
-from benchd import Device, LatencyJob, Level, Runtime
+from benchd import Check, Device, LatencyJob, Level, Runtime
 from benchd.reports import Phone
 
 Flags = dict[str, object]
@@ -25,6 +25,7 @@ def _check(job: LatencyJob, model_inputs: ModelInputs) -> None:
         ("model", model_inputs.facts.format != "tflite", "runs only TFLite models"),
         ("runtime", job.runtime not in (None, Runtime.LITERT), "has LiteRT built in"),
         ("pipeline", job.pipeline, "times only the model"),
+        ("check", job.check not in (Check(), False), "does not check outputs"),
         ("reset_state", job.reset_state, "cannot clear a model's state"),
         ("profiling_level", job.profiling_level == Level.MODERATE, "profiles at basic or detailed"),
         (

@@ -1,0 +1,179 @@
+"""What the check of outputs does to `passed`, in a lone job and in a comparison."""
+
+import pytest
+
+from tests.support import awkward, classifiers, models
+from tests.support.server import codes, problem
+
+BRIEF = {"max_time_s": 0.05, "threshold_pct": 1000}
+"""Too short for a verdict on time, so `passed` is null unless something else fails."""
+
+
+def missed(report):
+    return [check["name"] for check in report["budgets"] if not check["met"]]
+
+
+def test_a_lone_job_says_that_its_outputs_are_finite(shop):
+    report = shop.run(model="float.tflite", iterations=1)
+    quality = report["result"]["quality"]
+    assert (quality["finite"], quality["empty"], quality["reference"], quality["cosine"]) == (
+        True,
+        False,
+        None,
+        None,
+    )
+    assert (codes(report), report["passed"]) == (set(), True)
+
+
+@pytest.mark.parametrize("model", ["nan.tflite", "nan.onnx"])
+def test_nan_in_a_lone_job_is_a_warning(shop, model):
+    report = shop.run(model=model, iterations=1)
+    assert (report["result"]["quality"]["finite"], codes(report), report["passed"]) == (
+        False,
+        {"outputs_not_finite"},
+        True,
+    )
+
+
+def test_an_empty_output_is_a_warning(shop):
+    report = shop.run(model="counting.tflite", iterations=1, inputs={"n": {"value": 0}})
+    assert (report["result"]["quality"]["empty"], report["passed"]) == (True, True)
+    assert "empty_tensor" in codes(report)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate"), [("float.tflite", "nan.tflite"), ("int8.tflite", "nan.onnx")]
+)
+def test_a_candidate_with_nan_fails(shop, baseline, candidate):
+    report = shop.run(baseline=baseline, candidate=candidate, **BRIEF)
+    assert (report["passed"], missed(report)) == (False, ["outputs_not_finite"])
+    assert "NaN" in problem(shop.http.get(f"/reports/{report['id']}/gate"), 409)
+
+
+def test_nan_that_only_some_inputs_cause_fails(shop):
+    for name, body in (("abs", "y = Abs(x)"), ("root", "r = Sqrt(x)  y = Mul(r, r)")):
+        text = f"net (float[1, 32] x) => (float[1, 32] y) {{{body}}}"
+        shop.put(f"{name}.onnx", awkward.onnx_model(text).SerializeToString())
+    assert shop.result(model="root.onnx", iterations=1)["quality"]["finite"]
+    assert shop.run(baseline="abs.onnx", candidate="root.onnx", **BRIEF)["passed"] is False
+
+
+def test_nan_that_only_the_timed_inputs_cause_fails(shop):
+    for name, body in (("copy", "y = Identity(x)"), ("ratio", "r = Div(x, x)  y = Mul(r, x)")):
+        text = f"net (float[1, 32] x) => (float[1, 32] y) {{{body}}}"
+        shop.put(f"{name}.onnx", awkward.onnx_model(text).SerializeToString())
+    assert shop.run(baseline="copy.onnx", candidate="ratio.onnx", **BRIEF)["passed"] is False
+
+
+def test_nan_fails_even_where_the_inputs_cannot_be_matched(shop):
+    shop.put("narrow.tflite", classifiers.tflite(classifiers.WEIGHTS[:, :9], (1, 9)))
+    report = shop.run(baseline="narrow.tflite", candidate="nan.tflite", **BRIEF)
+    assert (report["passed"], missed(report)) == (False, ["outputs_not_finite"])
+    assert "outputs_not_compared" in codes(report)
+
+
+def test_a_candidate_that_mends_a_broken_baseline_does_not_fail(shop):
+    report = shop.run(baseline="nan.tflite", candidate="float.tflite", **BRIEF)
+    assert (missed(report), report["result"]["candidate"]["quality"]["cosine"]) == ([], None)
+
+
+def test_the_check_can_be_turned_off(shop):
+    report = shop.run(baseline="float.tflite", candidate={"model": "nan.tflite", "check": False}, **BRIEF)
+    assert (missed(report), report["result"]["candidate"]["quality"]) == ([], None)
+    assert not {"outputs_not_checked", "outputs_not_finite"} & codes(report)
+
+
+def test_outputs_that_only_differ_fail_only_with_a_budget(shop):
+    job = {"baseline": "float.tflite", "candidate": "retrained.tflite", **BRIEF}
+    report = shop.run(**job)
+    assert ("outputs_differ" in codes(report), missed(report)) == (True, [])
+    assert any("top-1" in note for note in report["result"]["candidate"]["quality"]["notes"])
+    assert missed(shop.run(**job, budgets={"cosine": 0.999, "snr_db": 1})) == ["cosine"]
+
+
+def test_identical_outputs_meet_any_budget(shop):
+    shop.put("zeros.tflite", classifiers.tflite(0 * classifiers.WEIGHTS))
+    budgets = {"cosine": 1, "snr_db": 500}
+    report = shop.run(
+        model="zeros.tflite", iterations=1, check={"reference": "zeros.tflite"}, budgets=budgets
+    )
+    assert (report["passed"], report["result"]["quality"]["snr_db"]) == (True, None)
+
+
+def test_a_budget_is_missed_where_nothing_could_be_compared(shop):
+    shop.put("three.tflite", classifiers.tflite(classifiers.WEIGHTS[:3]))
+    report = shop.run(
+        model="three.tflite", iterations=1, check={"reference": "float.tflite"}, budgets={"cosine": -1}
+    )
+    assert (missed(report), codes(report)) == (["cosine"], {"outputs_not_compared"})
+
+
+def test_relative_accuracy_is_one_budget(shop):
+    job = {"iterations": 1, "check": {"reference": "float.onnx", "dataset": "val.npz"}}
+    for model, passed in (("float.tflite", True), ("ruined.tflite", False)):
+        assert shop.run(model=model, budgets={"relative_accuracy": 0.99}, **job)["passed"] is passed
+
+
+def test_a_stored_baseline_is_the_reference_without_its_own_check(shop):
+    stored = shop.run(model="float.tflite", iterations=1, check={"dataset": "val.npz"})
+    report = shop.run(baseline={"report": stored["id"]}, candidate="nan.tflite", **BRIEF)
+    assert (report["passed"], "different_settings" in codes(report)) == (False, False)
+    assert "val.npz" not in [file["name"] for file in report["files"]]
+
+
+def test_the_first_run_of_a_gate_passes_without_a_reference(shop):
+    job = {"baseline": {"latest": {"name": "never"}}, "allow_missing_baseline": True}
+    report = shop.run(**job, candidate={"model": "float.tflite", "iterations": 1}, budgets={"cosine": 0.99})
+    assert (report["passed"], report["budgets"], codes(report)) == (True, [], {"missing_baseline"})
+
+
+def test_a_reference_takes_the_jobs_signature(shop):
+    check = {"reference": "signatures.tflite"}
+    assert shop.result(model="signatures.tflite", signature="decode", iterations=1, check=check)["quality"][
+        "identical"
+    ]
+
+
+def test_a_model_that_never_ends_on_random_inputs_is_checked_on_its_own(shop):
+    report = shop.run(
+        model="endless.tflite", fill="ones", iterations=1, check={"reference": "endless.tflite"}
+    )
+    quality = report["result"]["quality"]
+    assert (quality["source"], quality["identical"], "weak_check" in codes(report)) == ("inputs", True, True)
+
+
+def test_a_model_that_draws_random_numbers_says_so(shop):
+    shop.put("noise.tflite", models.noise())
+    quality = shop.result(model="noise.tflite", iterations=1, check={"reference": "noise.tflite"})["quality"]
+    assert any("RANDOM_UNIFORM" in note for note in quality["notes"])
+
+
+def test_a_stored_job_with_a_check_can_be_posted_again(shop):
+    check = {"reference": {"model": "float.tflite", "threads": 2}, "dataset": "val.npz", "samples": 5}
+    first = shop.run(model="int8.tflite", iterations=1, check=check)
+    assert first["job"]["check"]["reference"]["model"].startswith("sha256:")
+    assert shop.result(**first["job"])["quality"] == first["result"]["quality"]
+
+
+@pytest.mark.parametrize(
+    ("job", "said"),
+    [
+        ({"budgets": {"cosine": 0.9}}, "budgets.cosine: it needs a model to compare with"),
+        ({"check": {"locate": True}}, "check.locate: it needs a model to compare with"),
+        ({"budgets": {"accuracy": 0.9}}, "budgets.accuracy: it needs samples with labels"),
+        ({"budgets": {"accuracy": 0.9}, "check": {"dataset": "unlabelled.npz"}}, "the dataset has no labels"),
+        ({"budgets": {"accuracy": 90}, "check": {"dataset": "val.npz"}}, "budgets.accuracy"),
+        ({"budgets": {"snr_db": 20}, "check": False}, "budgets.snr_db: `check` is off"),
+        ({"check": {"reference": "absent.tflite"}}, "check.reference"),
+        ({"check": {"reference": {"model": "float.onnx", "runtime": "litert"}}}, "check.reference"),
+        (
+            {"check": {"reference": {"model": "float.onnx", "inputs": {"x": {"value": 1}}}}},
+            "has no input 'x'",
+        ),
+        ({"check": {"dataset": "val.npz", "output": "score"}}, "did you mean 'scores'"),
+        ({"check": {"datset": "val.npz"}}, "did you mean 'dataset'"),
+        ({"model": "add.tflite", "check": {"dataset": "val.npz"}}, "check.dataset"),
+    ],
+)
+def test_a_check_that_cannot_work_is_refused(shop, job, said):
+    assert said in problem(shop.http.post("/jobs", json={"model": "float.tflite", **job}), 422)

@@ -1,0 +1,66 @@
+import pytest
+
+from app.kinds.sweep.ranking import ranked
+from benchd import Budgets, LatencyResult
+from benchd.sweep import SweepRun
+from tests.support.server import codes
+
+
+def test_the_first_sound_run_is_the_reference_and_a_broken_one_fails_the_sweep(shop):
+    models = ["nan.tflite", "float.tflite", "int8.tflite", "ruined.tflite"]
+    report = shop.run(sweep={"model": models}, iterations=3)
+    runs = report["result"]["runs"]
+    qualities = [run["result"]["quality"] for run in runs]
+    assert {each["reference"] for each in qualities} == {"float.tflite"}
+    assert [each["cosine"] and each["cosine"] > 0.999 for each in qualities] == [None, True, True, False]
+    assert [bool(run["unfit"]) for run in runs] == [True, False, False, False]
+    assert (report["passed"], report["result"]["best"] != 0, runs[0]["pareto"]) == (False, True, False)
+
+
+def test_a_run_that_misses_a_budget_is_never_the_best(shop):
+    job = {"sweep": {"model": ["ruined.tflite", "int8.tflite"]}, "iterations": 3}
+    check = {"reference": "float.tflite", "samples": 8}
+    result = shop.result(**job, check=check, budgets={"cosine": 0.99})
+    assert (result["best"], result["has_best"]) == (1, True)
+    report = shop.run(**job, check=check, budgets={"cosine": 1})
+    assert (report["result"]["has_best"], "no_best" in codes(report)) == (False, True)
+
+
+def test_each_shape_is_compared_with_the_reference_at_that_shape(shop):
+    result = shop.result(
+        model="signatures.tflite", sweep={"shape": [[1, 4], [3, 4]], "threads": [1, 2]}, iterations=1
+    )
+    assert [run["result"]["quality"]["identical"] for run in result["runs"]] == [True] * 4
+
+
+@pytest.fixture(scope="module")
+def run_with(shop):
+    """Makes a sweep's run from a real result, with these figures in it."""
+    real = LatencyResult.model_validate(shop.result(model="float.tflite", iterations=1))
+
+    def make(p50_ms, cosine=1.0, model_bytes=100, peak_rss_bytes=100):
+        figures = {"p50_ms": p50_ms, "model_bytes": model_bytes, "peak_rss_bytes": peak_rss_bytes}
+        result = real.model_copy(
+            update={**figures, "quality": real.quality.model_copy(update={"cosine": cosine})}
+        )
+        return SweepRun(settings={}, label=str(p50_ms), result=result, error=None, warnings=[])
+
+    return make
+
+
+def test_runs_of_one_speed_are_equal_only_if_their_quality_is(run_with):
+    result, warnings = ranked([run_with(10, cosine=-0.01), run_with(10.2, cosine=0.987)], Budgets())
+    assert (result.best, [each.code for each in warnings]) == (1, ["best_by_quality"])
+    result, warnings = ranked([run_with(10), run_with(10.2)], Budgets())
+    assert (result.best, [each.code for each in warnings]) == (0, ["close_call"])
+
+
+def test_a_run_is_marked_unless_another_beats_it_in_everything(run_with):
+    runs = [
+        run_with(10, cosine=0.9),
+        run_with(20),
+        run_with(30, cosine=0.9, model_bytes=50),
+        run_with(30, cosine=0.9, peak_rss_bytes=50),
+        run_with(30, cosine=0.95),
+    ]
+    assert [run.pareto for run in ranked(runs, Budgets())[0].runs] == [True, True, True, True, False]
