@@ -4,7 +4,7 @@ import math
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ from benchd import InputSpec
 from benchd.catalog import TensorInfo
 from benchd.fields import quote, suggest
 
-_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
-_IMAGE_FORMATS = ["JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM"]
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
+IMAGE_FORMATS = ["JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM"]
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
@@ -98,11 +98,11 @@ def read(
         raise _invalid("`array` is for a .npz file, which this is not; leave it out")
     elif head == np.lib.format.MAGIC_PREFIX or suffix == ".npy":
         reading = _array(_mapped(file.path), tensor, spec.shape, f"the array in {file.name}")
-    elif size == raw_size and suffix not in _IMAGE_SUFFIXES and dtype.kind != "S":
+    elif size == raw_size and suffix not in IMAGE_SUFFIXES and dtype.kind != "S":
         values = np.memmap(file.path, dtype.newbyteorder("<"), "r").reshape(shape)
         reading = Reading(values, "raw", f"the bytes of {file.name}, as they are")
     elif found := picture(file.path):
-        return _image(found, file.name, tensor, spec, shape, unset)
+        return image(found, file.name, tensor, spec, shape, unset)
     else:
         raw = (
             ""
@@ -117,7 +117,7 @@ def read(
     return reading
 
 
-def picture(path: Path) -> Any:
+def picture(path: Path | IO[bytes]) -> Any:
     """None if the file is no image."""
     from PIL import (  # Few jobs need it, and it would count as their memory.
         Image,
@@ -126,7 +126,7 @@ def picture(path: Path) -> Any:
     )
 
     try:
-        with Image.open(path, formats=_IMAGE_FORMATS) as opened:
+        with Image.open(path, formats=IMAGE_FORMATS) as opened:
             upright = ImageOps.exif_transpose(opened)
     except UnidentifiedImageError:
         return None
@@ -146,7 +146,7 @@ def picture(path: Path) -> Any:
     )
 
 
-def _axes(tensor: TensorInfo, shape: list[int], unset: Sequence[int]) -> tuple[int, int, int | None]:
+def image_axes(tensor: TensorInfo, shape: list[int], unset: Sequence[int]) -> tuple[int, int, int | None]:
     """Those of the height, the width and the channels."""
     rank = len(shape)
     if tensor.dtype not in ("string", "bool") and 0 not in shape:
@@ -165,10 +165,10 @@ def _axes(tensor: TensorInfo, shape: list[int], unset: Sequence[int]) -> tuple[i
     )
 
 
-def _image(
+def image(
     picture: Any, name: str, tensor: TensorInfo, spec: InputSpec, shape: list[int], unset: Sequence[int]
 ) -> Reading:
-    height, width, channels = _axes(tensor, shape, unset)
+    height, width, channels = image_axes(tensor, shape, unset)
     shape = list(shape)
     for axis, extent in ((height, picture.height), (width, picture.width), (channels, 3)):
         if axis is not None and axis in unset and shape[axis] == 1:

@@ -84,6 +84,9 @@ class ModelInputs:
     def spec(self, position: int) -> InputSpec:
         return self._inputs[position].spec
 
+    def size(self, position: int) -> Sized:
+        return self._sizes[position]
+
     def file(self, position: int) -> LocalFile | None:
         return self._files.get(self.spec(position).file or "")
 
