@@ -11,12 +11,13 @@ from app.wording import counted
 from benchd import Check, Notice
 
 __all__ = ["Dataset", "Sample", "read"]
+_FIELD = "check.dataset"
 
 
 def read(file: LocalFile, check: Check, model_inputs: ModelInputs) -> Dataset:
     """Checks all that it can without reading every sample. `model_inputs` has read its files."""
     input_names = {tensor.name for tensor in model_inputs.signature.inputs}
-    with within(file.name):
+    with within(_FIELD):
         entries = archives.entries(file.path, input_names)
         files = [each for each in entries if not each.is_folder]
         if not files:
@@ -26,7 +27,7 @@ def read(file: LocalFile, check: Check, model_inputs: ModelInputs) -> Dataset:
         dataset: Dataset = reader.read(file.path, entries, check, model_inputs)
 
     def samples() -> Iterator[Sample]:
-        with within(file.name):
+        with within(_FIELD):
             yield from dataset.samples()
 
     warnings = list(dataset.warnings)
@@ -35,5 +36,5 @@ def read(file: LocalFile, check: Check, model_inputs: ModelInputs) -> Dataset:
             f"`check.samples` is {check.samples:,}, but {file.name} has only {counted(dataset.count, 'sample')};"
             " all of them were checked"
         )
-        warnings.append(Notice(code="few_samples", message=message))
+        warnings.append(Notice(code="small_dataset", message=message))
     return replace(dataset, samples=samples, warnings=warnings)
