@@ -68,6 +68,8 @@ _FORM_SCHEMA = {
     "properties": {
         "job": {"type": "string", "description": "The job as JSON. One model needs none.", "default": "{}"},
         "model": {"type": "string", "format": "binary"},
+        "reference": {"type": "string", "format": "binary", "description": "For `check.reference`."},
+        "dataset": {"type": "string", "format": "binary", "description": "For `check.dataset`."},
     },
 }
 _BODY = {

@@ -45,6 +45,11 @@ def compare(
     dim: flags.Dimension = None,
     value: flags.Value = None,
     input: flags.Input = None,
+    dataset: flags.Dataset = None,
+    samples: flags.Samples = None,
+    reference: flags.Reference = None,
+    locate: flags.Locate = False,
+    no_check: flags.NoCheck = False,
     budget: flags.Budget = None,
     name: flags.Name = None,
     tag: flags.Tag = None,
@@ -56,7 +61,7 @@ def compare(
     token: Token = None,
     adb: Serial = None,
 ) -> None:
-    """Tell whether a candidate is slower than its baseline, even on a noisy machine."""
+    """Tell whether a candidate is slower than its baseline, even on a noisy machine, and check its outputs."""
     baselines: list[dict[str, Any]] = [{"model": str(path.absolute())} for path in models[:-1]]
     baselines += (
         [{"latest": {"tags": read_pairs("--baseline-latest", baseline_latest)}}] if baseline_latest else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -13,10 +13,11 @@ from benchd.parsing import overridden, read_pairs
 
 Words = Sequence[str] | None
 _NESTED = {"dim": "dimensions", "budget": "budgets", "tag": "tags"}
+_PANEL = "Job fields (they override a job file)"
 
 
 def job_field(help: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="Job fields (they override a job file)")
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=_PANEL)
 
 
 Threads = Annotated[int | None, job_field("CPU threads. Default: 1.")]
@@ -29,6 +30,16 @@ Shape = Annotated[list[str] | None, job_field("An input's shape. Repeatable.", "
 Dimension = Annotated[list[str] | None, job_field("An ONNX dimension. Repeatable.", "NAME=128")]
 Value = Annotated[list[str] | None, job_field("One value throughout. Repeatable.", "INPUT=16000")]
 Input = Annotated[list[str] | None, job_field("A .npy, image or raw file. Repeatable.", "INPUT=FILE")]
+Dataset = Annotated[str | None, job_field("Check the outputs on a .npz, or a zip of images.", "FILE")]
+Reference = Annotated[str | None, job_field("The model that gives the right outputs.", "MODEL")]
+Samples = Annotated[int | None, job_field("Inputs to check. Default: the dataset's, or a few.", "N")]
+Locate = Annotated[
+    bool,
+    typer.Option("--locate", help="Find the first operator that departs from it.", rich_help_panel=_PANEL),
+]
+NoCheck = Annotated[
+    bool, typer.Option("--no-check", help="Do not check the outputs.", rich_help_panel=_PANEL)
+]
 Budget = Annotated[list[str] | None, job_field("Such as p95_ms=12. Repeatable.", "NAME=LIMIT")]
 Name = Annotated[str | None, job_field("Default: the model's name.")]
 Tag = Annotated[list[str] | None, job_field("Repeatable.", "KEY=VALUE")]
@@ -46,6 +57,7 @@ def job_fields(given: Mapping[str, Any]) -> list[dict[str, Any]]:
         "pipeline": {"io": given["io"]} if given.get("io") else None,
         "cpu_masks": (mask := given.get("cpu_masks")) and (mask if mask.isalpha() else _extents(mask)),
         "sweep": _sweep(given.get("sweep")),
+        "check": _check(given),
     }
     if serial := given.get("adb"):
         if given["pool"]:
@@ -75,6 +87,18 @@ def _inputs(flags: Mapping[str, Words]) -> dict[str, dict[str, Any]]:
             else:
                 specs.setdefault(name, {})[flag] = text if flag in ("value", "text") else _extents(text)
     return specs
+
+
+def _check(given: Mapping[str, Any]) -> dict[str, Any] | Literal[False]:
+    fields = {key: given[key] for key in ("dataset", "reference", "samples") if given.get(key) is not None}
+    if given.get("locate"):
+        fields["locate"] = True
+    if not given.get("no_check"):
+        files = fields.keys() & {"dataset", "reference"}
+        return fields | {key: local_file(f"--{key}", fields[key]) for key in sorted(files)}
+    if fields:
+        raise InvalidJobError(f"--no-check and --{next(iter(fields))} exclude each other; keep one")
+    return False
 
 
 def _sweep(words: Words) -> dict[str, Any]:

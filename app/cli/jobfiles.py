@@ -1,5 +1,6 @@
 """Turns the command's arguments into jobs, and finds the files that those name."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from benchd.jobs import HASH_PREFIX, Ref
 from benchd.parsing import kind_of, lacks_a_model, overridden
 
 JOB_SUFFIXES = {".json", ".jsonc"}
+_OF_A_CHECK = re.compile(r"((baseline|candidate)\.)?check\.")
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,8 @@ def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJo
             jobs += local_jobs(overridden(document, as_fields(flags, document)), others, path.parent)
         except InvalidJobError as error:
             raise InvalidJobError(f"{path}: {error}") from None
-    used = {path for job in jobs for path in job.files.values()}
-    if spare := [path for path in others if path not in used]:
+    used = {path.resolve() for job in jobs for path in job.files.values()}
+    if spare := [path for path in others if path.resolve() not in used]:
         raise InvalidJobError(f"{spare[0]}: no job names this file; name it in the job, or leave it out")
     return jobs
 
@@ -92,14 +94,14 @@ def _job_document(path: Path) -> dict[str, Any] | None:
 
 
 def as_fields(flags: Mapping[str, Any], document: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The flags as fields of this kind of job. A baseline from a report keeps its own settings."""
+    """The flags as fields of this kind of job. A baseline keeps its `check`, and if it is from a report, all."""
     if (kind := kind_of(document)) == Kind.COMPARE:
         shared = {key: value for key, value in flags.items() if key not in CompareJob.model_fields}
         written = {side: document.get(side) for side in SIDES}
         sides = {side: {"model": each} if isinstance(each, str) else each for side, each in written.items()}
         own = {key: value for key, value in flags.items() if key not in shared}
         return own | {
-            side: overridden(each, shared)
+            side: overridden(each, shared if side == "candidate" else shared | {"check": None})
             for side, each in sides.items()
             if isinstance(each, dict) and "model" in each
         }
@@ -119,7 +121,13 @@ def local_jobs(document: dict[str, Any], given: Sequence[Path], folder: Path) ->
             job.check_distinct(found)
         return [LocalJob(job, found)]
     inputs = _find_all(parse_job({**document, "model": "?"}).refs()[1:], given, folder)
-    if not (models := [path for path in given if path not in inputs.values()]):
+    # The model that `--reference` names can also be one of those to time.
+    taken = {
+        path.resolve()
+        for ref, path in inputs.items()
+        if ref.kind != "model" or not Path(ref.text).is_absolute()
+    }
+    if not (models := [path for path in given if path.resolve() not in taken]):
         raise InvalidJobError("model: is required; name it in the job, or give it as an argument")
     if kind_of(document) == Kind.SWEEP and len(models) > 1:  # One table for them all.
         return local_jobs(overridden(document, {"sweep": {"model": list(map(str, models))}}), given, folder)
@@ -138,6 +146,14 @@ def _shared_tail(one: Sequence[str], other: Sequence[str]) -> int:
 def _find(ref: Ref, given: Sequence[Path], folder: Path) -> Path | None:
     """Looks among the arguments, at the path relative to the job file, beside that file, and then here."""
     written = Path(ref.text.replace("\\", "/"))
+    # A reference often has the file name of the checked model, which must never be found in its place.
+    if ref.text != ref.name and _OF_A_CHECK.match(ref.field):
+        if exact := next((path for path in (folder / written, written) if path.is_file()), None):
+            return exact
+        raise InvalidJobError(
+            f"{ref.field}: there is no file {quote(ref.text)}; write its path relative to the job file, or only"
+            f" {quote(ref.name)} for an argument or the server's upload"
+        )
     named = [path for path in dict.fromkeys(given) if path.name == ref.name]
     if len(named) > 1:
         shared = {path: _shared_tail(path.absolute().parts, written.parts) for path in named}

@@ -12,7 +12,7 @@ from app.executor.inspector import Inspector
 from app.executor.prober import Prober
 from app.intake import compare, phones
 from app.intake.context import Context, Prepared
-from app.intake.parts import Part, account_for, match_part, sole_model
+from app.intake.parts import Part, account_for, match_part, sole_model, with_check_parts
 from app.intake.uploads import Source, Uploads
 from app.kinds import KINDS
 from app.messages import LocalFile
@@ -67,7 +67,7 @@ class Intake:
         document = compare.with_parts(overridden(written, overrides), parts)
         if lacks_a_model(document) and (model := sole_model(parts)):
             document = {**document, "model": model}
-        job = parse_job(document)
+        job = parse_job(document := with_check_parts(document, parts))
         idempotency = None
         if idempotency_key:
             sent = [document, sorted((part.field, part.name, part.upload.sha256) for part in parts)]

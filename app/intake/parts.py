@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from app.errors import InvalidError
 from app.store.files import Upload
-from benchd import Notice
+from benchd import CompareJob, Notice, parse_job
 from benchd.fields import quote
 from benchd.jobs import Ref, base_name
+from benchd.latency import Measurement
+from benchd.parsing import overridden
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,26 @@ def sole_model(parts: Sequence[Part]) -> str | None:
     if any(part.field == "model" for part in parts):
         return "model"
     return files[0] if len(files) == 1 else None
+
+
+def with_check_parts(document: dict[str, Any], parts: Sequence[Part]) -> dict[str, Any]:
+    """A file named `dataset` or `reference` is that field of `check`, unless the job has another use for it."""
+    sent = [part for part in parts if part.filename is not None and part.field in ("dataset", "reference")]
+    if not sent:
+        return document
+    job = parse_job(document)
+    checked = job.candidate if isinstance(job, CompareJob) else job
+    if not isinstance(checked, Measurement):
+        return document
+    used = [match_part(ref, parts) for ref in job.refs()]
+    fields = {part.field: part.field for part in sent if part not in used}
+    for field in fields:
+        if not checked.check or getattr(checked.check, field):
+            cause = f"names another {field}" if checked.check else "turns `check` off"
+            raise InvalidError("unused_part", f"part {quote(field)}: the job {cause}; keep one of the two")
+    if not isinstance(job, CompareJob):
+        return overridden(document, {"check": fields})
+    return overridden(document, {"candidate": {"model": job.candidate.model, "check": fields}})
 
 
 def account_for(unused: Sequence[Part], *, runs_stored_model: bool, has_job: bool) -> list[Notice]:
