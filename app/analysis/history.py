@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from app.analysis.change_points import change_points
-from app.analysis.series import Series, extra_metrics, headline_series, named_combinations
+from app.analysis.quality_history import quality_series
+from app.analysis.series import BROKEN, Series, extra_metrics, headline_series, named_combinations
 from benchd import CompareJob, Fill, ImportResult, LatencyJob, Report, ScenarioJob, SweepJob, SweepResult
 from benchd.history import ChangePoint, History, HistorySeries, Point
 from benchd.jobs import HASH_PREFIX
@@ -124,7 +125,16 @@ def _series(key: dict[str, Any], entries: Sequence[_Entry]) -> HistorySeries:
         )
         for previous, entry in zip([entries[0], *entries], entries, strict=False)
     ]
-    values = [point.value_ms for point in points]
+    changes = _changes(entries, points)
+    return HistorySeries(
+        **key, metric=metric, points=points, change_points=changes, quality=quality_series(entries)
+    )
+
+
+def _changes(entries: Sequence[_Entry], points: Sequence[Point]) -> list[ChangePoint]:
+    """A model that is fast because it is broken is no improvement, so its points are passed over."""
+    places = [at for at, point in enumerate(points) if point.caveat != BROKEN]
+    entries, values = [entries[at] for at in places], [points[at].value_ms for at in places]
     bounds, changes = [0, *change_points(values), len(values)], []
     for start, at, stop in zip(bounds, bounds[1:], bounds[2:], strict=False):
         before_ms, after_ms = statistics.median(values[start:at]), statistics.median(values[at:stop])
@@ -135,12 +145,12 @@ def _series(key: dict[str, Any], entries: Sequence[_Entry]) -> HistorySeries:
         )
         changes.append(
             ChangePoint(
-                index=at,
+                index=places[at],
                 change_pct=100 * (after_ms / max(before_ms, 1e-9) - 1),
                 before_ms=before_ms,
                 after_ms=after_ms,
-                before=points[at - 1],
-                after=points[at],
+                before=points[places[at - 1]],
+                after=points[places[at]],
                 marks=[
                     mark
                     for mark, read in _MARKS.items()
@@ -148,4 +158,4 @@ def _series(key: dict[str, Any], entries: Sequence[_Entry]) -> HistorySeries:
                 ],
             )
         )
-    return HistorySeries(**key, metric=metric, points=points, change_points=changes)
+    return changes

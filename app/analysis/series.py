@@ -1,6 +1,6 @@
 """Any result as a list of series (runs, sides or models), for code that treats all kinds of job alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from benchd.reports import Result
 from benchd.scenario_result import ModelResult
 from benchd.sweep import Sweep
 
+BROKEN = "broken"
+
 
 @dataclass(frozen=True)
 class Series:
@@ -21,7 +23,7 @@ class Series:
     figures: LatencyResult | ImportedRun | ModelResult | None
     """None for a run that failed."""
     caveat: str | None = None
-    """`simulated`, `emulated`, `software` or `imported`."""
+    """`simulated`, `emulated`, `software`, `imported`, or `broken` for its outputs."""
 
     def figure(self, name: str) -> Any:
         """A metric, or another field of the result. None if this series does not have it."""
@@ -34,14 +36,18 @@ class Series:
         return int(self.figure("iterations")) if self.figure("has_samples") else 0
 
 
+def present_metrics(series: Sequence[Series], metrics: Iterable[Metric]) -> list[Metric]:
+    """Those that at least one of these series has."""
+    return [metric for metric in metrics if any(each.figure(metric.name) is not None for each in series)]
+
+
 def extra_metrics(series: Sequence[Series]) -> list[Metric]:
-    """The extra metrics that at least one of these series has."""
-    return [
-        metric for metric in EXTRA_METRICS if any(each.figure(metric.name) is not None for each in series)
-    ]
+    return present_metrics(series, EXTRA_METRICS)
 
 
 def _measured(label: str | None, result: LatencyResult | None) -> Series:
+    if result and result.is_broken:
+        return Series(label, result, BROKEN)
     return Series(label, result, "software" if result and result.software else None)
 
 

@@ -3,7 +3,7 @@ from fastapi import APIRouter
 from app.analysis.series import extra_metrics, series_of
 from app.api.parameters import TheService
 from app.api.problems import documented
-from benchd.metrics import CORE_METRICS, MetricValues, ReportMetrics
+from benchd.metrics import CORE_METRICS, QUALITY_METRICS, MetricValues, ReportMetrics
 
 router = APIRouter(prefix="/reports", tags=["reports"], responses=documented(404))
 
@@ -19,6 +19,7 @@ async def get_report_metrics(id: str, service: TheService) -> ReportMetrics:
             unit=metric.unit,
             higher_is_better=metric.higher_is_better,
             core=metric in CORE_METRICS,
+            of_quality=metric in QUALITY_METRICS,
             values=[each.figure(metric.name) for each in series],
         )
         for metric in (*CORE_METRICS, *extra_metrics(series))

@@ -1,12 +1,17 @@
 """Reports as JUnit XML: a suite for each, with a case for the job and one for each budget."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
+from app.analysis.series import present_metrics, series_of
 from app.formats.controls import one_line, without_controls
-from benchd import CompareResult, Report
+from app.formats.numbers import cell, heading
+from app.formats.quality_lines import quality_lines, remarks
+from benchd import CompareResult, Report, SweepResult
+from benchd.metrics import METRICS, QUALITY_METRICS
 
+_OF_A_RUN = [*(METRICS[name] for name in ("p50_ms", "model_bytes", "peak_rss_bytes")), *QUALITY_METRICS]
 _NOT_XML = re.compile("[\ufffe\uffff]")
 
 
@@ -14,16 +19,25 @@ def _cases(report: Report) -> list[tuple[str, str | None, str]]:
     """Each one's name, how it went wrong if it did, and its message."""
     if not (result := report.result):
         return [("job", "error", report.reason())]
-    cases: list[tuple[str, str | None, str]] = [("job", None, "the job succeeded")]
+    name, fault, lines = "job", None, ["the job succeeded"]
     if isinstance(result, CompareResult):
         # No verdict must not show as a pass, and many viewers take `skipped` for one.
-        fault = {True: None, False: "failure", None: "error"}[result.verdict.passes]
-        cases = [
-            ("comparison", fault, "\n".join([result.in_words(), *(cause.message for cause in result.causes)]))
-        ]
-    return cases + [
-        (check.label, None if check.met else "failure", check.in_words()) for check in report.budgets
+        passes = False if result.candidate.is_broken else result.verdict.passes
+        name, fault = "comparison", {True: None, False: "failure", None: "error"}[passes]
+        lines = [result.in_words(), *(cause.message for cause in result.causes)]
+    if isinstance(result, SweepResult):
+        lines += _runs(result)
+    lines += [one_line(f"{label}: {words}") for label, words in quality_lines(report)]
+    return [
+        (name, fault, "\n".join(lines)),
+        *((check.label, None if check.met else "failure", check.in_words()) for check in report.budgets),
     ]
+
+
+def _runs(result: SweepResult) -> Iterator[str]:
+    for run, remark in zip(series_of(result), remarks(result), strict=True):
+        figures = [f"{heading(metric)} {cell(run, metric)}" for metric in present_metrics([run], _OF_A_RUN)]
+        yield one_line(f"{run.label}: {'; '.join(filter(None, [*figures, remark]))}")
 
 
 def junit(reports: Sequence[Report]) -> str:

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from app.analysis.budgets import LOWER_LIMITS
-from app.analysis.series import Series, extra_metrics, series_of
+from app.analysis.series import Series, extra_metrics, present_metrics, series_of
 from app.formats.controls import one_line
-from app.formats.numbers import heading, in_unit, number
-from benchd import CompareResult, LatencyResult, Report
-from benchd.metrics import METRICS
+from app.formats.numbers import budget_value, cell, heading, number
+from app.formats.quality_lines import quality_lines, remarks
+from benchd import CompareResult, LatencyResult, Report, SweepResult
+from benchd.metrics import METRICS, QUALITY_METRICS
+from benchd.quality import NOT_FINITE
 from benchd.reports import BudgetCheck
 
 _OUTCOMES = {False: "not passed", None: "no verdict", True: "passed"}
@@ -49,9 +51,9 @@ def _list(title: str, items: Sequence[str], most: int) -> list[str]:
 def _severity(check: BudgetCheck) -> tuple[bool, float]:
     """Whether it is missed, and how many times its limit it is. An absent figure is the worst."""
     if check.value is None:
-        return True, math.inf
+        return (False, 0) if check.met else (True, math.inf)
     used, allowed = (check.limit, check.value) if check.name in LOWER_LIMITS else (check.value, check.limit)
-    return not check.met, used / allowed if allowed else math.inf
+    return not check.met, used / allowed if allowed > 0 else math.inf
 
 
 def _outcome(report: Report, checks: Sequence[BudgetCheck], most: int) -> str:
@@ -72,18 +74,30 @@ def _worst_first(series: Sequence[Series], checks: Sequence[BudgetCheck]) -> lis
 
 
 def _figures(report: Report, checks: Sequence[BudgetCheck], most: int) -> str:
-    series = series_of(report.result)
-    metrics = [*(METRICS[name] for name in _COLUMNS), *extra_metrics(series)]
+    series, metrics = series_of(report.result), [METRICS[name] for name in _COLUMNS]
+    standing: dict[int, list[str]] = {}
+    if isinstance(report.result, SweepResult):
+        metrics += present_metrics(series, [METRICS["model_bytes"], *QUALITY_METRICS])
+        standing = {id(each): [remark] for each, remark in zip(series, remarks(report.result), strict=True)}
+    metrics += [metric for metric in extra_metrics(series) if metric not in QUALITY_METRICS]
     # A percentile, such as p50, keeps its small letter.
     headings = [re.sub(r"^(?!p\d).", lambda first: first[0].upper(), heading(metric)) for metric in metrics]
     rows = (
         [
             _text(each.label or report.name) + (f" ({each.caveat})" if each.caveat else ""),
-            *(in_unit(each.figure(metric.name), metric.unit) for metric in metrics),
+            *(cell(each, metric) for metric in metrics),
+            *standing.get(id(each), []),
         ]
         for each in (_worst_first(series, checks)[:most] if len(series) > most else series)
     )
-    return _table(["", *headings], rows, len(series) - most)
+    return _table(["", *headings, *([""] if standing else [])], rows, len(series) - most)
+
+
+def _quality(report: Report, most: int) -> list[str]:
+    lines = [f"{label.capitalize()}: {words}" for label, words in quality_lines(report)]
+    if isinstance(result := report.result, SweepResult) and result.has_best:  # A cut table may lack its row.
+        lines.insert(0, f"Best: {result.runs[result.best].label}")
+    return [f"{_text(lines[0], _LONGEST_MESSAGE)}."] if len(lines) == 1 else _list("Quality", lines, most)
 
 
 def _section(report: Report, most: int) -> str:
@@ -93,16 +107,16 @@ def _section(report: Report, most: int) -> str:
         _outcome(report, checks, min(most, _MOST_IN_OUTCOME)),
     ]
     if report.result:
-        blocks.append(_figures(report, checks, most))
+        blocks += [_figures(report, checks, most), *_quality(report, most)]
     if isinstance(report.result, LatencyResult) and report.result.stages:
         rows = ([name, number(times.p50_ms), number(times.p95_ms)] for name, times in report.result.stages)
         blocks.append(_table(["Stage", "p50 ms", "p95 ms"], rows))
-    if checks:
+    if limits := [check for check in checks if check.name != NOT_FINITE]:
         rows = (
-            [_text(each.label), number(each.value), f"{each.limit:g}", "met" if each.met else "**missed**"]
-            for each in checks[:most]
+            [_text(each.label), budget_value(each), f"{each.limit:g}", "met" if each.met else "**missed**"]
+            for each in limits[:most]
         )
-        blocks.append(_table(["Budget", "Value", "Limit", ""], rows, len(checks) - most))
+        blocks.append(_table(["Budget", "Value", "Limit", ""], rows, len(limits) - most))
     if isinstance(report.result, CompareResult):
         blocks += _list("What differs", [cause.message for cause in report.result.causes], most)
     blocks += _list("Warnings", [warning.message for warning in report.warnings], most)

@@ -2,7 +2,12 @@
 
 import math
 
-from benchd.metrics import Metric
+from app.analysis.series import Series
+from benchd.metrics import METRICS, QUALITY_METRICS, Metric
+from benchd.reports import BudgetCheck
+
+_IDENTICAL = "identical"
+"""In place of the SNR of outputs that have no noise."""
 
 
 def number(value: float | None) -> str:
@@ -18,14 +23,35 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{int(share * 1000 + 1e-9) / 10:.1f}%"
 
 
+def six_decimals(value: float | None) -> str:
+    """Rounded down, so that a figure just below 1, or just below its limit, does not read as that."""
+    return "-" if value is None else f"{math.floor(value * 1e6 + 1e-6) / 1e6:.6f}"
+
+
 def in_unit(value: float | None, unit: str) -> str:
     """A metric's value as people read it, in the unit that `heading` names."""
+    if unit == "cosine":
+        return six_decimals(value)
     if unit == "share":
         return percent(value)
     return number(value / 2**20 if value and unit == "bytes" else value)
 
 
+def cell(series: Series, metric: Metric) -> str:
+    if metric.name == "snr_db" and (quality := series.figure("quality")) and quality.identical:
+        return _IDENTICAL
+    return in_unit(series.figure(metric.name), metric.unit)
+
+
+def budget_value(check: BudgetCheck) -> str:
+    if check.value is None:
+        return _IDENTICAL if check.met else "-"
+    if METRICS.get(check.name) in QUALITY_METRICS:
+        return six_decimals(check.value).rstrip("0").rstrip(".")
+    return number(check.value)
+
+
 def heading(metric: Metric, *, with_unit: bool = True) -> str:
     label = metric.label if metric.short_label is None else metric.short_label
-    unit = {"bytes": "MiB", "share": ""}.get(metric.unit, metric.unit)
+    unit = {"bytes": "MiB", "share": "", "cosine": ""}.get(metric.unit, metric.unit)
     return f"{label} {unit}".strip() if with_unit else label

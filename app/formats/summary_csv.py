@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from app.analysis.series import series_of
 from app.formats.tables import csv_rows
-from benchd import CompareResult, Report
-from benchd.metrics import EXTRA_METRICS
+from benchd import CompareResult, Report, SweepResult
+from benchd.metrics import EXTRA_METRICS, at
 from benchd.statistics import Statistics
 
 _FIGURES = (
@@ -14,13 +14,26 @@ _FIGURES = (
     *("requests", "completed", "throughput_requests_per_s", "slo_satisfaction"),
 )
 _COMPARISON = "verdict", "change_pct", "low_pct", "high_pct"
+_STANDING = "best", "pareto", "unfit"
+_QUALITY = {
+    **{f"check_{name}": at(f"quality.{name}") for name in ("reference", "source", "samples")},
+    **{
+        name: at(f"quality.{name}")
+        for name in ("finite", "empty", "identical", "max_abs_error", "reference_accuracy")
+    },
+    "first_divergence": at("quality.first_divergence.index"),
+}
 _EXTRA = [metric.name for metric in EXTRA_METRICS]
 """These columns come last, so that the others keep their positions."""
 
 
 def _rows(report: Report) -> Iterator[Sequence[object]]:
     about = report.id, report.kind, report.name, report.pool, report.status, report.passed
-    for each in series_of(result := report.result):
+    for position, each in enumerate(series_of(result := report.result)):
+        standing: Sequence[object] = [None] * len(_STANDING)
+        if isinstance(result, SweepResult):
+            run = result.runs[position]
+            standing = result.has_best and position == result.best, run.pareto, run.unfit
         comparison: Sequence[object] = [None] * len(_COMPARISON)
         if isinstance(result, CompareResult) and each.figures is result.candidate:
             comparison = result.verdict, result.change_pct, *(result.interval_pct or (None, None))
@@ -30,10 +43,14 @@ def _rows(report: Report) -> Iterator[Sequence[object]]:
             each.caveat,
             *map(each.figure, _FIGURES),
             *comparison,
+            each.figure("model_bytes"),
+            *standing,
+            *(get(each.figures) for get in _QUALITY.values()),
             *map(each.figure, _EXTRA),
         )
 
 
 def summary_csv(reports: Sequence[Report]) -> str:
     header = "id", "kind", "name", "pool", "status", "passed", "run", "caveat", *_FIGURES, *_COMPARISON
-    return csv_rows([(*header, *_EXTRA), *(row for report in reports for row in _rows(report))])
+    later = "model_bytes", *_STANDING, *_QUALITY, *_EXTRA
+    return csv_rows([(*header, *later), *(row for report in reports for row in _rows(report))])

@@ -9,6 +9,7 @@ from app.errors import ConflictError
 from app.formats.controls import one_line
 from benchd import Report
 from benchd.jobs import LOCAL_POOL
+from benchd.metrics import Metric
 
 
 def _named(reports: Sequence[Report]) -> Iterator[tuple[str, str, Series]]:
@@ -33,6 +34,12 @@ def _named(reports: Sequence[Report]) -> Iterator[tuple[str, str, Series]]:
                 yield f"{name} #{seen[name]}" if seen[name] > 1 else name, metric, series
 
 
+def _tracked(series: Series) -> list[Metric]:
+    """Top-1 agreement on random inputs says little, and a tracker has no place for the note that says so."""
+    is_weak = getattr(series.figure("quality"), "source", None) == "random"
+    return [each for each in extra_metrics([series]) if not (is_weak and each.name == "top1_agreement")]
+
+
 def bencher(reports: Sequence[Report]) -> str:
     def in_ns(series: Series, metric: str) -> dict[str, float]:
         figures = {
@@ -44,7 +51,7 @@ def bencher(reports: Sequence[Report]) -> str:
 
     benchmarks = {
         name: {"latency": in_ns(series, metric)}
-        | {extra.name: {"value": series.figure(extra.name)} for extra in extra_metrics([series])}
+        | {extra.name: {"value": series.figure(extra.name)} for extra in _tracked(series)}
         for name, metric, series in _named(reports)
     }
     return json.dumps(benchmarks) + "\n"
@@ -62,7 +69,7 @@ def github_action_benchmark(reports: Sequence[Report]) -> str:
         if (deviation := series.figure("stddev_ms")) is not None:
             entry["range"] = f"\u00b1 {deviation:.4g}"
         entries.append(entry)
-        for extra in extra_metrics([series]):
+        for extra in _tracked(series):
             value, unit = series.figure(extra.name), extra.unit
             if extra.higher_is_better:  # The action reads a whole file as "smaller is better".
                 value, unit = 1 / max(value, 1e-9), f"1/({unit or extra.name})"

@@ -137,7 +137,8 @@ class CompareResult(BaseModel):
     def in_words(self) -> str:
         if self.change_pct is None:
             return "there is no baseline, so the candidate was only measured"
-        words = f"{self.verdict}: the candidate's time differs by {self.change_pct:+.2f}%"
+        verdict = "broken outputs" if self.candidate.is_broken else self.verdict
+        words = f"{verdict}: the candidate's time differs by {self.change_pct:+.2f}%"
         if self.interval_pct:
             words += f" ({self.confidence:.0%} interval {self.interval_pct[0]:+.2f}% to {self.interval_pct[1]:+.2f}%)"
         words += f" over {self.pairs} pairs, against a threshold of {self.threshold_pct:g}%"

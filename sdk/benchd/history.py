@@ -19,7 +19,7 @@ class Point(BaseModel):
     tags: dict[str, str]
     machine: str | None
     runtime_version: str | None
-    caveat: str | None = Field(description="`imported`, `emulated` or `software`.")
+    caveat: str | None = Field(description="`imported`, `emulated`, `software`, or `broken` for its outputs.")
     marks: list[str] = Field(
         [], description="What differs from the point before: `machine`, `runtime_version`."
     )
@@ -37,6 +37,17 @@ class ChangePoint(BaseModel):
     )
 
 
+class QualitySeries(BaseModel):
+    """One figure of quality, at the points that measured it in the same way."""
+
+    metric: str
+    label: str
+    unit: str
+    settings: dict[str, Any] = Field(description="The samples and the reference that it was measured with.")
+    points: list[int] = Field(description="Positions in the timing series' `points`.")
+    values: list[float] = Field(description="One for each of those.")
+
+
 class HistorySeries(BaseModel):
     name: str
     pool: str
@@ -46,7 +57,8 @@ class HistorySeries(BaseModel):
     settings: dict[str, Any] = Field(description="What else sets it apart from the name's other series.")
     metric: str = Field(description="`p50_ms`, or `mean_ms` if a point lacks that.")
     points: list[Point] = Field(description="Oldest first.")
-    change_points: list[ChangePoint]
+    change_points: list[ChangePoint] = Field(description="Points with broken outputs take no part.")
+    quality: list[QualitySeries] = []
 
 
 class History(BaseModel):

@@ -229,6 +229,11 @@ class LatencyResult(Statistics[float, float | None]):
     quality: Quality | None = Field(None, description="Null if `check` is off, and on a phone.")
 
     @property
+    def is_broken(self) -> bool:
+        """Its outputs hold NaN or infinity where the reference's do not."""
+        return bool(self.quality and self.quality.broken)
+
+    @property
     def typical_ms(self) -> float:
         """The median, or without one the mean."""
         return self.p50_ms or self.mean_ms

@@ -14,7 +14,7 @@ class Metric(NamedTuple):
     name: str
     label: str
     unit: str
-    """People see `bytes` as MiB, and a `share` (0 to 1) as a percentage."""
+    """People see `bytes` as MiB, a `share` (0 to 1) as a percentage, and a `cosine` with six decimals."""
     get: Getter
     higher_is_better: bool = False
     short_label: str | None = None
@@ -58,17 +58,18 @@ CORE_METRICS = [
     ),
     Metric("slo_satisfaction", "SLOs met", "share", at("slo_satisfaction"), higher_is_better=True),
     Metric("delegated_share", "delegated", "share", at("delegation.share"), higher_is_better=True),
+    Metric("model_bytes", "size", "bytes", at("model_bytes")),
 ]
 """Each view picks from these by name, so its layout is fixed."""
 
 QUALITY_METRICS = [
-    Metric(name, label, unit, at(f"quality.{name}"), higher_is_better=True)
-    for name, label, unit in (
-        ("cosine", "cosine", ""),
-        ("snr_db", "SNR", "dB"),
-        ("top1_agreement", "top-1 agreement", "share"),
-        ("accuracy", "accuracy", "share"),
-        ("relative_accuracy", "relative accuracy", "share"),
+    Metric(name, label, unit, at(f"quality.{name}"), higher_is_better=True, short_label=short_label)
+    for name, label, unit, short_label in (
+        ("cosine", "cosine", "cosine", None),
+        ("snr_db", "SNR", "dB", None),
+        ("top1_agreement", "top-1 agreement", "share", "same top-1"),
+        ("accuracy", "accuracy", "share", None),
+        ("relative_accuracy", "relative accuracy", "share", "rel. accuracy"),
     )
 ]
 
@@ -84,6 +85,7 @@ class MetricValues(BaseModel):
     unit: str = Field(description="Such as `ms`, `bytes`, or `share` for a part of 1.")
     higher_is_better: bool
     core: bool = Field(description="A core metric is always listed. Another is listed only if a run has it.")
+    of_quality: bool = Field(False, description="It is a figure of a result's `quality`.")
     values: list[float | None] = Field(description="One for each of `runs`.")
 
 

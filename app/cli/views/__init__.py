@@ -20,8 +20,11 @@ from app.cli.views import (
     sweep,
 )
 from app.cli.views.parts import cells, facts, headings, in_line, table
-from app.formats.numbers import number
+from app.formats.numbers import budget_value
+from app.formats.quality_lines import quality_lines
 from benchd import Kind, MachineInfo, Prediction, Profile, Report, Status
+from benchd.metrics import QUALITY_METRICS
+from benchd.quality import NOT_FINITE
 
 VIEWS: dict[Kind, Callable[[Any], list[RenderableType]]] = {
     Kind.LATENCY: latency.view,
@@ -50,19 +53,20 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
             *profile.view(each, _MOST_OPERATORS),
             "",
         ]
-    notes = (
-        [("machine", ", ".join([machine.in_words(report.machine), *machine.vitals(report.machine)]))]
-        if report.machine
-        else []
-    )
+    notes = quality_lines(report)
+    if report.machine:
+        notes.append(
+            ("machine", ", ".join([machine.in_words(report.machine), *machine.vitals(report.machine)]))
+        )
     if report.tags:
         notes.append(("tags", ", ".join(f"{key}={value}" for key, value in report.tags.items())))
     notes += [
         (
             "budget",
-            f"{check.label}: {number(check.value)}, limit {check.limit:g}: {'met' if check.met else 'MISSED'}",
+            f"{check.label}: {budget_value(check)}, limit {check.limit:g}: {'met' if check.met else 'MISSED'}",
         )
         for check in report.budgets
+        if check.name != NOT_FINITE  # It has no limit to show, and the last line gives it in words.
     ]
     notes += [("warning", warning.message) for warning in report.warnings]
     return _text([*blocks, facts((label, in_line(words)) for label, words in notes), _verdict(report)])
@@ -86,7 +90,7 @@ def render_machine(found: MachineInfo) -> str:
 
 def _extra_table(report: Report) -> list[RenderableType]:
     series = series_of(report.result)
-    names = [metric.name for metric in extra_metrics(series)]
+    names = [metric.name for metric in extra_metrics(series) if metric not in QUALITY_METRICS]
     rows = ([each.label or "", *cells(each, names)] for each in series)
     return [table(["", *headings(names)], rows)] if names else []
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from app.analysis import reduction
 from app.analysis.series import Series
 from app.cli.outcome import printable
-from app.formats.numbers import heading, in_unit, number
+from app.formats.numbers import cell, heading, number
 from benchd.metrics import METRICS
 
 _BINS, _BAR_WIDTH = 8, 40
@@ -24,7 +24,7 @@ def headings(names: Sequence[str]) -> list[str]:
 
 
 def cells(series: Series, names: Sequence[str]) -> list[str]:
-    return [in_unit(series.figure(name), METRICS[name].unit) for name in names]
+    return [cell(series, METRICS[name]) for name in names]
 
 
 def marked(text: str, **marks: object) -> str:

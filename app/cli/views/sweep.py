@@ -1,29 +1,49 @@
 from rich.console import RenderableType
 
-from app.analysis.series import Series, series_of
+from app.analysis.series import present_metrics, series_of
 from app.cli.views.parts import cells, facts, headings, marked, table
+from app.formats.quality_lines import remarks
 from benchd import SweepResult
+from benchd.metrics import METRICS, QUALITY_METRICS
+from benchd.quality import NOT_FINITE
 
-_COLUMNS = (
-    *("p50_ms", "p95_ms", "p99_ms", "mean_ms"),
-    *("throughput_items_per_s", "load_ms", "peak_rss_bytes", "delegated_share"),
+_TO_CHOOSE_BY = (
+    *("p50_ms", "p95_ms", "throughput_items_per_s"),
+    *("model_bytes", "peak_rss_bytes", "cosine", "accuracy"),
+)
+_DETAILS = (
+    *("p99_ms", "mean_ms", "load_ms", "delegated_share"),
+    *(metric.name for metric in QUALITY_METRICS if metric.name not in _TO_CHOOSE_BY),
 )
 
 
-def _row(run: Series, is_best: bool) -> list[str]:
-    remark = "failed" if not run.figures else "best" if is_best else ""
-    return [marked(f"{run.label}", software=run.caveat), *cells(run, _COLUMNS), remark]
-
-
 def view(result: SweepResult) -> list[RenderableType]:
-    """A warning that several runs share is shown once."""
+    """Two tables, as one would not fit a terminal. A column with no figure is left out."""
+    series = series_of(result)
+    first, second = (
+        [metric.name for metric in present_metrics(series, map(METRICS.__getitem__, names))]
+        for names in (_TO_CHOOSE_BY, _DETAILS)
+    )
+    labels = [marked(run.label, software=run.result and run.result.software) for run in result.runs]
+    rows = list(zip(labels, series, remarks(result), strict=True))
+    return [
+        table(
+            ["run", *headings(first), ""],
+            ([label, *cells(run, first), remark] for label, run, remark in rows),
+        ),
+        table(["run", *headings(second)], ([label, *cells(run, second)] for label, run, _ in rows)),
+        *([facts(warnings)] if (warnings := _warnings(result)) else []),
+    ]
+
+
+def _warnings(result: SweepResult) -> list[tuple[str, str]]:
+    """One that several runs share is shown once. Those about broken outputs are among the report's own."""
     by_code: dict[str, list[tuple[str, str]]] = {}
     for run in result.runs:
         for warning in run.warnings:
-            by_code.setdefault(warning.code, []).append((run.label, warning.message))
-    warnings = [
+            if not (warning.code == NOT_FINITE and run.result and run.result.is_broken):
+                by_code.setdefault(warning.code, []).append((run.label, warning.message))
+    return [
         ("warning", f"{label}: {message}" + (f" (likewise in {len(others)} more)" if others else ""))
         for (label, message), *others in by_code.values()
     ]
-    rows = [_row(run, at == result.best) for at, run in enumerate(series_of(result))]
-    return [table(["run", *headings(_COLUMNS), ""], rows), *([facts(warnings)] if warnings else [])]
