@@ -24,6 +24,9 @@ export const change = (pct) => `${pct < 0 ? "−" : "+"}${Math.abs(pct).toFixed(
 /** Rounded down, so that 100% means every one. */
 export const satisfaction = (share) => (share == null ? ABSENT : percent(Math.floor(share * 1000 + 1e-9) / 1000));
 
+/** Rounded down, so that a figure just below 1, or just below its limit, does not read as that. */
+export const sixDecimals = (value) => (value == null ? ABSENT : (Math.floor(value * 1e6 + 1e-6) / 1e6).toFixed(6));
+
 export const moment = (iso) => new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const baseName = (path) => path.split(/[/\\]/).at(-1) || path;
 export const joined = (parts, separator = ", ") => parts.filter(Boolean).join(separator);

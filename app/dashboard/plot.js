@@ -14,6 +14,9 @@ export const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll(
 export const short = (text, most = 30) =>
   plain(text.length > most ? `${text.slice(0, most / 2)}…${text.slice(1 - most / 2)}` : text);
 
+/** A series' colour, for a legend whose words are too long for the plot's own. */
+export const swatch = (at) => h("span", { style: `color: var(--series-${at % SERIES})`, "aria-hidden": "true" }, "● ");
+
 let loading;
 
 /** It is large, so only a view with a plot asks for it. */
@@ -44,7 +47,7 @@ function themed(layout, colours) {
     gridcolor: colours.line, linecolor: colours.line, zeroline: false, automargin: true, fixedrange: true,
     exponentformat: "none", separatethousands: true, title: { text: title, standoff: 8 }, ...own,
   });
-  const axes = ["xaxis", "yaxis", "yaxis2"].filter((name) => name in layout).map((name) => [name, axis(layout[name])]);
+  const axes = Object.keys(layout).filter((name) => /^[xy]axis/.test(name)).map((name) => [name, axis(layout[name])]);
   return {
     paper_bgcolor: colours.card,
     plot_bgcolor: colours.card,

@@ -2,17 +2,22 @@
 
 import { route } from "./api.js";
 import { address, badge } from "./dom.js";
-import { change, ms, number, plural, satisfaction } from "./format.js";
+import { change, ms, number, plural, satisfaction, sixDecimals } from "./format.js";
+
+/** The budget that every job has, and that broken outputs miss. */
+export const NOT_FINITE = "outputs_not_finite";
 
 const CAVEATS = {
   simulated: "These figures come from a virtual clock and stored profiles. No model ran.",
   emulated: "The CPU stood in for a device that this machine lacks, so the times are not that device's.",
   software: "The CPU did this device's work, so the times are not the device's.",
   imported: "Another tool measured these figures.",
+  broken: "The outputs hold NaN or infinity where the reference's do not, so the time does not count.",
 };
 
 export const reportAddress = (id, query) => address(route`reports/${id}`, query);
 export const isFinished = (report) => !["queued", "running"].includes(report.status);
+export const hasBest = (sweep) => sweep.has_best ?? true; // Older reports lack the field.
 export const explain = (caveat) => CAVEATS[caveat];
 export const label = (caveat) => caveat && Object.assign(badge(caveat, "label"), { title: explain(caveat) ?? "" });
 
@@ -29,17 +34,18 @@ export function caveats({ kind, job, result }) {
   return Object.keys(CAVEATS).filter((each) => found[each]);
 }
 
-export function outcome({ status, passed, result }) {
+export function outcome({ status, passed, result, budgets }) {
   if (status !== "succeeded") return badge(status, { running: "active", failed: "bad" }[status]);
   if (passed === null) return badge("inconclusive", "doubt");
   if (passed) return badge("passed", "good");
+  if (budgets.some((each) => each.name === NOT_FINITE)) return badge("broken outputs", "bad");
   return badge(result.verdict === "regressed" ? "regressed" : "over budget", "bad");
 }
 
 const typical = (run) => (run.p50_ms == null ? `mean ${ms(run.mean_ms)}` : `p50 ${ms(run.p50_ms)}`);
 const HEADLINES = {
   latency: typical,
-  sweep: ({ runs, best }) => `best ${typical(runs[best].result)}`,
+  sweep: (result) => (hasBest(result) ? `best ${typical(result.runs[result.best].result)}` : "no run is fit"),
   compare: (result) => (result.change_pct === null ? typical(result.candidate) : change(result.change_pct)),
   import: ({ runs }) => (runs.length === 1 ? typical(runs[0]) : plural(runs.length, "run")),
   calibrate: ({ calibrated }) => plural(calibrated.reduce((sum, each) => sum + each.measured, 0), "operator"),
@@ -47,4 +53,16 @@ const HEADLINES = {
     met === null ? `${number(rate)} requests/s` : `${satisfaction(met)} in SLO`,
 };
 
-export const headline = ({ kind, result }) => result && HEADLINES[kind](result);
+/** Of the run that the headline is about. */
+const qualityOf = (result) => (result.candidate ?? (hasBest(result) && result.runs?.[result.best]?.result) ?? result).quality;
+
+export const headline = ({ kind, result }) => result && (qualityOf(result)?.broken ? "NaN or infinity" : HEADLINES[kind](result));
+
+/** What a time alone would hide. */
+export function qualityInBrief({ result }) {
+  const quality = result && qualityOf(result);
+  if (!quality || quality.broken) return null;
+  if (!quality.finite) return "outputs not finite";
+  if (quality.accuracy !== null) return `accuracy ${satisfaction(quality.accuracy)}`;
+  return quality.cosine !== null && !quality.identical && `cosine ${sixDecimals(quality.cosine)}`;
+}

@@ -4,6 +4,7 @@ import { caption, plot, rows, rule } from "../plot.js";
 import { reportAddress } from "../summary.js";
 import { name, table } from "../table.js";
 import { details } from "./latency.js";
+import { qualityCard } from "./quality.js";
 import { chosenRun, runLink, TIMES } from "./runs.js";
 
 const TONES = { regressed: "bad", inconclusive: "doubt", improved: "good", unchanged: "good", no_baseline: "active" };
@@ -22,13 +23,27 @@ function verdict({ verdict, change_pct: pct, threshold_pct: threshold, needed_ti
   }[verdict];
 }
 
-function interval({ verdict, change_pct: pct, interval_pct: ends, threshold_pct: threshold, pair_changes_pct: pairs }) {
+/** The tone, the title and the sentence. A good time is no good news if the outputs or a budget are not good. */
+function lead({ result, budgets, warnings }) {
+  if (result.candidate.quality?.broken) {
+    return ["bad", "The candidate is broken.", "Its outputs hold NaN or infinity where the reference's do not, so its time does not count."];
+  }
+  const [tone, [title, sentence]] = [TONES[result.verdict], verdict(result)];
+  if (tone === "good" && budgets.some((each) => !each.met)) return ["bad", title, `${sentence} But it misses a budget.`];
+  if (tone === "good" && warnings.some(({ code, message }) => code === "outputs_differ" && message.startsWith("the candidate"))) {
+    return ["doubt", title, `${sentence} But its outputs differ from the reference's.`];
+  }
+  return [tone, title, sentence];
+}
+
+function interval({ verdict, candidate, change_pct: pct, interval_pct: ends, threshold_pct: threshold, pair_changes_pct: pairs }) {
+  const tone = candidate.quality?.broken ? "quiet" : TONES[verdict];
   const marks = [0, threshold, -threshold, pct, ...(ends ?? []), ...pairs];
   const [low, high] = [Math.min(...marks), Math.max(...marks)];
   const range = [low - (high - low) * 0.08, high + (high - low) * 0.2];
   return plot("The change and its interval, against the threshold", 200, (colours) => ({
     traces: [
-      ends && { x: ends, y: [0, 0], mode: "lines", line: { width: 8, color: colours[TONES[verdict]] }, hovertext: ends.map(change) },
+      ends && { x: ends, y: [0, 0], mode: "lines", line: { width: 8, color: colours[tone] }, hovertext: ends.map(change) },
       { x: [pct], y: [0], mode: "markers", marker: { size: 12, color: colours.text, line: { width: 2, color: colours.card } }, hovertext: [change(pct)] },
       { x: pairs, y: pairs.map(() => 1), mode: "markers", marker: { size: 8, color: colours.quiet, opacity: 0.55 }, hovertext: pairs.map(change) },
     ],
@@ -48,20 +63,21 @@ export async function compare(report, context) {
   const fileOf = (side) => report.files.find((file) => `sha256:${file.sha256}` === job[side].model)?.name;
   const sides = ["baseline", "candidate"].map((side, at) => result[side] && { side, at, result: result[side] });
   const chosen = sides[chosenRun(context.query, sides, 1)];
-  const [title, sentence] = verdict(result);
+  const [tone, title, sentence] = lead(report);
   const ends = result.interval_pct;
   const sureness = ends ? `${Math.round(100 * result.confidence)}% interval ${ends.map(change).join(" to ")}` : "too few pairs for an interval";
   const sideName = ({ side, at }) => [runLink(report, at, chosen.at, side), " ", h("small", fileOf(side))];
   return {
     first: card(
       null,
-      h(`p.lead.note.${TONES[result.verdict]}`, h("strong", title), " ", prose(sentence)),
+      h(`p.lead.note.${tone}`, h("strong", title), " ", prose(sentence)),
       result.change_pct !== null && [
         interval(result),
         h("small", `${change(result.change_pct)}, ${sureness}, from ${plural(result.pairs, "pair")} of processes that took turns.`),
       ],
     ),
     rest: [
+      qualityCard(report, result.candidate.quality, context, "The candidate's outputs"),
       result.causes.length > 0 && card("What differs", notes(result.causes.map((cause) => ["plain", prose(cause.message)]))),
       card(
         "The two sides",
@@ -69,6 +85,7 @@ export async function compare(report, context) {
         job.baseline_report && h("p", "The baseline's model and settings are from ", h("a", { href: reportAddress(job.baseline_report) }, "this report"), "."),
       ),
       h("h2", `The ${chosen.side}`),
+      chosen.side === "baseline" && qualityCard(report, result.baseline.quality, context),
       await details(report, chosen.at, chosen.result, context),
     ],
   };

@@ -1,12 +1,17 @@
 import { get, withQuery } from "../api.js";
 import { address, card, empty, field, filters, h, input, link, notes, region } from "../dom.js";
 import { change, joined, moment, ms, pairs, plural } from "../format.js";
-import { plain, plot, rule } from "../plot.js";
+import { plain, plot, rule, swatch } from "../plot.js";
 import { label, reportAddress } from "../summary.js";
 import { figure, minor, name, table, text } from "../table.js";
+import { formatOf, heading } from "./metrics.js";
 
 const OPEN_SERIES = 6;
 const inWords = (marks) => marks.join(" and ").replaceAll("_", " ");
+
+const asWords = (settings) => Object.entries(settings).map(([key, value]) => `${key} ${typeof value === "string" ? value : JSON.stringify(value)}`).join(", ");
+const reportAxis = (points) => ({ title: "reports, oldest first", showgrid: false, dtick: points.length < 12 ? 1 : undefined });
+const symbol = ({ caveat }) => (caveat === "broken" ? "x" : caveat ? "circle-open" : "circle");
 
 function chart({ points, change_points: changes, metric }) {
   const bounds = [0, ...changes.map((each) => each.index), points.length];
@@ -19,16 +24,52 @@ function chart({ points, change_points: changes, metric }) {
       y: points.map((point) => point.value_ms),
       mode: "lines+markers",
       line: { width: 1, color: colours.series(0) },
-      marker: { size: points.length > 100 ? 5 : 8, symbol: points.map((point) => (point.caveat ? "circle-open" : "circle")) },
+      marker: {
+        size: points.length > 100 ? 5 : 8,
+        symbol: points.map(symbol),
+        color: points.map((point) => (point.caveat === "broken" ? colours.bad : colours.series(0))),
+        opacity: 1,
+        line: { width: points.map((point) => (symbol(point) === "circle-open" ? 1 : 0)) },
+      },
       hovertext: points.map(words),
     }],
     shapes: [
       ...changes.map((each) => rule("x", each.index + 0.5, each.change_pct > 0 ? colours.bad : colours.good, "dash")),
       ...levels.map((level, at) => ({ ...rule("y", level, colours.quiet), xref: "x", x0: bounds[at] + 0.5, x1: bounds[at + 1] + 0.5, layer: "below" })),
     ],
-    xaxis: { title: "reports, oldest first", showgrid: false, dtick: points.length < 12 ? 1 : undefined },
+    xaxis: reportAxis(points),
     yaxis: { title: metric.replace("_", ", "), rangemode: "tozero" },
   }), { click });
+}
+
+/** One metric, with a line for each way in which it was measured. */
+function qualityChart(points, lines) {
+  const [metric] = lines;
+  const click = ({ points: [hit] }) => (location.hash = reportAddress(points[hit.x - 1].report));
+  const words = (line) => line.points.map((at, index) => joined([formatOf(line)(line.values[index]), moment(points[at].finished_at), ...pairs(points[at].tags).map(plain)], "<br>"));
+  const key = (line, at) => h("small.name", swatch(at), asWords(line.settings));
+  return h("div", plot(`${metric.label} of each report`, 200, (colours) => ({
+    traces: lines.map((line, at) => ({
+      x: line.points.map((place) => place + 1),
+      y: line.values,
+      mode: "lines+markers",
+      line: { width: 1, color: colours.series(at) },
+      marker: { size: points.length > 100 ? 5 : 8 },
+      hovertext: words(line),
+    })),
+    xaxis: { ...reportAxis(points), range: [0.5, points.length + 0.5] },
+    yaxis: { title: heading(metric), tickformat: metric.unit === "share" ? ".1%" : "" },
+  }), { click }), lines.map((line, at) => h("div", key(line, at))));
+}
+
+/** The accuracy is shown at once, or without one the first metric. */
+function qualityCharts({ points, quality }) {
+  const byMetric = Map.groupBy(quality.toSorted((a, b) => (b.metric === "accuracy") - (a.metric === "accuracy")), (line) => line.metric);
+  const [first, ...others] = byMetric.values();
+  return [
+    first && qualityChart(points, first),
+    others.length > 0 && folded(`Also ${others.map(([line]) => line.label).join(", ")}`, () => others.map((lines) => qualityChart(points, lines))),
+  ];
 }
 
 function step({ change_pct: pct, before, after, before_ms, after_ms, marks }) {
@@ -41,12 +82,17 @@ function step({ change_pct: pct, before, after, before_ms, after_ms, marks }) {
   ];
 }
 
-const reports = ({ points, metric }) => table("Reports", [
+function extraColumn(key, quality) {
+  const [metric, value] = [quality.find((line) => line.metric === key), (point) => point.metrics?.[key]];
+  return metric ? figure(heading(metric), value, formatOf(metric)) : figure(key, value);
+}
+
+const reports = ({ points, metric, quality }) => table("Reports", [
   text("Finished", (point) => link(reportAddress(point.report), moment(point.finished_at))),
   name("Tags", (point) => h("div.row", h("small", pairs(point.tags).join(" · ")), label(point.caveat))),
   minor(text("Machine", (point) => point.machine)),
   figure(metric.replace("_", " "), "value_ms"),
-  ...[...new Set(points.flatMap((point) => Object.keys(point.metrics ?? {})))].map((key) => figure(key, (point) => point.metrics?.[key])),
+  ...[...new Set(points.flatMap((point) => Object.keys(point.metrics ?? {})))].map((key) => extraColumn(key, quality)),
 ], points.toReversed());
 
 /** What is closed is built only when it is opened. */
@@ -57,13 +103,18 @@ function folded(summary, content) {
 }
 
 function series(each, at) {
-  const settings = Object.entries(each.settings).map(([key, value]) => `${key} ${typeof value === "string" ? value : JSON.stringify(value)}`);
+  const settings = asWords(each.settings);
   const title = joined([`Pool ${each.pool}`, each.runtime, each.device, each.threads && plural(each.threads, "thread")]);
-  const content = () => [chart(each), notes(each.change_points.map(step)), folded(plural(each.points.length, "report"), () => reports(each))];
+  const content = () => [
+    chart(each),
+    notes(each.change_points.map(step)),
+    qualityCharts(each),
+    folded(plural(each.points.length, "report"), () => reports(each)),
+  ];
   return card(
     null,
     h("div.row", h("h2", title), [...new Set(each.points.map((point) => point.caveat))].map(label)),
-    settings.length > 0 && h("small.name", settings.join(", ")),
+    settings && h("small.name", settings),
     at < OPEN_SERIES ? content() : folded("Show", content),
   );
 }

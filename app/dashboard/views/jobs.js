@@ -1,7 +1,7 @@
 import { poll, withQuery } from "../api.js";
 import { address, card, empty, field, filters, h, input, link, region, select } from "../dom.js";
 import { moment, pairs } from "../format.js";
-import { caveats, headline, isFinished, label, outcome, reportAddress } from "../summary.js";
+import { caveats, headline, isFinished, label, outcome, qualityInBrief, reportAddress } from "../summary.js";
 import { minor, name, table, text } from "../table.js";
 
 const PAGE = 25;
@@ -9,6 +9,7 @@ const STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"];
 const KINDS = ["latency", "sweep", "scenario", "compare", "calibrate", "import"];
 
 const progress = (job) => h("progress", { value: job.progress, "aria-label": "Progress" });
+const figures = (job) => [headline(job), h("div", h("small", qualityInBrief(job)))];
 const COLUMNS = [
   name("Name", (job) => [
     h("div.row", link(reportAddress(job.id), job.name), caveats(job).map(label)),
@@ -17,7 +18,7 @@ const COLUMNS = [
   minor(text("Kind", (job) => job.kind)),
   minor(text("Pool", (job) => job.pool)),
   minor(text("Status", outcome)),
-  { ...text("Result", (job) => [h("div.phone", outcome(job)), job.status === "running" ? progress(job) : headline(job)]), style: ".figure" },
+  { ...text("Result", (job) => [h("div.phone", outcome(job)), job.status === "running" ? progress(job) : figures(job)]), style: ".figure" },
   { ...text("Submitted", (job) => h("small", moment(job.created_at))), style: ".figure.minor" },
 ];
 

@@ -2,12 +2,13 @@ import { card, facts } from "../dom.js";
 import { count, joined, ms, number, plural } from "../format.js";
 import { metricTiles } from "./metrics.js";
 import { pipeline } from "./pipeline.js";
+import { hasFindings, inOneLine, qualityCard } from "./quality.js";
 import { samples } from "./samples.js";
 
 const MOST_INPUTS = 8;
 
-function method(result) {
-  const { runtime, delegation: taken, shapes, feeds } = result;
+function method(report, result) {
+  const { runtime, delegation: taken, shapes, feeds, quality } = result;
   const inputs = shapes.slice(0, MOST_INPUTS).map(({ name, shape, dtype }, at) =>
     joined([`${name} [${shape.join(", ")}] ${dtype}`, feeds[at]?.values], ": "));
   return card("How it ran", facts({
@@ -20,17 +21,19 @@ function method(result) {
     CPUs: result.cpus.join(", "),
     Signature: result.signature,
     Inputs: joined([...inputs, shapes.length > MOST_INPUTS && `and ${shapes.length - MOST_INPUTS} more`], "\n"),
+    Outputs: quality && !hasFindings(quality) && inOneLine(report, quality),
+    Size: result.model_bytes && `${number(result.model_bytes / 2 ** 20)} MiB`,
   }));
 }
 
 /** All about one latency result: a job's own, a sweep's run, or a comparison's side. */
 export const details = async (report, run, result, context) =>
-  [await samples(report, run, result, context), result.stages && pipeline(result), method(result)];
+  [await samples(report, run, result, context), result.stages && pipeline(result), method(report, result)];
 
 export const latency = async (report, context) => ({
   first: metricTiles(context.metrics, [
     "p50_ms", "p95_ms", "p99_ms",
     ...(report.result.has_samples === false ? ["mean_ms"] : ["throughput_items_per_s", "peak_rss_bytes"]),
   ]),
-  rest: await details(report, 0, report.result, context),
+  rest: [qualityCard(report, report.result.quality, context), await details(report, 0, report.result, context)],
 });

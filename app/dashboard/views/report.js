@@ -4,7 +4,7 @@ import { download, get, getText, pause, poll, post, route } from "../api.js";
 import { action, address, card, empty, facts, h, notes, prose, region } from "../dom.js";
 import { gibibytes, joined, moment, pairs, percent, plural } from "../format.js";
 import { loadPlotly } from "../plot.js";
-import { caveats, explain, isFinished, label, outcome, reportAddress } from "../summary.js";
+import { caveats, explain, isFinished, label, NOT_FINITE, outcome, reportAddress } from "../summary.js";
 import { calibrate } from "./calibrate.js";
 import { compare } from "./compare.js";
 import { imported } from "./imported.js";
@@ -42,13 +42,22 @@ function tabs({ id, kind, job, result }, tab, { run }) {
     h("a", { href: address(joined([route`reports/${id}`, each], "/"), { run }), "aria-current": each === tab && "page" }, text)));
 }
 
-function doubts(report) {
-  const budget = ({ name, subject, value, limit, met, cause }) => [
+function budget({ name, subject, value, limit, met, cause }) {
+  if (name === NOT_FINITE) {
+    return ["bad", h("strong", "Broken: "), `${joined(["the outputs", subject], " of ")} hold NaN or infinity where the reference's do not`];
+  }
+  const rounded = value === null ? "absent" : Number(value.toPrecision(6));
+  const figure = !met && rounded === limit ? value : rounded; // A miss must not read as the limit itself.
+  return [
     met ? "good" : "bad",
     h("strong", met ? "Budget met: " : "Budget missed: "),
-    `${joined([name, subject], " of ")} is ${value === null ? "absent" : Number(value.toPrecision(6))} against ${limit}`,
+    joined([name, subject], " of "),
+    met && value === null ? ` is above ${limit}, as the outputs are identical` : ` is ${figure} against ${limit}`,
     cause && `, but ${cause}`,
   ];
+}
+
+function doubts(report) {
   return notes([
     ...(report.kind === "import" ? [["label", explain("imported")]] : []), // The other labels come with warnings.
     ...report.budgets.toSorted((a, b) => a.met - b.met).map(budget),

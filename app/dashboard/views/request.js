@@ -4,6 +4,7 @@ import { withQuery } from "../api.js";
 
 export const isJson = (file) => /\.jsonc?$/i.test(file.name);
 export const isModel = (file) => /\.(tflite|lite|onnx)$/i.test(file.name);
+const isDataset = (file) => /\.(npz|zip)$/i.test(file.name);
 
 const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
 
@@ -36,6 +37,8 @@ export function requestFor(files, form) {
   } else if (!jobFile && models.length < 2) {
     named.set(models[0] ?? files[0], "model");
   }
+  const datasets = jobFile ? [] : files.filter(isDataset);
+  if (datasets.length === 1) named.set(datasets[0], "dataset");
   const job = jobFile ? "{}" : JSON.stringify(jobFor(models, form));
   const parts = files.map((file, at) => [named.get(file) ?? `file${at + 1}`, file]);
   return { path, parts: job === "{}" ? parts : [["job", job], ...parts] };

@@ -97,7 +97,7 @@ export async function submit({ signal, show }) {
   const zone = h(
     "label.drop",
     h("strong", "Drop a model, or a Band config with its models"),
-    h("small", ".tflite, .onnx or .json. Two models can be compared."),
+    h("small", ".tflite, .onnx or .json. Two models can be compared. Add a .npz or a zip of images to check the outputs on it."),
     h("span.button", "Choose files"),
     h("input", { type: "file", multiple: true, onchange: add }),
   );
