@@ -4,6 +4,7 @@ import re
 import pytest
 
 from scripts.browser import chromium, settle
+from tests.quality.conftest import shop  # noqa: F401
 from tests.support.programs import required
 
 
