@@ -43,7 +43,7 @@ def test_a_sweep_shows_four_figures_for_each_run_and_a_best_only_if_one_is_fit(s
     assert page.locator(".badge.good").count() == 0
     assert [each["name"] for each in traces(page, "Each run's time")[4:]] == ["unfit"]
     go(page, "?name=none fit")
-    assert column(page, "Jobs", 5)[0].split() == "broken outputs no run is fit".split()
+    assert column(page, "Jobs", 5)[0].split() == ["broken", "outputs", "no", "run", "is", "fit"]
 
 
 def test_a_broken_candidate_is_never_called_faster(shop, visit):
@@ -52,7 +52,7 @@ def test_a_broken_candidate_is_never_called_faster(shop, visit):
     expect(page.locator(".lead.bad")).to_contain_text("The candidate is broken.")
     assert_is_whole(page)
     go(page, "?name=broken gate")
-    assert column(page, "Jobs", 5)[0].split() == "broken outputs NaN or infinity".split()
+    assert column(page, "Jobs", 5)[0].split() == ["broken", "outputs", "NaN", "or", "infinity"]
 
 
 def test_a_dropped_dataset_gives_an_accuracy_with_a_history_of_its_own(shop, visit, tmp_path):
