@@ -67,9 +67,9 @@ def test_a_dropped_dataset_gives_an_accuracy_with_a_history_of_its_own(shop, vis
     expect(page.locator(".tiles dd").last).to_have_text(percent(first))
     expect(page.get_by_text("40 samples of few.npz")).to_be_visible()
     assert_is_whole(page)
-    second = shop.result(model="dropped.tflite", iterations=2, check={"dataset": "val.npz"})["quality"][
-        "accuracy"
-    ]
+    second = shop.result(
+        model="int8.tflite", name="dropped.tflite", iterations=2, check={"dataset": "val.npz"}
+    )["quality"]["accuracy"]
     page.get_by_role("link", name="History").last.click()
     expect(page.locator("h1")).to_contain_text("History of")
     settle(page)
