@@ -38,12 +38,13 @@ def remarks(result: SweepResult) -> list[str]:
 
 def _of_run(report: Report, quality: Quality) -> Iterator[Line]:
     yield "outputs", f"{_state(quality)}; {_scope(report, quality)}"
-    if not quality.identical and (figures := _differences(quality)):
+    if not (quality.identical or quality.broken) and (figures := _differences(quality)):
         yield "difference", figures
     if quality.accuracy is not None:
         yield "accuracy", _accuracy(quality)
     if len(quality.outputs) > 1 and (worst := _worst(quality)):
-        yield "worst", f"the output {worst.name!r}, of {len(quality.outputs):,}: {_differences(worst)}"
+        own = "" if _differences(worst) == _differences(quality) else f": {_differences(worst)}"
+        yield "worst", f"the output {worst.name!r}, of {len(quality.outputs):,}{own}"
     if quality.first_divergence:
         yield "diverges", _divergence(quality.first_divergence)
     yield from (("note", note) for note in quality.notes)

@@ -109,6 +109,8 @@ class BudgetCheck(BaseModel):
         if self.met and self.value is None:
             return f"{self.label} meets its budget of {self.limit:.6g}, as the outputs are identical"
         value = "absent" if self.value is None else f"{self.value:.6g}"
+        if not self.met and value == f"{self.limit:.6g}":  # A cosine of 0.9999999 must not read as 1.
+            value = str(self.value)
         return f"{self.label} is {value} against a budget of {self.limit:.6g}" + (
             f", but {self.cause}" if self.cause else ""
         )

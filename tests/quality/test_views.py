@@ -10,10 +10,10 @@ import pytest
 from app.analysis.history import history
 from app.cli.views import render
 from app.formats import EXPORTS
-from app.formats.numbers import in_unit
+from app.formats.numbers import budget_value, in_unit
 from benchd import Check, Report, Verdict
 from benchd.quality import Divergence
-from benchd.reports import ReportFormat
+from benchd.reports import BudgetCheck, ReportFormat
 
 FORMATS = "markdown", "junit", "csv", "bencher", "github-action-benchmark"
 MODELS = ["float.tflite", "int8.tflite", "ruined.tflite", "nan.tflite"]
@@ -66,6 +66,8 @@ def report(reports):
 )
 def test_a_cosine_below_one_never_reads_as_one(cosine, shown):
     assert in_unit(cosine, "cosine") == shown
+    check = BudgetCheck(name="cosine", limit=1, value=cosine, met=cosine == 1)
+    assert (" is 1 " in check.in_words(), budget_value(check) == "1") == (check.met, check.met)
 
 
 def test_a_lone_sound_job_gets_one_line(report):

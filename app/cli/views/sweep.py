@@ -38,12 +38,14 @@ def view(result: SweepResult) -> list[RenderableType]:
 
 def _warnings(result: SweepResult) -> list[tuple[str, str]]:
     """One that several runs share is shown once. Those about broken outputs are among the report's own."""
-    by_code: dict[str, list[tuple[str, str]]] = {}
+    alike: dict[str, list[tuple[str, str]]] = {}
     for run in result.runs:
         for warning in run.warnings:
             if not (warning.code == NOT_FINITE and run.result and run.result.is_broken):
-                by_code.setdefault(warning.code, []).append((run.label, warning.message))
+                # A slight difference and a ruined model have the same code, and must not read as alike.
+                key = warning.message if warning.code == "outputs_differ" else warning.code
+                alike.setdefault(key, []).append((run.label, warning.message))
     return [
         ("warning", f"{label}: {message}" + (f" (likewise in {len(others)} more)" if others else ""))
-        for (label, message), *others in by_code.values()
+        for (label, message), *others in alike.values()
     ]
