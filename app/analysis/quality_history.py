@@ -44,11 +44,11 @@ def quality_series(points: Sequence[tuple[Report, Series]]) -> list[QualitySerie
 def _settings(report: Report, quality: Quality, has_reference: bool) -> dict[str, Any]:
     job = report.job.candidate if isinstance(report.job, CompareJob) else report.job
     assert isinstance(job, Measurement)
-    settings: dict[str, Any] = {"source": quality.source, "samples": quality.samples}
+    settings: dict[str, Any] = {"samples": quality.samples}
     if job.check and quality.source == "dataset":
         settings |= job.check.model_dump(mode="json", exclude={"reference", "samples", "locate"})
     else:
-        settings |= {"seed": job.seed, "input_file": job.input_file}
+        settings |= {"source": quality.source, "seed": job.seed, "input_file": job.input_file}
         settings |= {
             f"inputs.{name}": spec.file or spec.range or spec.text for name, spec in job.inputs.items()
         }

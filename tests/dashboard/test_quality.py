@@ -1,7 +1,10 @@
 """The check of outputs, in the browser."""
 
+import json
 import re
+import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from app.formats.numbers import percent, six_decimals
@@ -9,6 +12,8 @@ from scripts.browser import settle
 from tests.dashboard.test_use import choose, run
 from tests.dashboard.test_views import column, go, traces
 from tests.support import classifiers
+from tests.support.lab import bearer
+from tests.support.programs import ROOT
 
 PHONE = {"viewport": {"width": 360, "height": 740}}
 
@@ -29,7 +34,7 @@ def test_a_sweep_shows_four_figures_for_each_run_and_a_best_only_if_one_is_fit(s
         [each["peak_rss_bytes"] / 2**20 for each in results],
         [each["quality"]["cosine"] for each in results],
     ]
-    assert column(page, "Runs", 7)[:2] == ["1.000000", six_decimals(results[1]["quality"]["cosine"])]
+    assert column(page, "Runs", 5)[:2] == ["1.000000", six_decimals(results[1]["quality"]["cosine"])]
     names = column(page, "Runs", 1)
     assert [("best" in each, "pareto" in each) for each in names] == [
         (at == report["result"]["best"], each["pareto"]) for at, each in enumerate(runs)
@@ -78,3 +83,28 @@ def test_a_dropped_dataset_gives_an_accuracy_with_a_history_of_its_own(shop, vis
         ([2], [second]),
     ]
     assert_is_whole(page)
+
+
+def test_a_faster_candidate_with_other_outputs_is_no_plain_good_news(shop, visit):
+    report = shop.run(baseline="float.tflite", candidate="ruined.tflite", max_time_s=0.001)
+    report["result"]["verdict"] = "improved"
+    page = visit(shop)
+    page.route(f"**/reports/{report['id']}?*", lambda route: route.fulfill(json=report))
+    go(page, f"reports/{report['id']}")
+    expect(page.locator(".lead.doubt")).to_contain_text("But its outputs differ")
+
+
+@pytest.mark.parametrize("archive", sorted((ROOT / "tests/compat/stores").glob("*.zip")), ids=lambda path: path.stem)
+def test_a_releases_reports_show_whole(new_server, visit, archive):
+    server = new_server(start=False, run_jobs="false")
+    shutil.unpack_archive(archive, server.folder)
+    token = bearer(json.loads((server.folder / "kept.json").read_text())["token"])
+    server.http.headers.update(token)
+    page = visit(server.start(), extra_http_headers=token, **PHONE)
+    assert "best p50" in page.locator("main").inner_text()
+    for kind in ("latency", "compare", "sweep"):
+        report = server.http.get(f"/jobs?kind={kind}&status=succeeded").json()["items"][0]
+        go(page, f"reports/{report['id']}")
+        assert_is_whole(page)
+        assert not re.search("Outputs|Size|Pareto|NaN", page.locator("main").inner_text())
+    assert page.locator(".badge", has_text="best").count() == 1

@@ -10,7 +10,8 @@ const OPEN_SERIES = 6;
 const inWords = (marks) => marks.join(" and ").replaceAll("_", " ");
 
 const asWords = (settings) => Object.entries(settings).map(([key, value]) => `${key} ${typeof value === "string" ? value : JSON.stringify(value)}`).join(", ");
-const reportAxis = (points) => ({ title: "reports, oldest first", showgrid: false, dtick: points.length < 12 ? 1 : undefined });
+const reportAxis = ({ length }) =>
+  ({ title: "reports, oldest first", showgrid: false, dtick: length < 12 ? 1 : undefined, range: [0.5 - length / 100, 0.5 + 1.01 * length] });
 const symbol = ({ caveat }) => (caveat === "broken" ? "x" : caveat ? "circle-open" : "circle");
 
 function chart({ points, change_points: changes, metric }) {
@@ -57,7 +58,7 @@ function qualityChart(points, lines) {
       marker: { size: points.length > 100 ? 5 : 8 },
       hovertext: words(line),
     })),
-    xaxis: { ...reportAxis(points), range: [0.5, points.length + 0.5] },
+    xaxis: reportAxis(points),
     yaxis: { title: heading(metric), tickformat: metric.unit === "share" ? ".1%" : "" },
   }), { click }), lines.map((line, at) => h("div", key(line, at))));
 }
@@ -103,17 +104,18 @@ function folded(summary, content) {
 }
 
 function series(each, at) {
-  const settings = asWords(each.settings);
+  const [settings, caveats] = [asWords(each.settings), new Set(each.points.map((point) => point.caveat))];
   const title = joined([`Pool ${each.pool}`, each.runtime, each.device, each.threads && plural(each.threads, "thread")]);
   const content = () => [
     chart(each),
+    caveats.has("broken") && h("small", "A cross is a run with broken outputs. Its time does not count."),
     notes(each.change_points.map(step)),
     qualityCharts(each),
     folded(plural(each.points.length, "report"), () => reports(each)),
   ];
   return card(
     null,
-    h("div.row", h("h2", title), [...new Set(each.points.map((point) => point.caveat))].map(label)),
+    h("div.row", h("h2", title), [...caveats].filter((caveat) => caveat !== "broken").map(label)),
     settings && h("small.name", settings),
     at < OPEN_SERIES ? content() : folded("Show", content),
   );

@@ -2,7 +2,7 @@
 
 import { download, get, getText, pause, poll, post, route } from "../api.js";
 import { action, address, card, empty, facts, h, notes, prose, region } from "../dom.js";
-import { gibibytes, joined, moment, pairs, percent, plural } from "../format.js";
+import { gibibytes, joined, moment, pairs, percent, plural, sixDecimals } from "../format.js";
 import { loadPlotly } from "../plot.js";
 import { caveats, explain, isFinished, label, NOT_FINITE, outcome, reportAddress } from "../summary.js";
 import { calibrate } from "./calibrate.js";
@@ -46,7 +46,7 @@ function budget({ name, subject, value, limit, met, cause }) {
   if (name === NOT_FINITE) {
     return ["bad", h("strong", "Broken: "), `${joined(["the outputs", subject], " of ")} hold NaN or infinity where the reference's do not`];
   }
-  const rounded = value === null ? "absent" : Number(value.toPrecision(6));
+  const rounded = value === null ? "absent" : Number(name === "cosine" ? sixDecimals(value) : value.toPrecision(6));
   const figure = !met && rounded === limit ? value : rounded; // A miss must not read as the limit itself.
   return [
     met ? "good" : "bad",

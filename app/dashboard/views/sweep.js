@@ -41,10 +41,16 @@ function chart(all, quality) {
     ...shown.map(({ title, value, format }) => `${title}: ${format(value(run.result))}`),
     run.result.p95_ms !== null && `p95 ${ms(run.result.p95_ms)}`,
   ], "<br>");
-  const width = (1 + GAP) / shown.length;
-  const axes = shown.map(({ title, isShare }, at) =>
-    [`xaxis${at ? at + 1 : ""}`, { title, domain: [at * width, Math.min(1, (at + 1) * width - GAP)], anchor: "y", nticks: 4, tickformat: isShare ? ".0%" : "" }]);
-  return plot("Each run's time, size, memory and quality", 100 + height, (colours) => ({
+  const share = (1 + GAP) / shown.length;
+  const axes = (width) => shown.map(({ title, isShare }, at) => [`xaxis${at ? at + 1 : ""}`, {
+    title,
+    domain: [at * share, Math.min(1, (at + 1) * share - GAP)],
+    anchor: "y",
+    nticks: width < 560 ? 2 : 4,
+    tickangle: 0,
+    tickformat: isShare ? ".0%" : "",
+  }]);
+  return plot("Each run's time, size, memory and quality", 100 + height, (colours, width) => ({
     traces: [
       ...shown.map(({ value, toP95 }, at) => ({
         type: "bar",
@@ -64,7 +70,7 @@ function chart(all, quality) {
         ({ name, x: [null], y: [null], mode: "markers", marker: { symbol: "square", size: 10, color: colour(colours) } })),
     ],
     showlegend: true,
-    ...Object.fromEntries(axes),
+    ...Object.fromEntries(axes(width)),
     yaxis: axis,
   }));
 }
@@ -94,9 +100,9 @@ export async function sweep(report, context) {
     runs.some((run) => run.result?.p50_ms != null) ? p50 : { ...mean, title: "Mean ms" },
     minor(p95),
     minor(figure("Items/s", (run) => run.result?.throughput_items_per_s)),
+    quality && qualityColumn(quality), // Before the next two, which a phone must scroll to.
     runs.some((run) => run.result?.model_bytes) && figure("Size MiB", (run) => run.result?.model_bytes, size),
     figure(peak.title, peak.value, mebibytes),
-    quality && qualityColumn(quality),
   ];
   const more = context.metrics.metrics.filter((each) => each.of_quality && each !== quality).map(qualityColumn);
   return {
