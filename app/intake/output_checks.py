@@ -40,10 +40,27 @@ async def check_reference(settings: Measurement, context: Context) -> None:
     if not settings.reference:
         return
     job = settings.reference.job()
+    _check_distinct(job.model, context)
     with about("check.reference"):
         (model_inputs,) = await input_checks.completed([ModelInputs.of(job, context.by_text)], context)
         runtimes.runtime_for(model_inputs.facts.format, job.runtime)
         await input_checks.check_shapes(model_inputs, context)
+
+
+def _check_distinct(reference: str, context: Context) -> None:
+    """A path counts as its base name, so the reference can come to the checked model, which would meet any budget."""
+    named = {
+        ref.text: (file.path, file.name)
+        for ref, file in context.files.items()
+        if ref.kind == "model" and ref.sha256 is None
+    }
+    for text, file in named.items():
+        if text != reference and file == named.get(reference):
+            raise InvalidError(
+                "invalid_job",
+                f"check.reference: {quote(reference)} and {quote(text)} both come to one file; send the reference's"
+                " file too, or name a stored one by its hash",
+            )
 
 
 async def check_dataset(check: Check, budgets: Budgets, model_inputs: ModelInputs, context: Context) -> None:

@@ -94,7 +94,9 @@ def test_a_faster_candidate_with_other_outputs_is_no_plain_good_news(shop, visit
     expect(page.locator(".lead.doubt")).to_contain_text("But its outputs differ")
 
 
-@pytest.mark.parametrize("archive", sorted((ROOT / "tests/compat/stores").glob("*.zip")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "archive", sorted((ROOT / "tests/compat/stores").glob("*.zip")), ids=lambda path: path.stem
+)
 def test_a_releases_reports_show_whole(new_server, visit, archive):
     server = new_server(start=False, run_jobs="false")
     shutil.unpack_archive(archive, server.folder)

@@ -144,6 +144,11 @@ def test_such_a_field_keeps_any_other_use_and_is_never_dropped_in_silence(shop):
     assert "names another reference" in problem(posted(shop, other, model=new, reference=old), 422)
 
 
+def test_a_reference_that_was_not_sent_does_not_come_to_the_checked_model(shop):
+    job = {"check": {"reference": "main/same_name"}, "budgets": {"cosine": 0.99}}
+    assert "both come to one file" in problem(posted(shop, job, model=classifiers.int8()), 422)
+
+
 def test_the_client_sends_a_check_and_reads_its_quality(shop, folder):
     with benchd.Client(shop.url) as client:
         dataset = client.upload_file(folder / "data/val.npz")
