@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from app.models.dataflow import Dataflow
+from app.models.graph import Graph
 from benchd.catalog import ModelFacts
 
 
@@ -40,3 +41,10 @@ class Marks(Protocol):
     """A format whose models can be told from the one that a recorder's log was made with."""
 
     def marks(self, path: Path) -> set[int]: ...
+
+
+@runtime_checkable
+class Opens(Protocol):
+    """A format in whose models a check can locate the operator that departs from a reference."""
+
+    def graph(self, path: Path, subgraph: int) -> Graph: ...

@@ -57,10 +57,8 @@ def _options(request: Load) -> Any:
 
 
 def _source(request: Load, options: Any) -> str | bytes:
-    if isinstance(request.model, bytes):
-        return request.model
     if not request.external_data:
-        return str(request.model)
+        return request.model if isinstance(request.model, bytes) else str(request.model)
     from app.models.onnx import protobuf
 
     folder = Path(os.path.commonpath([path.parent for path in request.external_data.values()]))

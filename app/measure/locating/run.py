@@ -1,21 +1,23 @@
-"""The search for the first operator that departs from the reference."""
+"""The runner's part of the search for the first operator that departs from the reference."""
 
-from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
-from numpy.typing import NDArray
-
-from app.host.processes import Parent
+from app.errors import ServiceError
+from app.host.processes import Parent, ask
+from app.measure.locating.search import Samples, search
 from app.measure.profiling.load_spec import LoadSpec
 from benchd import Notice
 from benchd.quality import Divergence
 
+_LIMIT_S = 300
+
 
 def locate(
-    parent: Parent,
-    checked: LoadSpec,
-    reference: LoadSpec,
-    samples: Sequence[tuple[list[NDArray[Any]], list[NDArray[Any]]]],
-    limit_s: float | None,
+    parent: Parent, checked: LoadSpec, reference: LoadSpec, samples: Samples, limit_s: float | None
 ) -> tuple[Divergence | None, list[Notice]]:
-    return None, [Notice(code="not_located", message="this version cannot locate an operator")]
+    """A search that fails costs a warning, and not the result. Each sample has the stored inputs of both models."""
+    call = partial(search, checked=checked, reference=reference, samples=samples)
+    try:
+        return ask(parent, call, "comparing the operators", limit_s or _LIMIT_S), []
+    except ServiceError as error:
+        return None, [Notice(code="not_located", message=f"`check.locate` names no operator: {error}")]

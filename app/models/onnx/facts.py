@@ -8,6 +8,7 @@ import onnx
 
 from app.models.dimensions import sized, unsized_inputs
 from app.models.needs import needs
+from app.models.onnx.graph import OnnxGraph as graph  # noqa: F401
 from app.models.onnx.protobuf import damaged, everywhere, external_files, read
 from app.models.ranges import Uses
 from benchd.catalog import ModelFacts, OperatorCount, TensorInfo

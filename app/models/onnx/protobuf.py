@@ -17,10 +17,12 @@ def damaged() -> InvalidError:
     )
 
 
-def read(path: Path) -> onnx.ModelProto:
+def read(source: Path | bytes) -> onnx.ModelProto:
     """It opens no other file."""
     try:
-        model: onnx.ModelProto = onnx.ModelProto.FromString(path.read_bytes())
+        model: onnx.ModelProto = onnx.ModelProto.FromString(
+            source.read_bytes() if isinstance(source, Path) else source
+        )
     except DecodeError:
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
@@ -69,9 +71,9 @@ def external_files(model: onnx.ModelProto) -> list[str]:
     return names
 
 
-def relocated(path: Path, locations: Mapping[str, str]) -> bytes:
+def relocated(source: Path | bytes, locations: Mapping[str, str]) -> bytes:
     """The model with every external file renamed, so that the runtime sees no path of the model's choosing."""
-    model = read(path)
+    model = read(source)
     for entry in _locations(model):
         entry.value = locations[entry.value]
     return bytes(model.SerializeToString())

@@ -5,10 +5,11 @@ from pathlib import Path
 from app.models.dataflow import PLAIN_TYPES
 from app.models.tflite import flatbuffer
 from app.models.tflite.facts import facts
+from app.models.tflite.graph import TfliteGraph as graph
 from app.models.tflite.slicing import Slicer as slicer
 from benchd import recorder_log
 
-__all__ = ["facts", "marks", "slicer"]
+__all__ = ["facts", "graph", "marks", "slicer"]
 
 
 def marks(path: Path) -> set[int]:
