@@ -38,13 +38,7 @@ def with_store(
     url = database_url(settings := load_settings())
     choice = "BENCHD_DATA_DIR or BENCHD_DATABASE_URL"
     if not (settings.database_url or Path(str(url.database)).exists()):
-        owner = Ownership(settings.data_dir).owner()
-        if (owner and owner.place != "sqlite:benchd.db") or (
-            not owner and (settings.data_dir / "files").exists()
-        ):
-            other = f"the database {owner.address}" if owner else "another database"
-            message = f"the files in {settings.data_dir} belong to {other}; set BENCHD_DATABASE_URL to it"
-            raise SetupError("wrong_database", message)
+        Ownership(settings.data_dir).require_free_for_default()
         if not may_create:
             raise SetupError("database", f"there is no database {url.database}; set the server's {choice}")
     if os.environ.get("BENCHD_URL"):

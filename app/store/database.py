@@ -22,6 +22,7 @@ _DRIVERS = {
     "postgresql": "postgresql+asyncpg",
     "sqlite": "sqlite+aiosqlite",
 }
+DEFAULT_FILE = "benchd.db"
 _SQLITE_BUSY_S = 30
 _CLOSE_TIMEOUT_S = 1
 _FULL = {"SQLITE_FULL", "53100"}
@@ -31,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 def database_url(settings: Settings) -> sa.URL:
     if settings.database_url is None:
-        return sa.URL.create(_DRIVERS["sqlite"], database=str(settings.data_dir / "benchd.db"))
+        return sa.URL.create(_DRIVERS["sqlite"], database=str(settings.data_dir / DEFAULT_FILE))
     return parse_url(settings.database_url.get_secret_value(), "BENCHD_DATABASE_URL")
 
 

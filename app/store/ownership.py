@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
 from app.errors import SetupError
-from app.store.database import Database
+from app.store.database import DEFAULT_FILE, Database
 from app.store.tables import identity
 
 _UNKNOWN = "unknown"
@@ -60,7 +60,7 @@ class Ownership:
     """Change it only under the file store's lock."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._record, self._kept = data_dir / "owner.json", data_dir / "kept"
+        self._data_dir, self._record, self._kept = data_dir, data_dir / "owner.json", data_dir / "kept"
 
     def owner(self) -> Identity | None:
         """None if the store is new, is from release 0.1.0, or was restored from `files/` alone."""
@@ -91,12 +91,19 @@ class Ownership:
         if (folder := self._kept / database.key if database else self._kept).exists():
             shutil.rmtree(folder)
 
-    def refusal(self, address: str) -> SetupError:
+    def require_free_for_default(self) -> None:
+        """Call it before the default database is created. It refuses files that belong to another."""
         owner = self.owner()
-        return SetupError(
-            "wrong_database",
-            f"the files in {self._record.parent} belong to"
-            f" {f'the database {owner.address}' if owner else 'another database'}, not to {address}; set"
-            " BENCHD_DATABASE_URL and BENCHD_DATA_DIR as they are for the server. If the other database is no longer"
-            " in use, run `benchd db adopt-files`",
+        is_taken = owner.place != f"sqlite:{DEFAULT_FILE}" if owner else (self._data_dir / "files").exists()
+        if is_taken:
+            raise self._wrong_database("; set BENCHD_DATABASE_URL to it")
+
+    def refusal(self, address: str) -> SetupError:
+        return self._wrong_database(
+            f", not to {address}; set BENCHD_DATABASE_URL and BENCHD_DATA_DIR as they are for the server."
+            " If the other database is no longer in use, run `benchd db adopt-files`"
         )
+
+    def _wrong_database(self, ending: str) -> SetupError:
+        other = f"the database {owner.address}" if (owner := self.owner()) else "another database"
+        return SetupError("wrong_database", f"the files in {self._data_dir} belong to {other}{ending}")
