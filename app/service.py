@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -24,8 +23,6 @@ from benchd.jobs import LOCAL_POOL, phone_pool
 
 if TYPE_CHECKING:
     from app.lab.reconciler import WorkflowReconciler
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,13 +46,6 @@ async def open_service(
     # The fork server comes first, so that it loads its imports while the database opens.
     with contextlib.closing(Children(settings.memory_limit_bytes)) as children:
         async with open_store(settings, private=private, serves=not private) as store:
-            if not store.files.is_own:
-                await asyncio.to_thread(store.files.protect, await store.catalog.upload_times())
-                logger.warning(
-                    "reports go to %s, but the data directory is also used by another database;"
-                    " set BENCHD_DATABASE_URL if that one was meant",
-                    store.database.address,
-                )
             if settings.run_jobs and not serial:
                 await _own_local_pool(settings, store)
             await store.expiry.run()

@@ -41,10 +41,18 @@ class Store:
     tickets: Tickets
 
 
-async def _decide_owner(files: FileStore, catalog: Catalog, take_over: bool) -> None:
-    former = files.ownership.owner()
-    await asyncio.to_thread(files.decide_owner, await catalog.upload_times(), take_over=take_over)
-    if former and files.is_own:
+async def _own_or_protect(files: FileStore, catalog: Catalog, *, take_over: bool, protect: bool) -> None:
+    """Makes this database the files' owner if it may be. Otherwise `protect` keeps its files from pruning."""
+    former, recorded = files.ownership.owner(), await catalog.upload_times()
+    await asyncio.to_thread(files.decide_owner, recorded, take_over=take_over)
+    if protect and not files.is_own:
+        await asyncio.to_thread(files.protect, recorded)
+        logger.warning(
+            "reports go to %s, but the data directory is also used by another database;"
+            " set BENCHD_DATABASE_URL if that one was meant",
+            files.database.address,
+        )
+    elif former and files.is_own:
         logger.warning(
             "the data directory was used with another database, %s; its files are kept, but its jobs are not"
             " served (`benchd db copy` moves them)",
@@ -59,7 +67,7 @@ async def open_store(
     """A private store's queue holds only the jobs that it adds. One that `serves` takes over the files."""
     database = await open_database(database_url(settings), settings.data_dir)
     try:
-        identity = await Identity.of(database, settings.data_dir)
+        identity, catalog = await Identity.of(database, settings.data_dir), Catalog(database)
         with (
             contextlib.closing(FileStore(settings.data_dir, identity)) as files,
             contextlib.closing(Changes(database)) as changes,
@@ -67,12 +75,12 @@ async def open_store(
             if not files.is_own:
                 # A second server without BENCHD_DATABASE_URL probably lacks it by mistake, so it does not take over.
                 take_over = serves and bool(settings.database_url or not files.has_other_users())
-                await _decide_owner(files, Catalog(database), take_over)
+                await _own_or_protect(files, catalog, take_over=take_over, protect=private or serves)
             yield Store(
                 database,
                 files,
                 changes,
-                Catalog(database),
+                catalog,
                 Queue(database, changes, files, private),
                 Expiry(database, changes, files),
                 Reports(database, changes),
