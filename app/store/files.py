@@ -97,9 +97,8 @@ class FileStore:
     def is_alive(self, process_id: str) -> bool:
         try:
             with (self._locks / process_id).open("rb") as file:
-                return not lock(
-                    file, wait=False, shared=True
-                )  # Shared, so that two checks do not see each other.
+                # Shared, so that two checks do not see each other.
+                return not lock(file, wait=False, shared=True)
         except FileNotFoundError:
             return False
 
@@ -114,29 +113,21 @@ class FileStore:
     def decide_owner(self, recorded: Mapping[str, datetime], *, take_over: bool) -> None:
         """`recorded` has the time of each upload that this database knows, by hash."""
         with self._locked():
-            owner, stored = self.ownership.owner(), {path.name for path in self.paths()}
             if self.is_own:
                 return
-            if not owner and self._was_only_user(recorded):
+            owner, stored = self.ownership.owner(), {path.name: path for path in self.paths()}
+            if not owner and _was_only_user(stored.values(), recorded):
                 self.ownership.give_to(self.database)
             elif take_over or (owner and self.database.replaces(owner)):
                 self.ownership.keep(owner, stored)
                 self.ownership.give_to(self.database)
             else:
-                self.may_be_own = not owner and not stored.isdisjoint(recorded)
+                self.may_be_own = not owner and not stored.keys().isdisjoint(recorded)
 
     def protect(self, hashes: Collection[str]) -> None:
         """For a database that does not own the store: the owner will not prune these files."""
         with self._locked():
             self.ownership.keep(self.database, [each for each in hashes if self.path(each).exists()])
-
-    def _was_only_user(self, recorded: Mapping[str, datetime]) -> bool:
-        """Whether this database knows every file, and no other has uploaded one of them again."""
-        if any(path.name not in recorded for path in self.paths()):
-            return False
-        delays_s = [path.stat().st_mtime - recorded[path.name].timestamp() for path in self.paths()]
-        # If every file is newer than its record, the folder has been copied, and the times say nothing.
-        return len({delay_s > _RECORDED_WITHIN_S for delay_s in delays_s}) < 2
 
     def adopt(self) -> None:
         """Takes the store for this database, and keeps no file for any other."""
@@ -190,3 +181,12 @@ class FileStore:
     def close(self) -> None:
         self._remove_scratch(self._scratch)
         self._held.close()
+
+
+def _was_only_user(stored: Collection[Path], recorded: Mapping[str, datetime]) -> bool:
+    """Whether the database knows every file, and no other has uploaded one of them again."""
+    if any(path.name not in recorded for path in stored):
+        return False
+    delays_s = [path.stat().st_mtime - recorded[path.name].timestamp() for path in stored]
+    # If every file is newer than its record, the folder has been copied, and the times say nothing.
+    return len({delay_s > _RECORDED_WITHIN_S for delay_s in delays_s}) < 2
