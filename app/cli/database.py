@@ -140,7 +140,7 @@ def prune(
         samples = await pruning.prune_samples(store.database, before, dry_run=dry_run)
         old = await pruning.superseded_jobs(store.database, before, ignore_tag or ()) if superseded else set()
         files = await pruning.prune_files(store.database, store.files, old, dry_run=dry_run)
-        if kept := sum(store.files.ownership.is_kept(path.name) for path in store.files.paths()):
+        if kept := sum(store.files.path(sha256).exists() for sha256 in store.files.ownership.kept()):
             complain(
                 f"keeping {counted(kept, 'file')} for another database that has used this data directory;"
                 " if that one is no longer in use, run `benchd db adopt-files`"

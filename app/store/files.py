@@ -147,6 +147,7 @@ class FileStore:
     def remove(self, path: Path, min_age_s: float, *, dry_run: bool) -> int:
         """Returns its size, or 0 if it is new, has gone already, or another database needs it."""
         with self._locked():
+            # Checked for each file, because another database can claim it, or the whole store, during a pruning.
             if not path.exists() or not self.is_own or self.ownership.is_kept(path.name):
                 return 0
             if time.time() - (status := path.stat()).st_mtime < min_age_s:

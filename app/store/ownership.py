@@ -86,6 +86,9 @@ class Ownership:
     def is_kept(self, sha256: str) -> bool:
         return any(self._kept.glob(f"*/{sha256}"))
 
+    def kept(self) -> set[str]:
+        return {path.name for path in self._kept.glob("*/*")}
+
     def release(self, database: Identity | None = None) -> None:
         """Stops keeping files for this database, or for all."""
         if (folder := self._kept / database.key if database else self._kept).exists():
