@@ -43,43 +43,32 @@ async def open_service(
     settings: Settings, *, private: bool = False, serial: str | None = None
 ) -> AsyncIterator[Service]:
     """A private service runs only the jobs that are submitted to it: with `serial`, on that phone."""
-    # The fork server comes first, so that it loads its imports while the database opens.
-    with contextlib.closing(Children(settings.memory_limit_bytes)) as children:
-        async with open_store(settings, private=private, serves=not private) as store:
-            if settings.run_jobs and not serial:
-                await _own_local_pool(settings, store)
-            await store.expiry.run()
-            inspector = Inspector(children, settings.inspection_timeout_s)
-            uploads = Uploads(store, inspector)
-            prober = (
-                await _phone(settings, store, children, serial)
-                if serial
-                else Prober(
-                    settings, children, LOCAL_POOL, eager=not private, record=store.machines.record_local
-                )
-            )
-            async with _lab(settings, store, private) as reconciler:
-                intake = Intake(settings, store, uploads, inspector, prober, children.cpus, reconciler)
-                dispatcher = Dispatcher(settings, store, children, prober)
-                predictor = Predictor(store, uploads, inspector)
-                try:
-                    yield Service(settings, store, uploads, intake, dispatcher, prober, predictor, reconciler)
-                finally:
-                    await dispatcher.stop(drain_s=0)
+    async with contextlib.AsyncExitStack() as stack:
+        # The fork server comes first, so that it loads its imports while the database opens.
+        children = stack.enter_context(contextlib.closing(Children(settings.memory_limit_bytes)))
+        store = await stack.enter_async_context(open_store(settings, private=private, serves=not private))
+        if settings.run_jobs and not serial:
+            await _own_local_pool(settings, store)
+        await store.expiry.run()
+        inspector = Inspector(children, settings.inspection_timeout_s)
+        uploads = Uploads(store, inspector)
+        prober = (
+            await _phone(settings, store, children, serial)
+            if serial
+            else Prober(settings, children, LOCAL_POOL, eager=not private, record=store.machines.record_local)
+        )
+        reconciler = None
+        if settings.temporal_address and not private:
+            require_temporal()
+            from app.lab.reconciler import WorkflowReconciler
 
-
-@contextlib.asynccontextmanager
-async def _lab(settings: Settings, store: Store, private: bool) -> AsyncIterator["WorkflowReconciler | None"]:
-    if private or not settings.temporal_address:
-        yield None
-        return
-    require_temporal()
-    from app.lab.reconciler import WorkflowReconciler
-
-    async with contextlib.aclosing(
-        WorkflowReconciler(settings, store, settings.temporal_address)
-    ) as reconciler:
-        yield reconciler
+            reconciler = WorkflowReconciler(settings, store, settings.temporal_address)
+            stack.push_async_callback(reconciler.aclose)
+        intake = Intake(settings, store, uploads, inspector, prober, children.cpus, reconciler)
+        dispatcher = Dispatcher(settings, store, children, prober)
+        stack.push_async_callback(dispatcher.stop, drain_s=0)
+        predictor = Predictor(store, uploads, inspector)
+        yield Service(settings, store, uploads, intake, dispatcher, prober, predictor, reconciler)
 
 
 async def _phone(settings: Settings, store: Store, children: Children, serial: str) -> Prober:
