@@ -13,7 +13,7 @@ from temporalio.worker import Worker
 from app.agent.link import RETRY_S, Link, RemoteAttempt, persist
 from app.agent.machine import OfferedMachine
 from app.errors import ConflictError, MachineLostError, RunError, ServiceError, SetupError, UnavailableError
-from app.lab.temporal import ATTEMPT, Turn, connect, queue_of, stop_worker
+from app.lab.temporal import ATTEMPT, Turn, connect, queue_of, run_worker
 from app.lab.wire import Standing
 from app.messages import Outcome
 from app.settings import Settings
@@ -159,13 +159,10 @@ class Agent:
             max_heartbeat_throttle_interval=timedelta(seconds=server_status.heartbeat_s / _BEATS),
             graceful_shutdown_timeout=timedelta(days=400),
         )
-        running = asyncio.create_task(worker.run())
-        logger.info("taking jobs")
-        try:
+        async with run_worker(worker) as running:
+            logger.info("taking jobs")
             while not running.done() and self._takes_jobs() and self._server_status == server_status:
                 await asyncio.wait([running], timeout=RETRY_S)
-        finally:
-            await stop_worker(worker, running)
         await running
         logger.info("taking no jobs")
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
 from datetime import timedelta
 
 from temporalio import activity
@@ -15,7 +14,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from app.errors import UnavailableError
-from app.lab.temporal import ISSUE, SERVICE_QUEUE, WORKFLOW, Turn, connect, stop_worker
+from app.lab.temporal import ISSUE, SERVICE_QUEUE, WORKFLOW, Turn, connect, run_worker
 from app.lab.workflow import Delivery, JobWorkflow
 from app.settings import Settings
 from app.store import Store
@@ -36,7 +35,7 @@ class WorkflowReconciler:
         self.hold_up: str | None = None
         """Why no job can start."""
         self._going: set[str] = set()
-        self._task = asyncio.create_task(self._run(), name="courier")
+        self._task = asyncio.create_task(self._run(), name="reconciler")
 
     async def aclose(self) -> None:
         self._task.cancel()
@@ -46,7 +45,7 @@ class WorkflowReconciler:
         while True:
             try:
                 client = await connect(self._settings, self._address, self._settings.temporal_namespace)
-                async with self._working(client) as worker:
+                async with run_worker(self._worker(client)) as worker:
                     await self._reconcile(client, worker)
             except Exception as error:
                 if not self.hold_up:
@@ -57,21 +56,15 @@ class WorkflowReconciler:
                 await self._store.machines.explain_waits(cause=self.hold_up)
             await asyncio.sleep(POLL_S)
 
-    @contextlib.asynccontextmanager
-    async def _working(self, client: Client) -> AsyncIterator[asyncio.Task[None]]:
+    def _worker(self, client: Client) -> Worker:
         # With no workflow cached, none waits for a server that has died.
-        worker = Worker(
+        return Worker(
             client,
             task_queue=SERVICE_QUEUE,
             workflows=[JobWorkflow],
             activities=[self._issue],
             max_cached_workflows=0,
         )
-        running = asyncio.create_task(worker.run())
-        try:
-            yield running
-        finally:
-            await stop_worker(worker, running)
 
     @activity.defn(name=ISSUE)
     async def _issue(self, turn: Turn) -> bool:

@@ -1,7 +1,9 @@
 """The connection to Temporal, and the names that servers and agents use there."""
 
 import asyncio
+import contextlib
 import functools
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,11 +64,16 @@ async def connect(settings: Settings, address: str, namespace: str) -> Client:
         ) from None
 
 
-async def stop_worker(worker: Worker, running: asyncio.Task[None]) -> None:
-    """If Temporal is unreachable, stopping takes long. It then goes on in the background."""
-    if not running.done():
-        stopping = asyncio.create_task(worker.shutdown())
-        for task in (stopping, running):
-            _stopping.add(task)
-            task.add_done_callback(_stopping.discard)
-        await asyncio.wait([running], timeout=_FAREWELL_S)
+@contextlib.asynccontextmanager
+async def run_worker(worker: Worker) -> AsyncIterator[asyncio.Task[None]]:
+    """Runs it during the block. If Temporal is unreachable, stopping takes long, and goes on in the background."""
+    running = asyncio.create_task(worker.run())
+    try:
+        yield running
+    finally:
+        if not running.done():
+            stopping = asyncio.create_task(worker.shutdown())
+            for task in (stopping, running):
+                _stopping.add(task)
+                task.add_done_callback(_stopping.discard)
+            await asyncio.wait([running], timeout=_FAREWELL_S)
