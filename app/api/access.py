@@ -37,9 +37,7 @@ class Caller:
 
 
 class Gatekeeper:
-    def __init__(
-        self, settings: Settings, tokens: Tokens, *, exposed: bool, own_token: str | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, tokens: Tokens, *, exposed: bool, own_token: str) -> None:
         """`own_token` admits the command that started this server. It does not make other callers need a token."""
         self._tokens = tokens
         self._origins = settings.cors_origins

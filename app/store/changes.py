@@ -22,10 +22,8 @@ class Watch:
     def __init__(self) -> None:
         self.event = asyncio.Event()
 
-    async def wait(self, limit_s: float | None = None) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(limit_s):
-                await self.event.wait()
+    async def wait(self) -> None:
+        await self.event.wait()
         self.event.clear()
 
 

@@ -143,10 +143,9 @@ class Machines:
         return None if row.cause is None else str(row.cause)
 
     async def explain_waits(
-        self, which: sa.ColumnElement[bool] | None = None, cause: str | None = None
+        self, which: sa.ColumnElement[bool] = IS_LAB_JOB, cause: str | None = None
     ) -> None:
         """Brings the `stage` of queued jobs up to date: by default, of the lab's jobs."""
-        which = IS_LAB_JOB if which is None else which
         stage = sa.literal(cause) if cause else self._hold_up(jobs.c.pool)
         await explain_wait(self._database, self._changes, which, stage)
 

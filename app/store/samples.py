@@ -31,9 +31,7 @@ async def write_samples(connection: AsyncConnection, job: int, series: Mapping[s
             await connection.execute(samples.insert().values(**row, data=packed.getvalue()))
 
 
-async def read_samples(
-    database: Database, job_id: str, series: str, start: int = 0, stop: int = 2**62
-) -> NDArray[Any]:
+async def read_samples(database: Database, job_id: str, series: str, start: int, stop: int) -> NDArray[Any]:
     """Raises ConflictError if they have been pruned, so that a part is never taken for the whole."""
     wanted = samples.c.series == series, samples.c.stop > start, samples.c.start < stop
     rows = await database.rows(
