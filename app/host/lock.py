@@ -31,11 +31,6 @@ def _opened(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _is_free(path: Path) -> bool:
-    with _opened(path) as descriptor:
-        return files.lock(descriptor, wait=False)
-
-
 class MachineLock:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -51,7 +46,8 @@ class MachineLock:
             ) from None
 
     def is_held(self) -> bool:
-        return not _is_free(self._path)
+        with _opened(self._path) as descriptor:
+            return not files.lock(descriptor, wait=False)
 
     def holder(self, *, but_self: bool = False) -> str | None:
         """Who holds it, in words, or None if it is free."""
@@ -85,6 +81,6 @@ class MachineLock:
                 may_try = files.lock(turn, wait=False) or unused >= _UNUSED_RETRIES
                 if may_try and files.lock(lock, wait=False):
                     return True
-                unused = unused + 1 if _is_free(self._path) else 0
+                unused = 0 if self.is_held() else unused + 1
                 await asyncio.sleep(_RETRY_S)
         return False
