@@ -1,9 +1,6 @@
-"""How much memory the machine has, how much processes use, and memory for them to share."""
+"""How much memory the machine has, and how much processes use."""
 
-import ctypes
 import os
-import sys
-import tempfile
 import time
 from collections.abc import Collection
 from typing import NamedTuple
@@ -13,7 +10,6 @@ import psutil
 from app.host import cgroups
 from app.host.reading import or_none
 
-_MFD_CLOEXEC = 1
 RECOUNT_INTERVAL_S = 2
 """A count is valid only this long: a write to a shared page copies it, and no resident size shows that."""
 
@@ -39,18 +35,6 @@ def proportional_bytes(pid: int) -> int:
     This is costly: the kernel walks all the pages of the process, and locks its memory map meanwhile.
     """
     return or_none(lambda: psutil.Process(pid).memory_full_info().pss) or resident_bytes(pid) or 0
-
-
-def unnamed_file(label: str) -> int:
-    """The descriptor of an empty file for processes to share. On Linux it is in memory."""
-    if sys.platform != "linux":
-        with tempfile.TemporaryFile() as file:
-            return os.dup(file.fileno())
-    # A Python built for an old glibc, such as conda's, has no `os.memfd_create`.
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(label.encode(), _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(number := ctypes.get_errno(), os.strerror(number))
-    return descriptor
 
 
 class _Count(NamedTuple):
