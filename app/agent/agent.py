@@ -10,9 +10,10 @@ from functools import partial
 from temporalio import activity
 from temporalio.worker import Worker
 
-from app.agent.link import RETRY_S, Link, RemoteAttempt, persist
+from app.agent.link import Link, RemoteAttempt
 from app.agent.machine import OfferedMachine
 from app.errors import ConflictError, MachineLostError, RunError, ServiceError, SetupError, UnavailableError
+from app.executor.supervisor import RETRY_S, persist
 from app.lab.temporal import ATTEMPT, Turn, connect, queue_of, run_worker
 from app.lab.wire import Standing
 from app.messages import Outcome

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from app.agent.link import persist
 from app.errors import MachineLostError, RunError, SetupError
+from app.executor.supervisor import persist
 from app.host.files import lock
 from app.host.messages import Progress
 from app.integrity import kept_if_whole

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import logging
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 import httpx
 
@@ -18,18 +18,8 @@ from benchd.client import http_client, problem_in
 from benchd.machines import Vitals
 
 logger = logging.getLogger(__name__)
-Answer = TypeVar("Answer")
-RETRY_S = 1
 _PASSING = 408, 429, 502, 503, 504, 507
 _FINAL = "agent_too_old", "agent_too_new", "no_lab", "invalid_name"
-
-
-async def persist(call: Callable[[], Awaitable[Answer]]) -> Answer:
-    """Calls again for as long as the server is away."""
-    while True:
-        with contextlib.suppress(UnavailableError):
-            return await call()
-        await asyncio.sleep(RETRY_S)
 
 
 class Link:

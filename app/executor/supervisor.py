@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from app.errors import MachineLostError, RunError, ServiceError, UnavailableError
 from app.executor.children import ChildDiedError, Children
@@ -14,7 +14,16 @@ from app.messages import JobContext, Outcome
 from benchd import Notice
 
 REPORT_INTERVAL_S = 0.5
-_RETRY_S = 1
+RETRY_S = 1
+Answer = TypeVar("Answer")
+
+
+async def persist(call: Callable[[], Awaitable[Answer]]) -> Answer:
+    """Calls again for as long as the server or the database is away."""
+    while True:
+        with contextlib.suppress(UnavailableError):
+            return await call()
+        await asyncio.sleep(RETRY_S)
 
 
 class Attempt(Protocol):
@@ -58,7 +67,8 @@ class Supervisor:
         async with asyncio.TaskGroup() as tasks:
             measuring = tasks.create_task(self._measure(), name="measure")
             reporting = tasks.create_task(self._report(), name="report")
-            rivals = [tasks.create_task(self._watch(), name="watch"), tasks.create_task(abort.wait())]
+            watching = tasks.create_task(persist(self._attempt.superseded), name="watch")
+            rivals = [watching, tasks.create_task(abort.wait())]
             await asyncio.wait([measuring, *rivals], return_when=asyncio.FIRST_COMPLETED)
             self._over.set()  # A write in flight is left to end.
             for task in (measuring, *rivals):
@@ -79,7 +89,7 @@ class Supervisor:
             except UnavailableError:
                 if abort.is_set():
                     raise
-                await asyncio.sleep(_RETRY_S)
+                await asyncio.sleep(RETRY_S)
 
     async def _measure(self) -> Outcome | MachineLostError:
         limit_s = self._context.job.timeout_s
@@ -121,12 +131,6 @@ class Supervisor:
                 with contextlib.suppress(UnavailableError):
                     await self._attempt.report(progress := self._progress, log)
                     reported, log = progress, b""
-
-    async def _watch(self) -> None:
-        while True:
-            with contextlib.suppress(UnavailableError):
-                return await self._attempt.superseded()
-            await asyncio.sleep(_RETRY_S)
 
     async def _is_over_within(self, seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
