@@ -78,7 +78,7 @@ class Dispatcher:
 
     async def _dispatch(self) -> None:
         queue = self._store.queue
-        await self._prober.settle()
+        await self._prober.probe_if_eager()
         with self._store.changes.watch(QUEUE) as watch:
             if await queue.has_work(self._prober.pool):
                 async with self._lock.hold(give_up=self._stopping) as lock:

@@ -40,7 +40,7 @@ class Prober:
     def _working(self) -> set[Device]:
         return {each.device for each in self._found.devices if each.available} if self._found else set()
 
-    async def settle(self) -> None:
+    async def probe_if_eager(self) -> None:
         if self._eager:
             await self.machine()
 
@@ -55,7 +55,7 @@ class Prober:
             return self._found
 
     async def possible_devices(self) -> set[Device]:
-        await self.settle()
+        await self.probe_if_eager()
         return {*self.devices, *(self._working() or (Device.CPU, Device.GPU))}
 
     async def assign(self, payload: JobPayload, path: Callable[[str], Path]) -> JobContext:
