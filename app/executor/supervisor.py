@@ -73,13 +73,13 @@ class Supervisor:
             self._over.set()  # A write in flight is left to end.
             for task in (measuring, *rivals):
                 task.cancel()
-            await reporting
+            unsent = await reporting
         if measuring.cancelled():
             await self._attempt.release()
         elif isinstance(outcome := measuring.result(), MachineLostError):
             await self._attempt.release(outcome.message)
         else:
-            await self._deliver(outcome, self._log.take_rest(), abort)
+            await self._deliver(outcome, unsent + self._log.take_rest(), abort)
 
     async def _deliver(self, outcome: Outcome, log: bytes, abort: asyncio.Event) -> None:
         """The attempt's token makes it safe to repeat a write that may have gone through."""
@@ -122,8 +122,8 @@ class Supervisor:
         else:
             self._progress = message
 
-    async def _report(self) -> None:
-        """A database that is away for a while costs the job some progress reports, not its result."""
+    async def _report(self) -> bytes:
+        """Returns the output that it could not send, so that an outage costs the job only progress reports."""
         reported, log = self._progress, b""
         while not await self._is_over_within(REPORT_INTERVAL_S):
             log += self._log.take()
@@ -131,6 +131,7 @@ class Supervisor:
                 with contextlib.suppress(UnavailableError):
                     await self._attempt.report(progress := self._progress, log)
                     reported, log = progress, b""
+        return log
 
     async def _is_over_within(self, seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):

@@ -1,9 +1,11 @@
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from app.executor.joblog import HEAD_BYTES, TAIL_BYTES, JobLog
+from app.executor.supervisor import REPORT_INTERVAL_S
 from tests.support import models
 from tests.support.server import is_dead, problem, until
 
@@ -134,6 +136,25 @@ def test_the_service_outlives_a_restart_of_postgresql(new_server, postgres):
     report = server.finished(job_id)
     assert (report["error"]["code"], report["attempts"]) == ("timeout", 1)
     assert server.result(**QUICK)
+
+
+@pytest.mark.slow
+def test_what_a_job_prints_while_the_database_is_away_reaches_its_log(new_server, postgres):
+    server = new_server(database_url=postgres.new_database())
+    job_id = server.reaches(server.submit(model="endless.tflite"), STUCK)
+    runner, worker = server.job_processes()
+    postgres.stop()
+    try:
+        runner.suspend()  # So that the job ends only after a report of its output has failed.
+        worker.send_signal(signal.SIGSEGV)
+        until(lambda: is_dead(worker))
+        time.sleep(2 * REPORT_INTERVAL_S)
+        runner.resume()
+        until(lambda: not server.job_processes())
+    finally:
+        postgres.start()
+    assert server.finished(job_id)["error"]["code"] == "worker_crashed"
+    assert server.http.get(f"/jobs/{job_id}/log").text.count("Segmentation fault") == 1
 
 
 def test_a_model_that_has_gone_from_the_store_fails_clearly_until_it_is_sent_again(new_server):
