@@ -60,9 +60,10 @@ class Watchdog:
         while self._began_s or self._is_frozen:
             await asyncio.sleep(_SLOW_S / 2)
             waits_s = {limit: time.monotonic() - began_s for limit, began_s in self._began_s.items()}
+            # Before the probe, because unlimited work that ends during it leaves `_unlimited`.
+            is_overdue = any(waits_s[each] > _LONGEST_S for each in waits_s.keys() - self._unlimited)
             if self._is_frozen or max(waits_s.values(), default=0) > _SLOW_S:
                 self._is_frozen = not await self._answers()
-            is_overdue = any(waits_s[each] > _LONGEST_S for each in waits_s.keys() - self._unlimited)
             if self._is_frozen or is_overdue:
                 self._give_up()
 
