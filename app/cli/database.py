@@ -38,13 +38,7 @@ def with_store(
     url = database_url(settings := load_settings())
     choice = "BENCHD_DATA_DIR or BENCHD_DATABASE_URL"
     if not (settings.database_url or Path(str(url.database)).exists()):
-        owner = Ownership(settings.data_dir).owner()
-        if (owner and owner.place != "sqlite:benchd.db") or (
-            not owner and (settings.data_dir / "files").exists()
-        ):
-            other = f"the database {owner.address}" if owner else "another database"
-            message = f"the files in {settings.data_dir} belong to {other}; set BENCHD_DATABASE_URL to it"
-            raise SetupError("wrong_database", message)
+        Ownership(settings.data_dir).require_free_for_default()
         if not may_create:
             raise SetupError("database", f"there is no database {url.database}; set the server's {choice}")
     if os.environ.get("BENCHD_URL"):
@@ -146,7 +140,7 @@ def prune(
         samples = await pruning.prune_samples(store.database, before, dry_run=dry_run)
         old = await pruning.superseded_jobs(store.database, before, ignore_tag or ()) if superseded else set()
         files = await pruning.prune_files(store.database, store.files, old, dry_run=dry_run)
-        if kept := sum(store.files.ownership.is_kept(path.name) for path in store.files.paths()):
+        if kept := sum(store.files.path(sha256).exists() for sha256 in store.files.ownership.kept()):
             complain(
                 f"keeping {counted(kept, 'file')} for another database that has used this data directory;"
                 " if that one is no longer in use, run `benchd db adopt-files`"
