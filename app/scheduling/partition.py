@@ -3,12 +3,11 @@
 A *unit* is a group of operators that the same workers support. Sets of units are bit masks.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
 
 from app.errors import RunError
-from app.models.dataflow import Dataflow
+from app.models.dataflow import Dataflow, Frontier, Operator
 from benchd.scenario import Preparation
 
 MAX_UNITS = 64
@@ -41,54 +40,18 @@ class Partition:
         return needed & ~mask
 
 
-class _Node(Protocol):
-    @property
-    def index(self) -> int: ...
-    @property
-    def inputs(self) -> Iterable[int]: ...
-    @property
-    def outputs(self) -> Iterable[int]: ...
-
-
-@dataclass(frozen=True)
-class _Unit:
-    index: int
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
-
-
-Node = TypeVar("Node", bound=_Node)
-
-
-def _absorb(pending: list[Node], known: set[int], wanted: Callable[[int], bool]) -> list[int]:
-    """Removes and returns the wanted nodes whose inputs are known. They are sorted, so one pass is enough."""
-    taken, left = [], []
-    for node in pending:
-        if wanted(node.index) and known.issuperset(node.inputs):
-            taken.append(node.index)
-            known.update(node.outputs)
-        else:
-            left.append(node)
-    pending[:] = left
-    return taken
-
-
-def _alternate(nodes: Sequence[_Node], inputs: Iterable[int], supported: Set[int]) -> list[list[int]]:
-    """Splits the nodes into segments: all ready nodes that a worker supports, then all that it does not, and so on."""
-    pending, known, segments = list(nodes), set(inputs), []
-    while pending:
-        segments.append(_absorb(pending, known, supported.__contains__))
-        segments.append(_absorb(pending, known, lambda index: index not in supported))
+def _alternate(flow: Dataflow, supported: Set[int]) -> list[list[int]]:
+    """Splits a graph into segments: all ready nodes that a worker supports, then all that it does not, and so on."""
+    frontier, segments = Frontier(flow), []
+    unsupported = {op.index for op in flow.operators} - supported
+    while frontier.first() is not None:
+        segments += [frontier.take(supported), frontier.take(unsupported)]
     return [segment for segment in segments if segment]
 
 
 def _worth_sending(flow: Dataflow, supported: Set[int], minimum: int) -> set[int]:
-    segments = _alternate(flow.operators, flow.inputs, supported)
+    segments = _alternate(flow, supported)
     return {index for ops in segments if ops[0] in supported and len(ops) >= minimum for index in ops}
-
-
-def whole(flow: Dataflow, workers: Iterable[int]) -> Partition:
-    return Partition([frozenset(op.index for op in flow.operators)], [0], [(worker, 1) for worker in workers])
 
 
 def partition(
@@ -100,7 +63,8 @@ def partition(
 ) -> Partition:
     """`cpus` are the workers that run everything; `others` gives the operators that each other one runs."""
     if preparation == Preparation.NO_FALLBACK_SUBGRAPH or not flow.operators:
-        return whole(flow, sorted([*cpus, *others]))
+        whole = frozenset(op.index for op in flow.operators)
+        return Partition([whole], [0], [(worker, 1) for worker in sorted([*cpus, *others])])
     least = minimum if cpus else 1  # Without a CPU worker, small segments must run on a device too.
     usable = {worker: _worth_sending(flow, supported, least) for worker, supported in others.items()}
     takers = {
@@ -112,26 +76,25 @@ def partition(
             f"no worker supports operator {stranded.index} ({stranded.type}); add a CPU worker",
         )
 
-    pending, known, units = list(flow.operators), set(flow.inputs), []
-    while pending:
-        alike = {index for index, workers in takers.items() if workers == takers[pending[0].index]}
-        units.append(frozenset(_absorb(pending, known, alike.__contains__)))
+    frontier, units = Frontier(flow), []
+    while (first := frontier.first()) is not None:
+        alike = {index for index, workers in takers.items() if workers == takers[first]}
+        units.append(frozenset(frontier.take(alike)))
         if len(units) > MAX_UNITS:
             raise RunError(
                 "too_many_subgraphs",
                 f"it falls into more than {MAX_UNITS} units; raise `minimum_subgraph_size`",
             )
-    nodes = [_Unit(index, *flow.boundary(unit)) for index, unit in enumerate(units)]
+    nodes = tuple(Operator(index, "unit", *flow.boundary(unit)) for index, unit in enumerate(units))
     needs = [_mask(a.index for a in nodes if set(a.outputs) & set(b.inputs)) for b in nodes]
 
     placements: set[tuple[int, int]] = set()
     for worker in (*cpus, *others):
         own = {index for index, unit in enumerate(units) if worker in takers[min(unit)]}
         if preparation == Preparation.FALLBACK_PER_WORKER:
-            for segment in _alternate(nodes, flow.inputs, own):
-                placements.update(
-                    (taker, _mask(segment)) for taker in ([worker] if segment[0] in own else cpus)
-                )
+            for segment in _alternate(Dataflow(nodes, flow.inputs, flow.outputs), own):
+                runners = [worker] if segment[0] in own else cpus
+                placements.update((runner, _mask(segment)) for runner in runners)
         elif preparation == Preparation.MERGE_UNIT_SUBGRAPH:
             placements.update((worker, mask) for mask in _merged(nodes, own))
         else:
@@ -143,7 +106,7 @@ def _mask(units: Iterable[int]) -> int:
     return sum(1 << unit for unit in units)
 
 
-def _merged(nodes: Sequence[_Unit], own: Set[int]) -> list[int]:
+def _merged(nodes: Sequence[Operator], own: Set[int]) -> list[int]:
     """Returns each unit and each mergeable run of units.
 
     Two neighbouring runs merge if the first makes every tensor that the second reads.
@@ -155,8 +118,6 @@ def _merged(nodes: Sequence[_Unit], own: Set[int]) -> list[int]:
             halves = ((runs.get((start, cut)), runs.get((cut, stop))) for cut in range(start + 1, stop))
             if start in own if length == 1 else any(a and b and b[0] <= a[1] for a, b in halves):
                 made = {tensor for node in nodes[start:stop] for tensor in node.outputs}
-                runs[start, stop] = (
-                    {tensor for node in nodes[start:stop] for tensor in node.inputs} - made,
-                    made,
-                )
+                read = {tensor for node in nodes[start:stop] for tensor in node.inputs}
+                runs[start, stop] = read - made, made
     return [_mask(range(start, stop)) for start, stop in runs]
