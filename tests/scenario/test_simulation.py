@@ -81,6 +81,16 @@ def test_a_described_device_splits_models_by_what_it_lacks(sqlite_server):
     assert all(each["subgraphs_run"] and not each["emulated"] for each in result["workers"])
 
 
+def test_a_slow_described_worker_does_not_borrow_the_stored_speed_of_another(sqlite_server):
+    sqlite_server.put("borrowed.tflite", models.residual(length=4))
+    sqlite_server.result(**config("borrowed.tflite", workers=[CPU], running_time_ms=20))
+    slow = NPU | {"profile_us": {"borrowed.tflite": 10**7}}
+    job = described(CPU, slow, models=[{"graph": "borrowed.tflite", "batch_size": 2}], running_time_ms=100)
+    result = sqlite_server.result(**job, subgraph_preparation_type="unit_subgraph", minimum_subgraph_size=1)
+    cpu, npu = (each["subgraphs_run"] for each in result["workers"])
+    assert (cpu > 100, npu) == (True, 0)
+
+
 def test_a_hand_over_takes_the_time_in_the_cost_table(new_server):
     server = new_server()
     server.put("residual.tflite", models.residual())

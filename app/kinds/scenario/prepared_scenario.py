@@ -77,7 +77,7 @@ class Scenario:
         config, slo_us = model.config, model.config.slo_us
         if config.slo_scale and not slo_us:
             slo_us = config.slo_scale * max(
-                profile.times_us[spec.subgraph.id] for spec in model.specs if spec.whole
+                profile.estimates[spec.subgraph.id].time_us for spec in model.specs if spec.whole
             )
         period_ms = config.period_ms if self.job.execution_mode == ExecutionMode.PERIODIC else None
         return Demand(

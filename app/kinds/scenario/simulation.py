@@ -23,8 +23,8 @@ def run(parent: Parent, scenario: Scenario) -> Outcome:
     measured = _stored_distributions(scenario, profile)
     dispatch_us = next((each.dispatch_us for each in measured.values()), [0.0])
     distributions = [
-        measured.get(subgraph) or TimingDistribution([time_us], [time_us], 0, dispatch_us)
-        for subgraph, time_us in sorted(profile.times_us.items())
+        measured.get(subgraph) or TimingDistribution([each.time_us], [each.time_us], 0, dispatch_us)
+        for subgraph, each in sorted(profile.estimates.items())
     ]
     footprints = {
         worker.id: Footprint(
@@ -77,6 +77,6 @@ def _stored_distributions(scenario: Scenario, profile: SubgraphProfile) -> dict[
         for subgraph, key in profile.keys.items()
         if (found := stored.get(key))
         and found.conduct
-        and profile.sources[subgraph] in (ProfileSource.STORED, ProfileSource.FILE)
-        and abs(found.time_us - profile.times_us[subgraph]) < 1
+        and profile.estimates[subgraph].source in (ProfileSource.STORED, ProfileSource.FILE)
+        and abs(found.time_us - profile.estimates[subgraph].time_us) < 1
     }

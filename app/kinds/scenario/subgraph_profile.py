@@ -4,6 +4,7 @@ import hashlib
 import statistics
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from app.errors import RunError
 from app.formats.band_profile import BandProfile
@@ -18,28 +19,32 @@ from benchd.jobs import base_name
 from benchd.scenario_result import ProfileSource
 
 
+class Estimate(NamedTuple):
+    source: ProfileSource
+    time_us: float
+    quickest_us: float
+    """The shortest run, where single runs are known. It shows when a stall has spoiled the mean."""
+
+
 @dataclass
 class SubgraphProfile:
     """The subgraphs' first estimates. Every dictionary with integer keys is by subgraph id."""
 
-    times_us: dict[int, float] = field(default_factory=dict)
-    sources: dict[int, ProfileSource] = field(default_factory=dict)
+    estimates: dict[int, Estimate] = field(default_factory=dict)
     fingerprints: dict[int, str] = field(default_factory=dict)
     keys: dict[int, ProfileKey] = field(default_factory=dict)
     measured: dict[ProfileKey, float] = field(default_factory=dict)
     """The new measurements, which the pool stores."""
     warnings: list[Notice] = field(default_factory=list)
-    quickest_us: dict[int, float] = field(default_factory=dict)
-    """The shortest run, where single runs are known. It shows when a stall has spoiled the mean."""
     time_classes: dict[int, Hashable] = field(default_factory=dict)
     """Equal for the same operators on equal workers."""
 
     def estimator(self, smoothing: float) -> Estimator:
-        ids = sorted(self.times_us)
+        ids = sorted(self.estimates)
         return Estimator(
-            [self.times_us[at] for at in ids],
+            [self.estimates[at].time_us for at in ids],
             smoothing,
-            [self.quickest_us.get(at, self.times_us[at]) for at in ids],
+            [self.estimates[at].quickest_us for at in ids],
             [self.time_classes[at] for at in ids],
         )
 
@@ -80,11 +85,9 @@ class SubgraphProfiler:
             self._profile.keys |= {spec.subgraph.id: self._key(model, spec) for spec in model.specs}
             from_file = self._file_entries(model, file) if file else {}
             for spec in sorted(model.specs, key=lambda spec: not spec.whole):
-                subgraph = spec.subgraph
-                time_us, source = self._time(model, spec, from_file)
-                self._profile.times_us[subgraph.id], self._profile.sources[subgraph.id] = time_us, source
-                self._profile.time_classes[subgraph.id] = self._time_class(spec, source)
-                on_progress(len(self._profile.times_us) / total)
+                self._profile.estimates[spec.subgraph.id] = estimate = self._estimate(model, spec, from_file)
+                self._profile.time_classes[spec.subgraph.id] = self._time_class(spec, estimate.source)
+                on_progress(len(self._profile.estimates) / total)
         return self._profile
 
     def _key(self, model: PreparedModel, spec: SubgraphSpec) -> ProfileKey:
@@ -129,33 +132,31 @@ class SubgraphProfiler:
             return entries
         return {}
 
-    def _time(
+    def _estimate(
         self, model: PreparedModel, spec: SubgraphSpec, from_file: Mapping[tuple[int, int], float]
-    ) -> tuple[float, ProfileSource]:
+    ) -> Estimate:
         worker, key = self._workers[spec.subgraph.worker], self._key(model, spec)
         if not (self._group and self._job.profile_online):
             label = model.config.label
             if spec.whole and (
                 given_us := worker.profile_us.get(label) or worker.profile_us.get(base_name(label))
             ):
-                return given_us, ProfileSource.DESCRIBED
+                return Estimate(ProfileSource.DESCRIBED, given_us, given_us)
             if from_file_us := from_file.get((worker.id, spec.subgraph.units)):
-                return from_file_us, ProfileSource.FILE
+                return Estimate(ProfileSource.FILE, from_file_us, from_file_us)
             if not worker.described and (stored := self._context.profiles.get(key)):
                 runs_us = stored.conduct.alone_us + stored.conduct.crowded_us if stored.conduct else []
-                self._profile.quickest_us[spec.subgraph.id] = min([stored.time_us, *runs_us])
-                return stored.time_us, ProfileSource.STORED
+                return Estimate(ProfileSource.STORED, stored.time_us, min([stored.time_us, *runs_us]))
             if not spec.whole:
-                return self._scaled(model, spec, worker, from_file), ProfileSource.ESTIMATED
+                return self._scaled(model, spec, worker, from_file)
         if not self._group:
             raise self._unknown(model, worker)
         warmup, subgraph = self._job.profile_warmup_runs, spec.subgraph
         runs_us = [
             self._group.run(subgraph, subgraph.model) for _ in range(warmup + self._job.profile_num_runs)
         ]
-        self._profile.quickest_us[subgraph.id] = min(runs_us)
         self._profile.measured[key] = statistics.fmean(runs_us[warmup:])
-        return self._profile.measured[key], ProfileSource.MEASURED
+        return Estimate(ProfileSource.MEASURED, self._profile.measured[key], min(runs_us))
 
     def _unknown(self, model: PreparedModel, worker: WorkerConfig) -> RunError:
         fix = "give it under that worker's `profile_us`" if worker.described else FIRST_RUN
@@ -171,11 +172,10 @@ class SubgraphProfiler:
         spec: SubgraphSpec,
         worker: WorkerConfig,
         from_file: Mapping[tuple[int, int], float],
-    ) -> float:
+    ) -> Estimate:
         whole = model.whole_on(worker.id)
         part_size, whole_size = (model.size_bytes(each.inputs + each.outputs) for each in (spec, whole))
-        whole_us = self._profile.times_us.get(whole.subgraph.id) or self._time(model, whole, from_file)[0]
+        known = self._profile.estimates.get(whole.subgraph.id) or self._estimate(model, whole, from_file)
         sizes = model.macs(spec), part_size, model.macs(whole), whole_size, worker.copy_ratio
-        quickest_us = self._profile.quickest_us
-        quickest_us[spec.subgraph.id] = scaled_us(quickest_us.get(whole.subgraph.id, whole_us), *sizes)
-        return scaled_us(whole_us, *sizes)
+        time_us, quickest_us = scaled_us(known.time_us, *sizes), scaled_us(known.quickest_us, *sizes)
+        return Estimate(ProfileSource.ESTIMATED, time_us, quickest_us)

@@ -82,7 +82,7 @@ class FinishedRun:
         completed = requests[requests["fate"] == RequestOutcome.COMPLETED]
         latencies_us = completed["ended_us"] - completed["scheduled_us"]
         runs = np.bincount(
-            self.steps["subgraph"][~self.steps["failed"]], minlength=len(self.profile.times_us)
+            self.steps["subgraph"][~self.steps["failed"]], minlength=len(self.profile.estimates)
         )
         span_us = self.timetable_us and float(requests["ended_us"].max(initial=self.timetable_us))
         return ModelResult(
@@ -110,8 +110,8 @@ class FinishedRun:
                     units=members(subgraph.units),
                     operators=len(spec.operators),
                     scheduled=spec.scheduled,
-                    profiled_us=self.profile.times_us[subgraph.id],
-                    profile_source=self.profile.sources[subgraph.id],
+                    profiled_us=self.profile.estimates[subgraph.id].time_us,
+                    profile_source=self.profile.estimates[subgraph.id].source,
                     fingerprint=self.profile.fingerprints[subgraph.id],
                     expected_us=self.state.estimator.smoothed_us[subgraph.id],
                     runs=int(runs[subgraph.id]),
