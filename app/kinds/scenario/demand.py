@@ -56,12 +56,6 @@ def is_open_loop(job: ScenarioJob) -> bool:
     return job.execution_mode == ExecutionMode.PERIODIC and not job.closed_loop
 
 
-def backlog_of(job: ScenarioJob, frames: Sequence[Mapping[int, FrameEntry]], model: int) -> int:
-    """The most requests of a model that can be outstanding. Only an open loop ever releases more."""
-    in_a_frame = max(sum(entry.size for entry in frame.values() if entry.model == model) for frame in frames)
-    return max(in_a_frame, job.max_backlog) if is_open_loop(job) else in_a_frame
-
-
 def known_requests(job: ScenarioJob, frames: Sequence[Mapping[int, FrameEntry]]) -> float:
     """The number of requests that are released however slow the machine is."""
     if is_open_loop(job):

@@ -67,21 +67,17 @@ class PreparedModel:
             context.files[config.graph], config, context.files, job.fill, job.seed
         ).read_files()
         reader, path = model_inputs.format.reader(), model_inputs.model.path
-        can_split = isinstance(reader, Slices)
-        self.flow = flow = (
-            reader.slicer(path).dataflow
-            if isinstance(reader, Slices)
-            else Dataflow.opaque(model_inputs.facts)
-        )
+        slices = reader if isinstance(reader, Slices) else None
+        self.flow = flow = slices.slicer(path).dataflow if slices else Dataflow.opaque(model_inputs.facts)
         self.source = ModelSource(config.label, model_inputs, flow.inputs)
         self.warnings: list[Notice] = []
         self._warn(*model_inputs.warnings())
 
         self.dry_runs: dict[Device, DryRun] = {}
         errors = self._try_devices(context, {worker.runs_on for worker in workers})
-        self.reference = next(iter(self.dry_runs.values())).outputs if self.dry_runs else {}
-        """The whole model's outputs, from the CPU where that can run it."""
         workers = self._usable(workers, errors)
+        self.reference = next(iter(self.dry_runs.values())).outputs
+        """The whole model's outputs, from the CPU where that can run it."""
         cpus = [worker.id for worker in workers if worker.device == Device.CPU]
         others = {
             worker.id: self.dry_runs[worker.device].supported
@@ -94,7 +90,7 @@ class PreparedModel:
         self.preparation = job.subgraph_preparation_type
         if not POLICIES[self.scheduler].splits:
             self.preparation = Preparation.NO_FALLBACK_SUBGRAPH
-        elif obstacle and self.preparation != Preparation.NO_FALLBACK_SUBGRAPH and (others or not can_split):
+        elif obstacle and self.preparation != Preparation.NO_FALLBACK_SUBGRAPH and (others or not slices):
             self.preparation = Preparation.NO_FALLBACK_SUBGRAPH
             if others:
                 self.warnings.append(

@@ -44,7 +44,9 @@ class Scenario:
         return self.job.plan_ahead and self.is_stream and not any(model.is_split for model in self.models)
 
     def backlog(self, model: int) -> int:
-        return demand.backlog_of(self.job, self.frames, model)
+        """The most requests of a model that can be outstanding. Only an open loop ever releases more."""
+        sizes = (sum(entry.size for entry in frame.values() if entry.model == model) for frame in self.frames)
+        return max(*sizes, self.job.max_backlog if demand.is_open_loop(self.job) else 0)
 
     def initial_state(
         self,

@@ -79,10 +79,11 @@ class SubgraphProfiler:
             self._warn("the file in `profile_data_path` was not uploaded, so the pool's own profile is used")
         total = sum(len(model.specs) for model in models)
         for model in models:
-            self._profile.fingerprints |= {
-                spec.subgraph.id: self._fingerprint(model, spec) for spec in model.specs
-            }
-            self._profile.keys |= {spec.subgraph.id: self._key(model, spec) for spec in model.specs}
+            for spec in model.specs:
+                subgraph = spec.subgraph
+                self._profile.keys[subgraph.id] = key = self._key(model, spec)
+                # It goes into users' files, so its form must stay.
+                self._profile.fingerprints[subgraph.id] = _digest(*key, subgraph.worker, subgraph.units)
             from_file = self._file_entries(model, file) if file else {}
             for spec in sorted(model.specs, key=lambda spec: not spec.whole):
                 self._profile.estimates[spec.subgraph.id] = estimate = self._estimate(model, spec, from_file)
@@ -103,10 +104,6 @@ class SubgraphProfiler:
         if worker.described or source == ProfileSource.FILE:
             return subgraph.id
         return subgraph.model, subgraph.units, worker.device, worker.emulated, worker.threads, worker.clusters
-
-    def _fingerprint(self, model: PreparedModel, spec: SubgraphSpec) -> str:
-        """It goes into users' files, so its form must stay."""
-        return _digest(*self._key(model, spec), spec.subgraph.worker, spec.subgraph.units)
 
     def _warn(self, message: str) -> None:
         self._profile.warnings.append(Notice(code="profile_ignored", message=message))
@@ -138,9 +135,8 @@ class SubgraphProfiler:
         worker, key = self._workers[spec.subgraph.worker], self._key(model, spec)
         if not (self._group and self._job.profile_online):
             label = model.config.label
-            if spec.whole and (
-                given_us := worker.profile_us.get(label) or worker.profile_us.get(base_name(label))
-            ):
+            given_us = worker.profile_us.get(label) or worker.profile_us.get(base_name(label))
+            if spec.whole and given_us:
                 return Estimate(ProfileSource.DESCRIBED, given_us, given_us)
             if from_file_us := from_file.get((worker.id, spec.subgraph.units)):
                 return Estimate(ProfileSource.FILE, from_file_us, from_file_us)

@@ -16,9 +16,8 @@ def verify(model: PreparedModel, group: WorkerGroup) -> Agreement:
     slot, agreements = group.free_slots[-1], [Agreement(True, 0)]
     made = {tensor for op in model.flow.operators for tensor in op.outputs}
     for route in model.routes.through_each():
-        for (
-            location
-        ) in model.locations.values():  # Otherwise a tensor that no step writes could pass with an old value.
+        # Otherwise a tensor that no step writes could pass with an old value.
+        for location in model.locations.values():
             group.tensors.view(slot, location).reshape(-1).view(np.uint8).fill(_POISON)
         for subgraph in route:
             group.run(subgraph, slot)
