@@ -3,7 +3,7 @@
 import contextlib
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from app.kinds.calibrate.pace import Pace
 from app.measure.inputs import ModelInputs
 from app.measure.timing import Extent, time_runs
 from app.models.dataflow import Operator
-from app.models.features import Features
 from app.models.tflite import flatbuffer, grid
 from app.models.tflite.features import features_of
 from app.models.tflite.slicing import Slicer
@@ -42,7 +41,7 @@ class Source:
 @dataclass
 class SourceResult:
     calibration: Calibration
-    skipped: list[str] = field(default_factory=list)
+    skipped: list[str]
 
 
 def _median_us(session: Session, extent: Extent) -> float:
@@ -134,9 +133,8 @@ class _Walk:
 
     def _keep(self, session: Session, op: Operator) -> None:
         for position, tensor in enumerate(op.outputs):
-            with contextlib.suppress(
-                ValueError
-            ):  # A resource handle has no values, so its readers are skipped.
+            # A resource handle has no values, so its readers are skipped.
+            with contextlib.suppress(ValueError):
                 self._values[tensor] = session.read(position)
                 self.shapes[tensor] = list(self._values[tensor].shape)
 
@@ -166,9 +164,8 @@ def measure(
             time_us, pace_us = timer.timed(whole, _WHOLE)
             wholes.append(WholeRun(time_us=time_us, pace_us=pace_us))
 
-    features: dict[int, Features] = {
-        index: each for index, (_, each) in features_of(flatbuffer.read(content), walk.shapes).items()
-    }
+    described = features_of(flatbuffer.read(content), walk.shapes)
+    features = {index: each for index, (_, each) in described.items()}
     calibration = Calibration(
         backend=job.backend,
         source=model_inputs.model.sha256 if model_inputs else source.name,

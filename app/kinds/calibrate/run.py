@@ -28,6 +28,7 @@ from benchd.inputs import ModelSetup
 _OPERATORS = 0.95
 """The share of the progress for timing operators. The rest is for transfers."""
 _FATAL = "device_missing", "runtime_missing"
+_ADVICE = "calibrate fewer models at a time, or raise `timeout_s`; if one has a loop, try another `fill`"
 
 
 def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
@@ -46,12 +47,8 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
     )
     calibrations, calibrated = [], []
     for at, source in enumerate(sources):
-        advice = (
-            "calibrate fewer models at a time, or raise `timeout_s`; if one has a loop, try another `fill`"
-        )
-        on_progress(
-            Progress(_OPERATORS * at / len(sources), f"timing the operators of {source.name}", advice)
-        )
+        done = _OPERATORS * at / len(sources)
+        on_progress(Progress(done, f"timing the operators of {source.name}", _ADVICE))
         try:
             timed = ask(parent, partial(measure, source=source), "timing operators")
         except RunError as error:
@@ -107,10 +104,8 @@ def table_updates(backend: str, calibrations: Sequence[Calibration]) -> list[Cos
     """One median for each table entry. With several updates, the last would weigh as much as all the others."""
     times_us = defaultdict(list)
     for found in calibrations:
-        for features, time_us in [
-            *((each.features, each.time_us) for each in found.operators),
-            *((each, UNSUPPORTED) for each in found.refused),
-        ]:
+        timed = [(each.features, each.time_us) for each in found.operators]
+        for features, time_us in timed + [(each, UNSUPPORTED) for each in found.refused]:
             times_us[features.type[:255], features.quant, min(features.size_bytes, 2**32 - 1)].append(time_us)
     return [
         CostMeasurement(
