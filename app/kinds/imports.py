@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from app import models, runtimes
+from app import runtimes
 from app.errors import InvalidError
 from app.formats import imports
 from app.formats.imports.reading import Reading, Run
@@ -69,10 +69,11 @@ def _replays(
             for label, at in latest.items()
             if label.partition("/")[0] in (model.name, Path(model.name).stem)
         }
-        fitting, load_error = {}, None
+        fitting, names, load_error = {}, set(), None
         for label, at in (named or latest).items():
             try:
-                fitting[label] = at, _input_sets(reading.runs[at], model, job, files)
+                fitting[at] = _input_sets(reading.runs[at], model, job, files)
+                names.add(label.partition("/")[0])
             except InvalidError as error:
                 load_error = error
         if not fitting:
@@ -80,20 +81,17 @@ def _replays(
                 "invalid_import",
                 f"{model.name} does not take the recorded inputs ({load_error}); send the model that ran",
             )
-        if (
-            len({label.partition("/")[0] for label in fitting}) > 1
-            or replays.keys() & dict(fitting.values()).keys()
-        ):
+        if len(names) > 1 or replays.keys() & fitting.keys():
             raise InvalidError(
                 "invalid_import",
                 f"it is unclear which of {', '.join(latest)} ran {model.name}; give each file the name that `wrap` got",
             )
-        replays |= fitting.values()
+        replays |= fitting
     return replays
 
 
-def _doubts(run: Run, model: LocalFile) -> list[Notice]:
-    reader = models.named(model.model_facts.format).reader()
+def _doubts(run: Run, model_inputs: ModelInputs) -> list[Notice]:
+    model, reader = model_inputs.model, model_inputs.format.reader()
     if not run.marks or (isinstance(reader, Marks) and reader.marks(model.path) <= run.marks):
         return []
     message = (
@@ -111,18 +109,12 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
     profiles = dict(outcome.run_profiles)
     for done, (at, input_sets) in enumerate(replays.items()):
         on_progress(Progress(done / len(replays), "replaying the recorded inputs"))
-        threads, runtime = (
-            min(reading.runs[at].figures.get("threads") or 1, 256),
-            runtimes.runtime_for(input_sets[0].facts.format),
-        )
-        load_spec = LoadSpec(
-            runtime,
-            replace(input_sets[0].request(), threads=threads),
-            input_sets,
-            take_cpus(parent, context, threads),
-        )
+        threads = min(reading.runs[at].figures.get("threads") or 1, 256)
+        runtime = runtimes.runtime_for(input_sets[0].facts.format)
+        request = replace(input_sets[0].request(), threads=threads)
+        load_spec = LoadSpec(runtime, request, input_sets, take_cpus(parent, context, threads))
         found, fallback = profiling.operators_with_fallback(parent, load_spec)
-        doubts = _doubts(reading.runs[at], input_sets[0].model)
+        doubts = _doubts(reading.runs[at], input_sets[0])
         outcome = replace(outcome, warnings=outcome.warnings + doubts + fallback)
         method = (
             f"{profiles[at].method}. Operators replayed on {platform.node()} with {runtime} on the CPU,"
