@@ -58,26 +58,18 @@ class Kernel:
     details: _Details
     times_us: list[float]
 
-    @property
-    def type(self) -> str:
-        return self.details.op_name
-
-    @property
-    def provider(self) -> str:
-        return self.details.provider
-
     def operator(self) -> OperatorTime:
-        details = self.details
+        details, kind = self.details, self.details.op_name
         inputs, outputs = _shapes(details.input_type_shape), _shapes(details.output_type_shape)
         return OperatorTime(
             **spread(self.times_us),
-            type=self.type,
+            type=kind,
             name=self.name,
-            device=self.provider.removesuffix("ExecutionProvider") or None,
-            kernels=[self.type],
+            device=details.provider.removesuffix("ExecutionProvider") or None,
+            kernels=[kind],
             inputs=inputs,
             outputs=outputs,
-            macs=macs(self.type, [each.shape for each in inputs], outputs[0].shape) if outputs else None,
+            macs=macs(kind, [each.shape for each in inputs], outputs[0].shape) if outputs else None,
             bytes=None
             if details.activation_size is None
             else details.activation_size + details.parameter_size + details.output_size,
@@ -144,10 +136,13 @@ def read_runs(document: Any) -> Runs:
 
 def read(document: Any) -> Reading:
     runs = read_runs(document)
+    # The first run is a warm-up, unless it is the only one.
     warm = range(len(runs.times_us))[1:] or range(1)
     operators = [kernel.operator() for kernel in runs.kernels(warm)]
-    run = Run.of_calls(
-        [time_us / 1000 for time_us in runs.times_us],
+    run = Run.of_samples(
+        [runs.times_us[at] / 1000 for at in warm],
+        first_call_ms=runs.times_us[0] / 1000,
+        warmup=warm.start,
         load_ms=sum(each.time_ms for each in runs.phases) or None,
     )
     run.profile = Profile(

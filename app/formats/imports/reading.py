@@ -74,13 +74,6 @@ class Run:
             {**summarise(samples), "iterations": len(samples), "has_samples": True, **figures}, samples
         )
 
-    @classmethod
-    def of_calls(cls, times_ms: Sequence[float], **figures: Any) -> Self:
-        """The first call is a warm-up, unless it is the only one."""
-        return cls.of_samples(
-            times_ms[1:] or times_ms, first_call_ms=times_ms[0], warmup=int(len(times_ms) > 1), **figures
-        )
-
 
 @dataclass
 class Reading:

@@ -34,7 +34,7 @@ def measure(load_spec: LoadSpec) -> Breakdown:
 
     own, facts = OnnxNodes(model_inputs.model.path), dict[int, OperatorFacts]()
     breakdown = Breakdown(_METHOD, len(wanted), float(plain_us.mean()), facts)
-    for provider, group in itertools.groupby(kernels, lambda kernel: kernel.provider):
+    for provider, group in itertools.groupby(kernels, lambda kernel: kernel.details.provider):
         members, first = list(group), len(breakdown.operators)
         on_device = load_spec.request.device != Device.CPU and provider == twin.provider
         for kernel in members:
@@ -42,7 +42,7 @@ def measure(load_spec: LoadSpec) -> Breakdown:
                 "device": load_spec.request.device if on_device else Device.CPU,
                 "partition": len(breakdown.partitions) if on_device else None,
             }
-            if found := own.facts(kernel.name, kernel.type):
+            if found := own.facts(kernel.name, kernel.details.op_name):
                 facts[found.index] = found
                 fields |= {"index": found.index, "type": found.type, "name": found.name}
             breakdown.operators.append(kernel.operator().model_copy(update=fields))
