@@ -109,13 +109,10 @@ def _check_is_one_benchmark(text: str, passes: Sequence[dict[str, float]]) -> No
 
 def _run(lines: Sequence[str], skipped: list[str]) -> Run:
     text = "\n".join(lines)
-    graph, threads = (
-        _find(_GRAPH, text),
-        _find(r"^(?:Num threads|#threads used for CPU inference): \[(\d{1,4})\]", text),
-    )
+    graph = _find(_GRAPH, text)
     figures: dict[str, Any] = {
         "label": graph and base_name(graph),
-        "threads": threads,
+        "threads": _find(r"^(?:Num threads|#threads used for CPU inference): \[(\d{1,4})\]", text),
         "signature": _find(r"^Signature to run: \[(.+)\]", text),
         "device": _device(text) or ("CPU" if graph and "STARTING!" in text.upper() else None),
     }
@@ -194,27 +191,18 @@ def _table(lines: Sequence[str], skipped: list[str], required: bool) -> list[Ope
             break
         cells, joint = (sheet.cells(line), ", ") if sheet else (line.split(), " ")
         # A type may hold commas and spaces, so the cells are counted from the two percentages.
-        at = next(
-            (
-                at
-                for at in range(leading + 1, len(cells) - 4)
-                if cells[at].endswith("%") and cells[at + 1].endswith("%")
-            ),
-            None,
-        )
+        places = range(leading + 1, len(cells) - 4)
+        at = next((at for at in places if cells[at].endswith("%") and cells[at + 1].endswith("%")), None)
         if at is None:
             # In a log, a line without a percentage is another program's.
             if re.search(r"\d" if sheet else r"\d%", line):
                 skipped.append(quote(line))
         else:
-            total_pct, last_pct = (
-                total_pct + number(cells[at].rstrip("% ")),
-                number(cells[at + 1].rstrip("% ")),
-            )
+            total_pct += number(cells[at].rstrip("% "))
+            last_pct = number(cells[at + 1].rstrip("% "))
             time_us = 1000 * number(cells[at - 1]) * number(cells[at + 3])
-            operators.append(
-                _operator(joint.join(cells[: at - leading]), joint.join(cells[at + 4 :]), time_us)
-            )
+            kind, name = joint.join(cells[: at - leading]), joint.join(cells[at + 4 :])
+            operators.append(_operator(kind, name, time_us))
     else:
         if not sheet:
             raise cut_off("the operator table")

@@ -86,14 +86,13 @@ class Reading:
     warnings: list[Notice] = field(default_factory=list)
 
     def result(self) -> ImportResult:
-        runs, seen = [], dict[str, int]()
+        runs, seen = [], Counter[str]()
         for run in self.runs:
             label = run.figures.get("label") or self.name or self.source
-            seen[label] = seen.get(label, 0) + 1
+            seen[label] += 1
             figures = {**run.figures, "label": f"{label} ({seen[label]})" if seen[label] > 1 else label}
-            runs.append(
-                ImportedRun(**dict(ImportedRun(**figures)))
-            )  # With the nulls set, so that they are served.
+            # With the nulls set, so that they are served.
+            runs.append(ImportedRun(**dict(ImportedRun(**figures))))
         return ImportResult(source=self.source, runs=runs)
 
     def samples(self) -> NDArray[np.float64]:

@@ -102,17 +102,11 @@ def read(lines: Sequence[str]) -> Reading:
     if not reading.runs:
         raise refusal("the log holds no timed call; use what `wrap` returns, and `close` the recorder")
     if damaged:
-        reading.warnings.append(
-            Notice(
-                code="damaged_log", message=f"damaged records, as a crash leaves, were left out: {damaged}"
-            )
-        )
+        message = f"damaged records, as a crash leaves, were left out: {damaged}"
+        reading.warnings.append(Notice(code="damaged_log", message=message))
     if full:
-        reading.warnings.append(
-            Notice(
-                code="log_full", message="the log filled up, and later calls are missing; raise `max_bytes`"
-            )
-        )
+        message = "the log filled up, and later calls are missing; raise `max_bytes`"
+        reading.warnings.append(Notice(code="log_full", message=message))
     return reading
 
 

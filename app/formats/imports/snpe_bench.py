@@ -111,10 +111,9 @@ def _run(name: str, group: _Group, version: str | None) -> Run:
     layers = {label: match for label in group.rows if (match := _LAYER.fullmatch(label))}
     phases = {snpe.phase_name(label): row for label, row in group.rows.items() if label not in layers}
     total = phases.get(snpe.TOTAL, {})
+    layers_sum = sum(group.rows[label]["avg"] for label in layers)
     # The header says microseconds throughout, but a DSP counts its layers in cycles, which outgrow the whole.
-    in_cycles = device not in ("CPU", "GPU") and sum(
-        group.rows[label]["avg"] for label in layers
-    ) > 1.5 * total.get("avg", 0)
+    in_cycles = device not in ("CPU", "GPU") and layers_sum > 1.5 * total.get("avg", 0)
     operators = [
         OperatorTime(
             index=int(match[1]),

@@ -55,11 +55,8 @@ def read_text(lines: Sequence[str]) -> Reading:
                 )
             )
         elif "subnet" not in title and (row := _PHASE.fullmatch(line)) and not statistic_named(row[1]):
-            if (
-                (name := snpe.phase_name(row[1])) in phases
-                and snpe.TOTAL in phases
-                and name in ("load", snpe.TOTAL)
-            ):
+            name = snpe.phase_name(row[1])
+            if name in phases and snpe.TOTAL in phases and name in ("load", snpe.TOTAL):
                 sections.append(({}, []))  # Another graph's, or another log's.
             time_us = number(row[2]) * (1000 if row[3].lower() == "ms" else 1)
             if sections[-1][0].setdefault(name, time_us) != time_us:
@@ -117,24 +114,20 @@ def read_csv(lines: Sequence[str]) -> Reading:
         row = defaultdict(str, zip(header, cells, strict=False))
         if not row["time"]:
             raise cut_off(f"the row {quote(line)}")
-        graph, message, value = (
-            graphs[row["graph name"]],
-            snpe.phase_name(row["message"]),
-            whole_number(row["time"]),
-        )
+        graph = graphs[row["graph name"]]
+        message, value = snpe.phase_name(row["message"]), whole_number(row["time"])
         written, device = row["unit of measurement"] or row["runtime"], snpe.device_in(row["runtime"])
         if message.endswith("layer") and row["layer id"][:1].isdigit():
             if not written:
                 raise cut_off(f"the row {quote(line)}")
             graph.layers[message][index := int(number(row["layer id"]))].append(value)
-            about = OperatorTime(
+            graph.about[index] = OperatorTime(
                 index=index,
                 mean=0,
                 unit=_unit(written, device),
                 device=device,
                 name=row["layer name"] or None,
             )
-            graph.about[index] = about
         elif message and written.lower() in ("us", "microseconds"):
             graph.phases[message].append(value)
         elif message.removeprefix("avg_") == snpe.TOTAL:
@@ -142,9 +135,8 @@ def read_csv(lines: Sequence[str]) -> Reading:
         else:
             skipped.append(quote(line))
     shared = graphs.pop("", _Graph()) if len(graphs) > 1 else _Graph()
-    warnings = left_out(skipped, _WHY_LEFT_OUT) + left_out(
-        list(map(quote, shared.layers)), "as layers of no graph"
-    )
+    warnings = left_out(skipped, _WHY_LEFT_OUT)
+    warnings += left_out(list(map(quote, shared.layers)), "as layers of no graph")
     runs = [_run(name, graph, shared, warnings) for name, graph in (graphs or {"": shared}).items()]
     return Reading(_TOOL, runs, warnings=warnings)
 

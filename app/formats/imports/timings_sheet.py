@@ -264,18 +264,13 @@ def read(lines: Sequence[str]) -> Reading:
     runs = defaultdict[str, list[float]](list)
     for row, time in zip(rows, times, strict=True):
         runs[row.cell(columns.label)].append(time)
+    warnings = left_out([str(row) for row in sorted(skipped)], "as not measurements")
+    if doubtful:
+        message = (
+            f"counted as measurements, but may be summaries: {listing([str(row) for row in doubtful])};"
+            " if they are, delete them and import the file again"
+        )
+        warnings.append(Notice(code="doubtful_rows", message=message))
     return Reading(
-        "timings",
-        [Run.of_samples(each, label=label) for label, each in runs.items()],
-        warnings=left_out([str(row) for row in sorted(skipped)], "as not measurements") + _doubts(doubtful),
+        "timings", [Run.of_samples(each, label=label) for label, each in runs.items()], warnings=warnings
     )
-
-
-def _doubts(rows: Sequence[_Row]) -> list[Notice]:
-    if not rows:
-        return []
-    message = (
-        f"counted as measurements, but may be summaries: {listing([str(row) for row in rows])};"
-        " if they are, delete them and import the file again"
-    )
-    return [Notice(code="doubtful_rows", message=message)]
