@@ -18,16 +18,12 @@ class Export(NamedTuple):
     """One document, for one report or for several."""
 
 
-def _each(write: Callable[[Report], str]) -> Callable[[Sequence[Report]], str]:
-    return lambda reports: "\n".join(map(write, reports))
-
-
 EXPORTS = {
     ReportFormat.MARKDOWN: Export("text/markdown", markdown),
     ReportFormat.CSV: Export("text/csv", summary_csv),
     ReportFormat.JUNIT: Export("application/xml", junit),
     ReportFormat.BENCHER: Export("application/json", trackers.bencher),
     ReportFormat.GITHUB_ACTION_BENCHMARK: Export("application/json", trackers.github_action_benchmark),
-    ReportFormat.BAND: Export("text/plain", _each(band_text)),
+    ReportFormat.BAND: Export("text/plain", lambda reports: "\n".join(map(band_text, reports))),
 }
 """The forms of a report besides its own JSON."""

@@ -30,8 +30,8 @@ def band_text(report: Report) -> str:
         ("Emulated worker", f"{w.id} ({w.device}, run on the CPU)") for w in result.workers if w.emulated
     ]
     blocks = [("Option", options), ("Model", [])]
+    periodic = job.execution_mode == ExecutionMode.PERIODIC
     for spec, model in zip(job.models, result.models, strict=True):
-        periodic = job.execution_mode == ExecutionMode.PERIODIC
         lines: _Lines = [
             ("Batch size", spec.batch_size),
             ("Request period (ms)", f"{spec.period_ms:.10g}" if periodic else -1),
@@ -39,20 +39,9 @@ def band_text(report: Report) -> str:
             ("SLO scale", float(spec.slo_scale or -1)),
         ]
         blocks.append((model.graph, lines))
-    if job.execution_mode != ExecutionMode.PERIODIC:
-        blocks.append(
-            (
-                "Result - Global",
-                _figures(result.models, result.throughput_requests_per_s, result.slo_satisfaction),
-            )
-        )
-    blocks += [
-        (
-            f"Result - {model.graph}",
-            _figures([model], model.throughput_requests_per_s, model.slo_satisfaction),
-        )
-        for model in result.models
-    ]
+    if not periodic:
+        blocks.append(("Result - Global", _figures(result, result.models)))
+    blocks += [(f"Result - {model.graph}", _figures(model, [model])) for model in result.models]
     if report.warnings:
         blocks.append(("Warnings", [(warning.code, warning.message) for warning in report.warnings]))
     return "".join(
@@ -65,16 +54,16 @@ def _text(value: object) -> str:
     return f"{value:.6f}" if isinstance(value, float) else one_line(str(value))
 
 
-def _figures(models: Sequence[ModelResult], per_s: float, slo_satisfaction: float | None) -> _Lines:
+def _figures(whole: ScenarioResult | ModelResult, models: Sequence[ModelResult]) -> _Lines:
     completed = sum(model.completed for model in models)
     lines: _Lines = [
         ("# Processed requests", completed),
         ("Avg. Latency (ms)", mean_latency_ms(models) if completed else "n/a"),
-        ("Avg. FPS", per_s),
+        ("Avg. FPS", whole.throughput_requests_per_s),
         ("Total # requests", sum(model.requests for model in models)),
         ("Total # canceled requests", sum(model.dropped for model in models)),
         ("Total # failed requests", sum(model.failed for model in models)),
     ]
-    return (
-        lines if slo_satisfaction is None else [*lines, ("SLO Satisfactory Rate (%)", 100 * slo_satisfaction)]
-    )
+    if whole.slo_satisfaction is not None:
+        lines.append(("SLO Satisfactory Rate (%)", 100 * whole.slo_satisfaction))
+    return lines
