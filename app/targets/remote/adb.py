@@ -43,8 +43,8 @@ class Adb:
             raise SetupError("no_adb", "adb is not on PATH; install Android's platform tools") from None
         return Ran(done.returncode, done.stdout)
 
-    def _lost(self, words: str, code: str = "phone_lost") -> MachineLostError:
-        return MachineLostError(code, f"the phone {quote(self.serial)} {words}")
+    def _lost(self, words: str) -> MachineLostError:
+        return MachineLostError("phone_lost", f"the phone {quote(self.serial)} {words}")
 
     def require(self) -> None:
         """It asks only this computer, so it cannot disturb a measurement."""

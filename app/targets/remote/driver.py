@@ -12,6 +12,7 @@ from app.errors import InvalidError, RunError, SetupError
 from app.formats.imports import benchmark_model
 from app.formats.imports.reading import Run
 from app.formats.imports.text import plain_lines
+from app.integrity import sha256_of
 from app.measure.inputs import ModelInputs
 from app.messages import PhoneSetup
 from app.runtimes.android import DelegateSetup
@@ -113,7 +114,7 @@ class Driver:
                 is_text = values.dtype.kind in "SU"
                 strings = (each if isinstance(each, bytes) else each.encode() for each in values.flat)
                 file.write(b"".join(each + b"\0" for each in strings) if is_text else values.data)
-            inputs.append(Item(f"input {at}", path := Path(file.name), Item.of(path).sha256))
+            inputs.append(Item(f"input {at}", path := Path(file.name), sha256_of(path)))
         model = Item(model_inputs.model.name, model_inputs.model.path, model_inputs.model.sha256)
         self._push(model, *inputs, *self._kept)
         if keep:
@@ -142,17 +143,12 @@ class Driver:
         except InvalidError as error:
             raise RunError("invoke_failed", f"benchmark_model's output cannot be read: {error}") from None
         if job.device != Device.CPU and run.figures["device"] in ("CPU", None):
-            code, cause = (
-                (
-                    "device_unused",
-                    "it takes none of the model; use a model with operators and types that it has",
-                )
-                if "delegate is explicitly applied" in text
-                else (
-                    "device_missing",
-                    f"its delegate did not load ({_complaints(text)}); check the device file",
-                )
-            )
+            if "delegate is explicitly applied" in text:
+                code = "device_unused"
+                cause = "it takes none of the model; use a model with operators and types that it has"
+            else:
+                code = "device_missing"
+                cause = f"its delegate did not load ({_complaints(text)}); check the device file"
             raise RunError(code, f"the {job.device} fell back to the CPU, as {cause}")
         return Output(run, text)
 

@@ -21,22 +21,16 @@ def refusal(field: str, reason: str) -> InvalidError:
 
 def _check(job: LatencyJob, model_inputs: ModelInputs) -> None:
     inputs = list(zip(model_inputs.signature.inputs, model_inputs.shapes, strict=True))
+    is_one_scalar = [shape for _, shape in inputs] == [[]]
+    resizes_strings = any(tensor.dtype == "string" and shape != tensor.shape for tensor, shape in inputs)
     for field, applies, reason in (
         ("model", model_inputs.facts.format != "tflite", "runs only TFLite models"),
         ("runtime", job.runtime not in (None, Runtime.LITERT), "has LiteRT built in"),
         ("pipeline", job.pipeline, "times only the model"),
         ("reset_state", job.reset_state, "cannot clear a model's state"),
         ("profiling_level", job.profiling_level == Level.MODERATE, "profiles at basic or detailed"),
-        (
-            "inputs",
-            [shape for _, shape in inputs] == [[]],
-            "cannot feed a model whose only input is a scalar",
-        ),
-        (
-            "inputs",
-            any(tensor.dtype == "string" and shape != tensor.shape for tensor, shape in inputs),
-            "cannot resize an input of strings",
-        ),
+        ("inputs", is_one_scalar, "cannot feed a model whose only input is a scalar"),
+        ("inputs", resizes_strings, "cannot resize an input of strings"),
     ):
         if applies:
             raise refusal(field, f"a phone's benchmark_model {reason}; change that, or use another pool")

@@ -63,9 +63,8 @@ def profile(
     try:
         found = driver.run(measured.job, given, limit_s).run.profile
     except RunError as error:
-        return None, [
-            Notice(code="profile_failed", message=f"the timings hold, but the profile failed: {error}")
-        ]
+        message = f"the timings hold, but the profile failed: {error}"
+        return None, [Notice(code="profile_failed", message=message)]
     assert found
     method = "benchmark_model's own timers and operator profiler, in a second process on the phone"
     return completed(found.model_copy(update={"method": method})), []

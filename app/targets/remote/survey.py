@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from app.errors import InvalidError, RunError
@@ -69,14 +70,11 @@ def steps(driver: Driver) -> Iterator[Step]:
             raise RunError("no_sensor", "dumpsys gives no temperature, so jobs will not wait for it to cool")
         return f"{vitals.temperature_c:.0f} °C, battery {vitals.battery_pct}%"
 
-    def timing(**fields: Any) -> Callable[[], str]:
-        def step() -> str:
-            summary = _sample(driver, **fields).summary
-            if summary["p50_ms"] is None:
-                return f"mean {summary['mean_ms']:.4g} ms, no median, as the binary is old"
-            return f"mean {summary['mean_ms']:.4g} ms, median {summary['p50_ms']:.4g} ms"
-
-        return step
+    def timing(**fields: Any) -> str:
+        summary = _sample(driver, **fields).summary
+        if summary["p50_ms"] is None:
+            return f"mean {summary['mean_ms']:.4g} ms, no median, as the binary is old"
+        return f"mean {summary['mean_ms']:.4g} ms, median {summary['p50_ms']:.4g} ms"
 
     def profiling() -> str:
         found, failure = latency.profile(driver, _sample(driver), None, 120)
@@ -99,7 +97,7 @@ def steps(driver: Driver) -> Iterator[Step]:
     yield "sensors", state
     yield "storage", lambda: f"{device_cache.free_bytes(driver.adb) / 2**30:.1f} GiB free"
     for device in driver.phone_setup.setup.devices:
-        yield str(device), timing(device=device)
-    yield "CPU mask", timing(cpu_masks=driver.phone.clusters[-1].cpus)
+        yield str(device), partial(timing, device=device)
+    yield "CPU mask", partial(timing, cpu_masks=driver.phone.clusters[-1].cpus)
     yield "profile", profiling
     yield "cancelling", cancelling
