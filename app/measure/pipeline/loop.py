@@ -16,7 +16,7 @@ from app.measure.pipeline import detection, postprocess, preprocess
 from app.measure.pipeline.decoding import Decoder
 from app.measure.pipeline.handover import Handover
 from app.measure.pipeline.plan import InputPlan, OutputPlan, Plan
-from app.measure.pipeline.tensors import Access, Array, Fetch, TensorFacts
+from app.measure.pipeline.tensors import Access, Array, Fetch
 from app.runtimes.protocol import Exchanger, Session, one_line
 from benchd.pipeline import After, Tip
 
@@ -63,12 +63,7 @@ class Loop:
         decode, decoder = self.plan.decode, self.decoder
         if decode and decoder and (role := decode.roles.get(plan.position)):
             return partial(getattr(decoder, role), plan.shape, plan.tensor.dtype)
-        facts = (
-            self._access.facts(plan.tensor, plan.shape, plan.position, output=False)
-            if plan.steps
-            else _unneeded
-        )
-        return preprocess.maker(plan, self._model_inputs, facts, Tip.FUSION in self.tips, decoder)
+        return preprocess.maker(plan, self._model_inputs, self._access, Tip.FUSION in self.tips, decoder)
 
     def _head(self, plan: OutputPlan) -> _Head:
         read = self._access.reader(plan.position)
@@ -149,7 +144,3 @@ class Loop:
         """A row of the three stages for each step since the last call."""
         stamps, self._stamps = np.array(self._stamps).reshape(-1, 4), array("q")
         return np.diff(stamps) / 1e6
-
-
-def _unneeded() -> TensorFacts:
-    raise AssertionError("an input without steps needs no facts")

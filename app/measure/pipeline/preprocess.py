@@ -8,28 +8,25 @@ from app.measure import input_files
 from app.measure.inputs import ModelInputs
 from app.measure.pipeline.decoding import Decoder, grows
 from app.measure.pipeline.plan import InputPlan, has_one_scale
-from app.measure.pipeline.tensors import Array, Fetch, TensorFacts
+from app.measure.pipeline.tensors import Access, Array, Fetch, TensorFacts
 from benchd.pipeline import Before
 
 _LEVELS = np.arange(256, dtype=np.uint8)
 
 
 def maker(
-    plan: InputPlan,
-    model_inputs: ModelInputs,
-    facts: Callable[[], TensorFacts],
-    fuses: bool,
-    decoder: Decoder | None,
+    plan: InputPlan, model_inputs: ModelInputs, access: Access, fuses: bool, decoder: Decoder | None
 ) -> Fetch:
+    if not plan.steps:
+        values = np.array(model_inputs.values(plan.position), order="C")
+        return lambda: values
+    facts = access.facts(plan.tensor, plan.shape, plan.position, output=False)
     fuses = fuses and plan.can_fuse
     if plan.is_image:
         return _from_pixels(plan, model_inputs, facts, fuses)
     if plan.steps.keys() & {Before.CONSTANT, Before.MASK}:
         return _filling(plan, model_inputs, facts, fuses and has_one_scale(plan.tensor), decoder)
-    values = np.array(model_inputs.values(plan.position), order="C")
-    if not plan.steps:
-        return lambda: values
-    real = facts().real(values)
+    real = facts().real(np.array(model_inputs.values(plan.position), order="C"))
     quantise = _in_place(plan, facts) if fuses else lambda real: facts().levels(real)
     return lambda: quantise(real)
 
