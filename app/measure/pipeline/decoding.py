@@ -69,8 +69,7 @@ def planned(
                 f"it needs a row of int32 or int64, but {label(inputs[at])!r} is {inputs[at].dtype}"
                 f" {model_inputs.shapes[at]}",
             )
-    is_open = model_inputs.format.declares_shapes and inputs[tokens].shape_signature[-1:] == [-1]
-    width = None if is_open else math.prod(model_inputs.shapes[tokens])
+    width = None if grows(inputs[tokens], model_inputs) else math.prod(model_inputs.shapes[tokens])
     if positions is not None and width and math.prod(model_inputs.shapes[positions]) not in (1, width):
         raise invalid_pipeline(
             "decode",
@@ -97,8 +96,8 @@ def planned(
     return plan, [] if mask is None else [mask]
 
 
-def grows(mask: TensorInfo, model_inputs: ModelInputs) -> bool:
-    return model_inputs.format.declares_shapes and mask.shape_signature[-1:] == [-1]
+def grows(tensor: TensorInfo, model_inputs: ModelInputs) -> bool:
+    return model_inputs.format.declares_shapes and tensor.shape_signature[-1:] == [-1]
 
 
 def _holds_ids(tensor: TensorInfo) -> bool:
@@ -113,10 +112,8 @@ def _prompt(spec: Decode, tokens: TensorInfo, logits: TensorInfo, seed: int) -> 
     elif spec.prompt and max(spec.prompt) >= vocabulary:
         cause = f"{label(tokens)!r} takes tokens below {vocabulary:,}, not {max(spec.prompt):,}"
         raise invalid_pipeline("decode.prompt", cause)
-    drawn: list[int] = (
-        np.random.default_rng(seed).integers(max(vocabulary, 1), size=spec.prompt_length).tolist()
-    )
-    return spec.prompt or drawn
+    drawn = np.random.default_rng(seed).integers(max(vocabulary, 1), size=spec.prompt_length)
+    return spec.prompt or drawn.tolist()
 
 
 class Decoder:

@@ -71,15 +71,14 @@ class Handover:
         signature, routes = self._model_inputs.signature, []
         for pair in self._pairs:
             copied = bool(pair.mismatch) or not (self._is_lent or pair in self.exchanged)
+            reason = pair.mismatch or obstacle or "the runtime cannot exchange their buffers"
             routes.append(
                 StateRoute(
                     output=label(signature.outputs[pair.output]),
                     input=label(signature.inputs[pair.input]),
                     matched_by=pair.matched_by,
                     copied=copied,
-                    reason=(pair.mismatch or obstacle or "the runtime cannot exchange their buffers")
-                    if copied
-                    else None,
+                    reason=reason if copied else None,
                 )
             )
         return routes

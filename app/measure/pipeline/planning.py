@@ -109,20 +109,13 @@ def _default_post_steps(plan: OutputPlan, results: Sequence[OutputPlan]) -> list
     if not (tensor.quantization or tensor.dtype.startswith("float")) or not shape:
         return []
     grids = {tuple(each.tensor.shape[1:3]) for each in results}
-    if (
-        len(results) > 1
-        and len(grids) == len(results)
-        and all(_is_head(each, 3) and len(each.tensor.shape) == 4 for each in results)
-    ):
-        return [PostStep(op=After.DETECT)]
-    if len(results) == 1 and len(shape) == 2 and shape[1] > 1:
+    if len(results) > 1:
+        are_heads = all(_is_head(each, 3) and len(each.tensor.shape) == 4 for each in results)
+        if are_heads and len(grids) == len(results):
+            return [PostStep(op=After.DETECT)]
+    elif len(shape) == 2 and shape[1] > 1:
         return [PostStep(op=After.TOP_K, k=min(5, shape[1]))]
-    if (
-        len(results) == 1
-        and len(shape) == 4
-        and min(shape[1:]) not in (1, 3, 4)
-        and max(shape[1:]) >= _SMALLEST_PICTURE
-    ):
+    elif len(shape) == 4 and min(shape[1:]) not in (1, 3, 4) and max(shape[1:]) >= _SMALLEST_PICTURE:
         return [PostStep(op=After.ARGMAX, axis=1 if shape[1] != shape[2] == shape[3] else -1)]
     return [PostStep(op=After.DEQUANTIZE)] if tensor.quantization else []
 

@@ -30,14 +30,11 @@ def obstacles(plan: Plan, session: Session, refusal: str | None) -> dict[Tip, st
     if not (plan.heads or any(each.steps for each in plan.inputs)):
         found[Tip.FACTS] = "no step needs a tensor's facts"
     if not (any(each.can_fuse for each in plan.inputs) or any(each.can_fuse for each in plan.outputs)):
-        found[Tip.FUSION] = (
-            "under per-channel scales the integers are not in the values' order"
-            if any(
-                each.selects and each.tensor.quantization and len(each.tensor.quantization.scales) > 1
-                for each in plan.outputs
-            )
-            else "no step quantises, or selects among quantised values"
-        )
+        selected = (each.tensor.quantization for each in plan.outputs if each.selects)
+        if any(each and len(each.scales) > 1 for each in selected):
+            found[Tip.FUSION] = "under per-channel scales the integers are not in the values' order"
+        else:
+            found[Tip.FUSION] = "no step quantises, or selects among quantised values"
     if isinstance(session, Borrower):
         found[Tip.VIEWS] = "the runtime already takes and gives the host's arrays without a copy"
     elif session.hardware.holds_outputs:

@@ -75,10 +75,8 @@ def choose_optimizations(parent: Parent, pipeline: Pipeline, plan: Plan, load_sp
         try:
             exchanging.invoke()
         except RuntimeError as error:
-            exchanging, refusal = (
-                plain,
-                f"LiteRT's compiled model, which alone exchanges buffers, fails ({error})",
-            )
+            exchanging = plain
+            refusal = f"LiteRT's compiled model, which alone exchanges buffers, fails ({error})"
     reasons = obstacles(plan, exchanging, refusal)
     possible = frozenset(Tip).difference(reasons)
 
@@ -180,11 +178,8 @@ def _compare(timer: _VariantTimer, tuned: TuningResult, possible: _Variant, can_
     alone = {tip: frozenset({tip}) for tip in possible}
     variants = dict.fromkeys([_NAIVE, tuned.tips, *alone.values()])
     plan = timer.loop(_NAIVE).plan
-    steps = (
-        min(max(int(1000 * _CHECKING_S / timer.step_ms), 3), _MAX_CHECKED_STEPS)
-        if plan.pairs or plan.decode
-        else 2
-    )
+    affordable = int(1000 * _CHECKING_S / timer.step_ms)
+    steps = min(max(affordable, 3), _MAX_CHECKED_STEPS) if plan.pairs or plan.decode else 2
     expected = _observed(timer.loop(_NAIVE), steps)
     agree = all(_agree(expected, _observed(timer.loop(variant), steps)) for variant in variants if variant)
     timer.run(variants, _COMPARING_S)
