@@ -41,10 +41,8 @@ def _steps(session: Session, load_spec: LoadSpec) -> dict[str, float]:
     """The mean of each, in the order in which an application takes them."""
     model_inputs = load_spec.input_sets[0]
     inputs = model_inputs.arrays()
-    outputs, runs = (
-        range(len(model_inputs.signature.outputs)),
-        runs_for(time_runs(session.invoke, Extent.exactly(2))[1]),
-    )
+    outputs = range(len(model_inputs.signature.outputs))
+    runs = runs_for(time_runs(session.invoke, Extent.exactly(2))[1])
     steps = loading.Phases()
     for _ in range(runs):
         with steps("input_copy"):

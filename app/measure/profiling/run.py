@@ -31,11 +31,8 @@ def profile(
             found = ask(parent, partial(_break_down, load_spec=load_spec), "profiling", limit_s)
             made = found.profile(level, f"{_PHASES}. Operators and partitions: {found.method}", timed)
     except RunError as error:
-        return made, [
-            Notice(
-                code="profile_failed", message=f"the timings hold, but the {level} profile failed: {error}"
-            )
-        ]
+        message = f"the timings hold, but the {level} profile failed: {error}"
+        return made, [Notice(code="profile_failed", message=message)]
     return made, []
 
 

@@ -68,11 +68,8 @@ def measure(
         f"each operator cut out and run alone, on the values of a real run, as {reason}; each then has the caches"
         " to itself, fuses with no other, and pays for a call"
     )
-    breakdown, slices, frontier = (
-        Breakdown(method, runs, 0, facts),
-        _Slices(load_spec, slicer, runs),
-        Frontier(slicer.dataflow),
-    )
+    breakdown = Breakdown(method, runs, 0, facts)
+    slices, frontier = _Slices(load_spec, slicer, runs), Frontier(slicer.dataflow)
     device, default_delegate, untimed = load_spec.request.device, load_spec.request.default_delegate, 0
     while (first := frontier.first()) is not None:
         if first not in coverage.taken:
@@ -87,10 +84,9 @@ def measure(
         else:
             untimed += len(operators)
             continue
+        with_delegate = default_delegate and (partition is not None or device != Device.CPU)
         for index in operators:
-            if samples := slices.time_us(
-                {index}, Device.CPU, default_delegate and (partition is not None or device != Device.CPU)
-            ):
+            if samples := slices.time_us({index}, Device.CPU, with_delegate):
                 breakdown.add_operator(index, samples, Device.CPU, None, partition)
             else:
                 untimed += 1

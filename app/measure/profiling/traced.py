@@ -100,10 +100,9 @@ class _Reader:
         if not (operators or kernels):
             return
         at = breakdown.add_partition("XNNPACK", Device.CPU, operators, times.sum(axis=0).tolist())
+        types = [breakdown.facts[index].type for index in operators]
         owned = defaultdict(list)
-        for kernel, owner in enumerate(
-            attribute([breakdown.facts[index].type for index in operators], kernels)
-        ):
+        for kernel, owner in enumerate(attribute(types, kernels)):
             owned[owner].append(kernel)
         for position, index in enumerate(operators):
             own = owned[position]
