@@ -24,6 +24,7 @@ class _Backend:
         self.calibrations = [
             each for each in calibrations if each.runtime_version == calibrations[0].runtime_version
         ]
+        self.is_software = any(each.software for each in self.calibrations)
         self.model = CostModel(self.calibrations)
         self.validation = Validation(self.model, self.calibrations)
         self._in_context = self.validation.in_context()
@@ -84,18 +85,12 @@ def predict(
     def among(*bases: Basis) -> list[PredictedOperator]:
         return [row for row in rows if row.basis in bases]
 
-    total_us, generic_us = (
-        own.model.call_us + _sum_us(rows),
-        _sum_us(row for row in among(Basis.GENERIC) if row.device == asked.device),
-    )
+    total_us = own.model.call_us + _sum_us(rows)
+    generic_us = _sum_us(row for row in among(Basis.GENERIC) if row.device == asked.device)
     errors = own.validation.errors()
     usual = factor(errors)
-    generic = (
-        factor(own.validation.generic_errors({row.dtype for row in among(Basis.GENERIC)}))
-        if generic_us
-        else 1
-    )
-    moved = [row for row in rows if row.device != asked.device]
+    generic_dtypes = {row.dtype for row in among(Basis.GENERIC)}
+    generic = factor(own.validation.generic_errors(generic_dtypes)) if generic_us else 1
     # No held-out error covers these, so they count as nothing in the lower end and leave the upper one open.
     unchecked = [
         row for row in rows if row.basis in (Basis.TABLE, Basis.UNKNOWN) or row.device != asked.device
@@ -115,8 +110,8 @@ def predict(
         coverage=len(among(*_COVERED)) / len(rows),
         operators=rows,
         unknown_operators=sorted({row.type for row in among(Basis.UNKNOWN)}),
-        software=any(each.software for each in own.calibrations),
-        warnings=_doubts(asked, own, rows, moved),
+        software=own.is_software,
+        warnings=_doubts(asked, own, rows),
     )
 
 
@@ -144,12 +139,7 @@ def _unanswerable(asked: PredictionRequest, rows: Sequence[PredictedOperator]) -
     )
 
 
-def _doubts(
-    asked: PredictionRequest,
-    own: _Backend,
-    rows: Sequence[PredictedOperator],
-    moved: Sequence[PredictedOperator],
-) -> list[Notice]:
+def _doubts(asked: PredictionRequest, own: _Backend, rows: Sequence[PredictedOperator]) -> list[Notice]:
     fix = "calibrate a model that has them"
     by_basis = {
         Basis.UNKNOWN: f"have no price, so the prediction leaves them out and has no upper end; {fix}, or run this one",
@@ -161,11 +151,11 @@ def _doubts(
         for basis, words in by_basis.items()
         if (listed := _listing(row for row in rows if row.basis == basis))
     }
-    if moved:
+    if moved := [row for row in rows if row.device != asked.device]:
         doubts["partly_delegated"] = (
             f"the {asked.device} refuses {_listing(moved)}; they are priced on the CPU, without the hand-overs"
         )
-    if any(each.software for each in own.calibrations):
+    if own.is_software:
         doubts["software_device"] = f"{asked.backend} is a software device: its times are not a real one's"
     if own.calibrations and not own.validation.rests_on_real_models:
         doubts["few_models"] = (
