@@ -8,6 +8,12 @@ from numpy.typing import NDArray
 
 _RESHAPES = "Static Reshape", "Copy", "Static Expand Dims", "Reshape"
 _PRODUCTS = "Fully Connected", "Dynamic Fully Connected", "Batch Matrix Multiply"
+_SAME_NAME = (
+    *("ADD", "SUB", "ABS", "NEG", "EXP", "SIN", "COS", "CEIL", "FLOOR"),
+    *("MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"),
+    *("ELU", "TANH", "PRELU", "SOFTMAX", "HARD_SWISH", "LEAKY_RELU"),
+    *("TRANSPOSE", "RESIZE_BILINEAR", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH"),
+)
 _KERNELS: dict[str, tuple[str, ...]] = {
     "CONV_2D": ("Convolution", "Fully Connected"),
     "DEPTHWISE_CONV_2D": ("Convolution",),
@@ -35,36 +41,7 @@ _KERNELS: dict[str, tuple[str, ...]] = {
     "GELU": ("GELU", "Approx"),
     "LOG": ("Log (",),
     "DIV": ("Divide", "Multiply"),
-    **{
-        kind: (kind,)
-        for kind in (
-            *(
-                "ADD",
-                "SUB",
-                "ABS",
-                "NEG",
-                "EXP",
-                "SIN",
-                "COS",
-                "ELU",
-                "TANH",
-                "CEIL",
-                "FLOOR",
-                "PRELU",
-                "SOFTMAX",
-            ),
-            *(
-                "MAXIMUM",
-                "MINIMUM",
-                "HARD_SWISH",
-                "LEAKY_RELU",
-                "TRANSPOSE",
-                "RESIZE_BILINEAR",
-                "DEPTH_TO_SPACE",
-            ),
-            *("SPACE_TO_DEPTH", "SQUARED_DIFFERENCE"),
-        )
-    },
+    **{kind: (kind,) for kind in _SAME_NAME},
 }
 """How the name of each operator's main kernel begins. One that is not here may run as any kernels."""
 _NAMELESS = "Invalid Unary Op"
@@ -121,26 +98,19 @@ def attribute(operators: Sequence[str], kernels: Sequence[str]) -> list[int | No
     if not operators or len(operators) * len(kernels) > _MOST_PAIRS:
         return [None] * len(kernels)
     rows = {kind: [_begins(kernel, _KERNELS.get(kind, ())) for kernel in kernels] for kind in set(operators)}
-    fits = np.array([rows[kind] for kind in operators], bool).reshape(len(operators), len(kernels))
-    sure = _certain(fits)
-    anchors = [
-        (-1, -1),
-        *((at, owner) for at, owner in enumerate(sure) if owner is not None),
-        (len(kernels), len(operators)),
-    ]
-    owners = list(sure)
+    fits = np.array([rows[kind] for kind in operators], bool)
+    owners = _certain(fits)
+    sure = [(at, owner) for at, owner in enumerate(owners) if owner is not None]
+    anchors = [(-1, -1), *sure, (len(kernels), len(operators))]
     for (start, left), (stop, right) in itertools.pairwise(anchors):
         between = range(left + 1, right)
         unknown = [at for at in between if operators[at] not in _KERNELS]
+        is_before_a_product = stop < len(kernels) and _begins(kernels[stop], _PREPARED)
         for kernel in range(start + 1, stop):
             rivals = [at for at in between if fits[at, kernel]] + unknown
             if _begins(kernels[kernel], ["Dynamic Fully Connected"]):
                 rivals += [at for at in between if operators[at] == "FULLY_CONNECTED"]
-            if (
-                not rivals
-                and _begins(kernels[kernel], _PREPARING)
-                and _begins("".join(kernels[stop : stop + 1]), _PREPARED)
-            ):
+            if not rivals and is_before_a_product and _begins(kernels[kernel], _PREPARING):
                 rivals = [right]
             if not rivals and start == kernel - 1 >= 0 and _begins(kernels[kernel], ["Clamp"]):
                 rivals = [left]  # Its fused activation.

@@ -133,11 +133,8 @@ def _in_operators(old: Measured, new: Measured) -> Iterator[Cause]:
             f"{called(b)} went from about {old.time_us([a]):,.0f} to {new.time_us([b]):,.0f} us"
             for a, b in culprits
         ]
-        yield _cause(
-            "operators_slower" if whole_us > 0 else "operators_faster",
-            listing(words),
-            [b for _, b in culprits],
-        )
+        code = "operators_slower" if whole_us > 0 else "operators_faster"
+        yield _cause(code, listing(words), [b for _, b in culprits])
 
 
 def _apart(a: OperatorTime, b: OperatorTime, old: Measured, new: Measured) -> bool:

@@ -45,11 +45,8 @@ def overhead(inference_us: float, unattributed_us: float) -> list[Finding]:
         return []
     ratio = 1 - unattributed_us / inference_us
     message = f"the operators add up to {ratio:.2f} times an inference, as timing each has a cost"
-    return [
-        _finding(
-            "profiling_overhead", [], message, "read the shares and not the times, and doubt the smallest"
-        )
-    ]
+    advice = "read the shares and not the times, and doubt the smallest"
+    return [_finding("profiling_overhead", [], message, advice)]
 
 
 def called(operator: OperatorTime) -> str:

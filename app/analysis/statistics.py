@@ -31,11 +31,8 @@ def distribution(times_ms: NDArray[np.float64]) -> Distribution:
 def mean_latency_ms(models: Sequence[ModelResult]) -> float | None:
     """Over all their completed requests."""
     completed = sum(model.completed for model in models)
-    return (
-        sum((model.latency.mean_ms or 0) * model.completed for model in models) / completed
-        if completed
-        else None
-    )
+    total_ms = sum((model.latency.mean_ms or 0) * model.completed for model in models)
+    return total_ms / completed if completed else None
 
 
 def median_interval(values: NDArray[np.float64]) -> tuple[float, float] | None:

@@ -47,9 +47,8 @@ def _owners(result: ScenarioResult) -> dict[int, tuple[int, int]]:
 
 def _spans(result: ScenarioResult, steps: NDArray[Any]) -> Iterator[Span]:
     owners = _owners(result)
-    for subgraph, request, began_us, ended_us in steps[
-        ["subgraph", "request", "began_us", "ended_us"]
-    ].tolist():
+    rows = steps[["subgraph", "request", "began_us", "ended_us"]].tolist()
+    for subgraph, request, began_us, ended_us in rows:
         worker, model = owners[subgraph]
         yield Span(
             worker=worker,
@@ -66,9 +65,8 @@ def _slots(result: ScenarioResult, steps: NDArray[Any], start_ms: float, end_ms:
     pairs = sorted({owners[subgraph] for subgraph in np.unique(steps["subgraph"]).tolist()})
     edges_ms = np.linspace(start_ms, end_ms, min(_SLOTS, MOST_SPANS // len(pairs)) + 1)
     for worker, model in pairs:
-        own = steps[
-            np.isin(steps["subgraph"], [id for id, pair in owners.items() if pair == (worker, model)])
-        ]
+        subgraphs = [subgraph for subgraph, pair in owners.items() if pair == (worker, model)]
+        own = steps[np.isin(steps["subgraph"], subgraphs)]
         busy_us = _since(own["began_us"], 1000 * edges_ms) - _since(own["ended_us"], 1000 * edges_ms)
         shares = (np.diff(busy_us) / np.diff(1000 * edges_ms)).round(6)
         for at in np.flatnonzero(shares > 0):
