@@ -88,8 +88,7 @@ def _guess(inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> Itera
 
     groups: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, tensors in enumerate((sources, targets)):
-        for at in sorted(tensors, key=lambda at, tensors=tensors: _natural(tensors[at])):  # type: ignore[misc]
-            each = tensors[at]
+        for at, each in sorted(tensors.items(), key=lambda entry: _natural(entry[1])):
             groups[repr((each.shape_signature, each.dtype, each.quantization))][side].append(at)
     for ours, theirs in groups.values():
         # In the same way, the first output is taken to be the result.
