@@ -18,6 +18,9 @@ from benchd import Notice, ScenarioJob
 from benchd.jobs import base_name
 from benchd.scenario_result import ProfileSource
 
+_FileTimes = Mapping[tuple[int, int], float]
+"""One model's microseconds in a profile file, by (worker, units)."""
+
 
 class Estimate(NamedTuple):
     source: ProfileSource
@@ -108,7 +111,7 @@ class SubgraphProfiler:
     def _warn(self, message: str) -> None:
         self._profile.warnings.append(Notice(code="profile_ignored", message=message))
 
-    def _file_entries(self, model: PreparedModel, file: BandProfile) -> Mapping[tuple[int, int], float]:
+    def _file_entries(self, model: PreparedModel, file: BandProfile) -> _FileTimes:
         entries = file.entries(model.config.label)
         wanted = {
             self._profile.fingerprints[subgraph.id]
@@ -129,9 +132,7 @@ class SubgraphProfiler:
             return entries
         return {}
 
-    def _estimate(
-        self, model: PreparedModel, spec: SubgraphSpec, from_file: Mapping[tuple[int, int], float]
-    ) -> Estimate:
+    def _estimate(self, model: PreparedModel, spec: SubgraphSpec, from_file: _FileTimes) -> Estimate:
         worker, key = self._workers[spec.subgraph.worker], self._key(model, spec)
         if not (self._group and self._job.profile_online):
             label = model.config.label
@@ -144,7 +145,7 @@ class SubgraphProfiler:
                 runs_us = stored.conduct.alone_us + stored.conduct.crowded_us if stored.conduct else []
                 return Estimate(ProfileSource.STORED, stored.time_us, min([stored.time_us, *runs_us]))
             if not spec.whole:
-                return self._scaled(model, spec, worker, from_file)
+                return self._scaled(model, spec, from_file)
         if not self._group:
             raise self._unknown(model, worker)
         warmup, subgraph = self._job.profile_warmup_runs, spec.subgraph
@@ -162,13 +163,8 @@ class SubgraphProfiler:
             f"there is no time for {model.config.label} on worker {worker.id} ({worker.device}); {causes}{fix}",
         )
 
-    def _scaled(
-        self,
-        model: PreparedModel,
-        spec: SubgraphSpec,
-        worker: WorkerConfig,
-        from_file: Mapping[tuple[int, int], float],
-    ) -> Estimate:
+    def _scaled(self, model: PreparedModel, spec: SubgraphSpec, from_file: _FileTimes) -> Estimate:
+        worker = self._workers[spec.subgraph.worker]
         whole = model.whole_on(worker.id)
         part_size, whole_size = (model.size_bytes(each.inputs + each.outputs) for each in (spec, whole))
         known = self._profile.estimates.get(whole.subgraph.id) or self._estimate(model, whole, from_file)
