@@ -102,21 +102,18 @@ def read_profile(content: bytes) -> BandProfile:
         )
     except ValidationError as error:
         raise _invalid(explain(error.errors())) from None
+    entries = {}
     for path, subgraphs in models.items():
-        if len(set(map(_units, subgraphs))) < len(subgraphs):
+        by_units = {_units(key): times for key, times in subgraphs.items()}
+        if len(by_units) < len(subgraphs):
             raise _invalid(f"{quote(path)} lists one set of units twice, as in 0,1 and 1,0; keep one")
-    return BandProfile(
-        header,
-        {
-            path: {
-                (worker, _units(key)): time_us
-                for key, times in subgraphs.items()
-                for worker, time_us in enumerate(times)
-                if time_us and time_us > 0
-            }
-            for path, subgraphs in models.items()
-        },
-    )
+        entries[path] = {
+            (worker, units): time_us
+            for units, times in by_units.items()
+            for worker, time_us in enumerate(times)
+            if time_us and time_us > 0
+        }
+    return BandProfile(header, entries)
 
 
 def write_profile(result: ScenarioResult) -> dict[str, Any]:
