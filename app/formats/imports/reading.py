@@ -74,13 +74,6 @@ class Run:
             {**summarise(samples), "iterations": len(samples), "has_samples": True, **figures}, samples
         )
 
-    @classmethod
-    def of_calls(cls, times_ms: Sequence[float], **figures: Any) -> Self:
-        """The first call is a warm-up, unless it is the only one."""
-        return cls.of_samples(
-            times_ms[1:] or times_ms, first_call_ms=times_ms[0], warmup=int(len(times_ms) > 1), **figures
-        )
-
 
 @dataclass
 class Reading:
@@ -93,14 +86,13 @@ class Reading:
     warnings: list[Notice] = field(default_factory=list)
 
     def result(self) -> ImportResult:
-        runs, seen = [], dict[str, int]()
+        runs, seen = [], Counter[str]()
         for run in self.runs:
             label = run.figures.get("label") or self.name or self.source
-            seen[label] = seen.get(label, 0) + 1
+            seen[label] += 1
             figures = {**run.figures, "label": f"{label} ({seen[label]})" if seen[label] > 1 else label}
-            runs.append(
-                ImportedRun(**dict(ImportedRun(**figures)))
-            )  # With the nulls set, so that they are served.
+            # With the nulls set, so that they are served.
+            runs.append(ImportedRun(**dict(ImportedRun(**figures))))
         return ImportResult(source=self.source, runs=runs)
 
     def samples(self) -> NDArray[np.float64]:

@@ -44,7 +44,9 @@ class Scenario:
         return self.job.plan_ahead and self.is_stream and not any(model.is_split for model in self.models)
 
     def backlog(self, model: int) -> int:
-        return demand.backlog_of(self.job, self.frames, model)
+        """The most requests of a model that can be outstanding. Only an open loop ever releases more."""
+        sizes = (sum(entry.size for entry in frame.values() if entry.model == model) for frame in self.frames)
+        return max(*sizes, self.job.max_backlog if demand.is_open_loop(self.job) else 0)
 
     def initial_state(
         self,
@@ -77,7 +79,7 @@ class Scenario:
         config, slo_us = model.config, model.config.slo_us
         if config.slo_scale and not slo_us:
             slo_us = config.slo_scale * max(
-                profile.times_us[spec.subgraph.id] for spec in model.specs if spec.whole
+                profile.estimates[spec.subgraph.id].time_us for spec in model.specs if spec.whole
             )
         period_ms = config.period_ms if self.job.execution_mode == ExecutionMode.PERIODIC else None
         return Demand(
