@@ -108,7 +108,7 @@ def test_an_image_becomes_the_same_tensor_as_an_input_file(read, tmp_path, info,
         assert feeds.from_array(values, info).tolist() == job.values(0).tolist()
 
 
-@pytest.mark.parametrize("info", [X, tensor([1, 3, 4, 4]), tensor([1, 4, 4, 3], "int8", scale=0.5)])
+@pytest.mark.parametrize("info", [X, tensor([1, 3, 5, 5]), tensor([1, 4, 4, 3], "int8", scale=0.5)])
 def test_each_channel_is_normalised_and_stays_real(read, info):
     content, spread = zipped({"1.png": plain((255, 51, 0))}), {"pixel_std": [0.5, 0.25, 2]}
     for check, wanted in (

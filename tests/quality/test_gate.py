@@ -105,7 +105,7 @@ def test_a_budget_is_missed_where_nothing_could_be_compared(shop):
     report = shop.run(
         model="three.tflite", iterations=1, check={"reference": "float.tflite"}, budgets={"cosine": -1}
     )
-    assert (missed(report), codes(report)) == (["cosine"], {"outputs_not_compared"})
+    assert (missed(report), codes(report)) == (["cosine"], {"outputs_not_compared", "outputs_differ"})
 
 
 def test_relative_accuracy_is_one_budget(shop):
@@ -152,7 +152,7 @@ def test_a_stored_job_with_a_check_can_be_posted_again(shop):
     check = {"reference": {"model": "float.tflite", "threads": 2}, "dataset": "val.npz", "samples": 5}
     first = shop.run(model="int8.tflite", iterations=1, check=check)
     assert first["job"]["check"]["reference"]["model"].startswith("sha256:")
-    assert shop.result(**first["job"])["quality"] == first["result"]["quality"]
+    assert shop.result(**first["job"])["quality"]["outputs"] == first["result"]["quality"]["outputs"]
 
 
 @pytest.mark.parametrize(

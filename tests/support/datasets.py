@@ -52,13 +52,14 @@ def plain(colour, format="PNG", size=(4, 4)):
     return encoded(Image.new("RGB", size, colour), format)
 
 
-def model_inputs(folder, inputs, output=(1, 3), **job):
-    """The job's ref `given` is the file of that name in the folder."""
+def model_inputs(folder, tensors, output=(1, 3), **job):
+    """The job's ref `given` is the image of that name in the folder."""
     outputs = [tensor(output, name="scores")]
     facts = ModelFacts(
-        format="tflite", signatures=[], inputs=inputs, outputs=outputs, operators=[], warnings=[]
+        format="tflite", signatures=[], inputs=tensors, outputs=outputs, operators=[], warnings=[]
     )
-    files = {"m": LocalFile("m", "", folder, facts), "given": LocalFile("given", "", folder / "given", None)}
+    given = LocalFile("given.png", "", folder / "given", None)
+    files = {"m": LocalFile("m", "", folder, facts), "given": given}
     return ModelInputs.of(parse_job({"model": "m", **job}), files).read_files()
 
 

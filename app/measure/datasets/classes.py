@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from app.measure.datasets.archives import Entry
@@ -95,7 +95,7 @@ def _empty_folders(entries: Sequence[Entry], top: list[str]) -> list[str]:
     return sorted({each.folders[depth] for each in inside} - filled)
 
 
-def _sorted_places(names: Sequence[str]) -> Mapping[str, int]:
+def _sorted_places(names: Sequence[str]) -> dict[str, int]:
     """In the order of torchvision and Keras: by character code."""
     places = {name: at for at, name in enumerate(sorted(names))}
     if numbers := [name for name, at in places.items() if _NUMBER.fullmatch(name) and int(name) != at]:

@@ -1,6 +1,5 @@
 """Fits a dataset's samples to the shapes of a model's inputs."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -108,7 +107,7 @@ def check_left_out(fed: Collection[int], model_inputs: ModelInputs, fix: str) ->
     missing = [
         tensor.signature_name or tensor.name
         for at, tensor in enumerate(model_inputs.signature.inputs)
-        if at not in fed and not model_inputs.spec(at).sources and math.prod(model_inputs.shapes[at])
+        if at not in fed and not model_inputs.spec(at).sources and 0 not in model_inputs.shapes[at]
     ]
     if missing:
         raise invalid(
