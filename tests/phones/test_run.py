@@ -91,10 +91,10 @@ def test_an_old_binary_ranks_a_sweep_by_its_means_and_is_not_given_a_flag_that_i
 
 @pytest.mark.slow
 def test_a_comparison_alternates_fresh_processes(place, phone):
-    result = report(place, "short.tflite", "long.tflite", "--max-time-s", 90, command="compare", status=1)[
-        "result"
-    ]
+    compared = report(place, "short.tflite", "long.tflite", "--max-time-s", 90, command="compare", status=1)
+    result = compared["result"]
     assert result["verdict"] == "regressed"
+    assert "outputs_not_checked" in [each["code"] for each in compared["warnings"]]
     assert "12 CONV_2D added" in [cause["message"] for cause in result["causes"]]
     assert (result["candidate"]["p50_ms"], result["candidate"]["iterations"]) == (
         None,

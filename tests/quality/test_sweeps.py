@@ -13,7 +13,7 @@ def test_the_first_sound_run_is_the_reference_and_a_broken_one_fails_the_sweep(s
     qualities = [run["result"]["quality"] for run in runs]
     assert {each["reference"] for each in qualities} == {"float.tflite"}
     assert [each["cosine"] and each["cosine"] > 0.999 for each in qualities] == [None, True, True, False]
-    assert [bool(run["unfit"]) for run in runs] == [True, False, False, False]
+    assert [bool(run["unfit"]) for run in runs] == [True, False, False, True]
     assert (report["passed"], report["result"]["best"] != 0, runs[0]["pareto"]) == (False, True, False)
 
 
@@ -49,10 +49,19 @@ def run_with(shop):
 
 
 def test_runs_of_one_speed_are_equal_only_if_their_quality_is(run_with):
-    result, warnings = ranked([run_with(10, cosine=-0.01), run_with(10.2, cosine=0.987)], Budgets())
+    result, warnings = ranked([run_with(10, cosine=0.9), run_with(10.2, cosine=0.987)], Budgets())
     assert (result.best, [each.code for each in warnings]) == (1, ["best_by_quality"])
     result, warnings = ranked([run_with(10), run_with(10.2)], Budgets())
     assert (result.best, [each.code for each in warnings]) == (0, ["close_call"])
+
+
+def test_a_ruined_model_is_not_the_best_even_if_noise_makes_it_faster_than_its_sound_twin(run_with):
+    reference, sound = run_with(30, model_bytes=400), run_with(12, cosine=0.987)
+    result, _ = ranked([reference, run_with(10, cosine=-0.01), sound], Budgets())
+    assert result.best == 2
+    assert result.runs[1].unfit == "its cosine is -0.010, while 12 has 0.987 at the same size"
+    another_model = run_with(10, cosine=-0.01, model_bytes=80)
+    assert ranked([reference, another_model, sound], Budgets())[0].best == 1
 
 
 def test_a_run_is_marked_unless_another_beats_it_in_everything(run_with):
@@ -62,5 +71,6 @@ def test_a_run_is_marked_unless_another_beats_it_in_everything(run_with):
         run_with(30, cosine=0.9, model_bytes=50),
         run_with(30, cosine=0.9, peak_rss_bytes=50),
         run_with(30, cosine=0.95),
+        run_with(9.9, cosine=0.8, peak_rss_bytes=99),
     ]
-    assert [run.pareto for run in ranked(runs, Budgets())[0].runs] == [True, True, True, True, False]
+    assert [run.pareto for run in ranked(runs, Budgets())[0].runs] == [True] * 4 + [False] * 2

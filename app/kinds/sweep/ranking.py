@@ -1,7 +1,7 @@
 """Which runs of a sweep are fit, which is the best, and which no other beats."""
 
-import operator
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 from app.analysis.budgets import check_budgets
 from benchd import Budgets, LatencyResult, Notice, SweepResult
@@ -10,7 +10,10 @@ from benchd.sweep import SweepRun
 
 _CLOSE = 0.05
 """Two runs of one model, one after the other, differ by about this much on a shared machine."""
+_SAME_SIZE = 0.01
 _SAME_QUALITY = 0.001
+_RUINED = 0.5
+"""A model is ruined if its accuracy or cosine is this far below that of another model of its size."""
 _ABOUT_OUTPUTS = {"outputs_differ", "outputs_not_compared", NOT_FINITE, "empty_tensor"}
 
 
@@ -19,20 +22,30 @@ def ranked(runs: Sequence[SweepRun], budgets: Budgets) -> tuple[SweepResult, lis
     results = {at: run.result for at, run in enumerate(runs) if run.result}
     some_are_finite = any(each.quality and each.quality.finite for each in results.values())
     unfit = {at: _why_unfit(result, budgets, some_are_finite) for at, result in results.items()}
+    unfit |= _ruined(runs, {at: result for at, result in results.items() if not unfit[at]})
     fit = {at: result for at, result in results.items() if not unfit[at]}
     speeds = {at: _speed(result) for at, result in (fit or results).items()}
-    qualities = _qualities(fit or results)
+    qualities = dict.fromkeys(speeds, -1.0) | _figures(fit or results)[1]
 
     fastest_first = sorted(speeds, key=lambda at: -speeds[at])
     close = [at for at in fastest_first if speeds[at] > (1 - _CLOSE) * speeds[fastest_first[0]]]
     best_quality = max(qualities[at] for at in close)
     equals = [at for at in close if qualities[at] >= best_quality - _SAME_QUALITY]
 
-    merits = {
-        at: (speeds[at], -(result.model_bytes or 0), -(result.peak_rss_bytes or 0), qualities[at])
-        for at, result in fit.items()
+    def is_better_in_some_way(at: int, other: int) -> bool:
+        """By more than noise."""
+        return (
+            speeds[other] < (1 - _CLOSE) * speeds[at]
+            or _is_smaller(fit[at].peak_rss_bytes, fit[other].peak_rss_bytes, _CLOSE)
+            or _is_smaller(fit[at].model_bytes, fit[other].model_bytes, _SAME_SIZE)
+            or qualities[at] > qualities[other] + _SAME_QUALITY
+        )
+
+    unbeaten = {
+        at
+        for at in fit
+        if not any(is_better_in_some_way(other, at) and not is_better_in_some_way(at, other) for other in fit)
     }
-    unbeaten = {at for at in fit if not _is_beaten(merits[at], merits.values())}
     marked = [
         run.model_copy(update={"unfit": unfit.get(at), "pareto": at in unbeaten})
         for at, run in enumerate(runs)
@@ -53,16 +66,30 @@ def _why_unfit(result: LatencyResult, budgets: Budgets, some_are_finite: bool) -
     return None
 
 
-def _qualities(results: dict[int, LatencyResult]) -> dict[int, float]:
-    """The accuracy, or without one the cosine. A run that lacks the figure counts as the worst."""
+def _ruined(runs: Sequence[SweepRun], results: Mapping[int, LatencyResult]) -> dict[int, str]:
+    """Two quantisations of one model take the same time, so only noise can make the ruined one the faster."""
+    name, figures = _figures(results)
+    found = {}
+    for at, other in itertools.permutations(figures, 2):
+        sizes = results[at].model_bytes, results[other].model_bytes
+        is_same_size = not (_is_smaller(*sizes, _SAME_SIZE) or _is_smaller(*sizes[::-1], _SAME_SIZE))
+        if is_same_size and figures[at] < figures[other] - _RUINED:
+            found[at] = (
+                f"its {name} is {figures[at]:.3f}, while {runs[other].label} has {figures[other]:.3f} at the same size"
+            )
+    return found
+
+
+def _figures(results: Mapping[int, LatencyResult]) -> tuple[str, dict[int, float]]:
+    """The accuracy, or without one the cosine, of the runs that have it."""
     has_accuracy = any(each.quality and each.quality.accuracy is not None for each in results.values())
     name = "accuracy" if has_accuracy else "cosine"
     figures = {at: getattr(each.quality, name, None) for at, each in results.items()}
-    return {at: -1 if figure is None else figure for at, figure in figures.items()}
+    return name, {at: figure for at, figure in figures.items() if figure is not None}
 
 
-def _is_beaten(own: tuple[float, ...], others: Iterable[tuple[float, ...]]) -> bool:
-    return any(other != own and all(map(operator.ge, other, own)) for other in others)
+def _is_smaller(size_bytes: int | None, other_bytes: int | None, share: float) -> bool:
+    return (size_bytes or 0) < (1 - share) * (other_bytes or 0)
 
 
 def _warnings(result: SweepResult, close: Sequence[int], equals: Sequence[int]) -> Iterator[Notice]:
