@@ -17,7 +17,8 @@ def test_every_combination_runs_and_keeps_its_own_samples(server):
         f"model={model} device={device}" for model in sweep["model"] for device in sweep["device"]
     ]
     assert [run["error"] and run["error"]["code"] for run in runs] == ["device_missing", None] * 2
-    assert (report["kind"], report["result"]["best"], codes(report)) == ("sweep", 3, {"run_failed"})
+    assert (report["kind"], report["result"]["best"]) == ("sweep", 3)
+    assert codes(report) == {"run_failed", "outputs_not_compared"}
     assert ([check["met"] for check in report["budgets"]], report["passed"]) == ([False, True] * 2, False)
 
     rows = list(
@@ -98,8 +99,8 @@ def test_the_command_prints_one_table_for_several_models(sqlite_server, tmp_path
         sqlite_server.url,
     )
     rows = [line for line in done.stdout.splitlines() if line.lstrip().startswith("model=")]
-    assert len(rows) == 4
-    assert [row.split()[0] for row in rows if row.endswith("best")] == ["model=a"]
+    assert len(rows) == 2 * 4  # The table comes in two halves.
+    assert [row.split()[0] for row in rows if " best" in row] == ["model=a"]
 
 
 def test_flags_give_values_ranges_and_files(sqlite_server, tmp_path):

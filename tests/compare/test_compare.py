@@ -96,7 +96,8 @@ def test_out_of_time_is_inconclusive_and_says_how_long_it_needs(sqlite_server, t
     )
     report = json.loads(done.stdout)
     assert (done.returncode, report["status"], report["passed"]) == (4, "succeeded", None)
-    assert (report["result"]["interval_pct"], codes(report)) == (None, {"different_shapes"})
+    assert report["result"]["interval_pct"] is None
+    assert codes(report) == {"different_shapes", "outputs_not_compared"}
     assert report["result"]["needed_time_s"] >= 1
     assert {"operators_added", "operators_removed", "shapes"} <= set(causes(report))
     assert sqlite_server.http.get(f"/reports/{report['id']}/gate").json()["code"] == "inconclusive"
