@@ -23,6 +23,7 @@ from app.api import (
     report_metrics,
     reports,
     samples,
+    suites,
 )
 from app.api.access import Gatekeeper, authorise
 from app.api.hygiene import Hygiene
@@ -47,6 +48,7 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
     app.state.metrics = metrics.Metrics()
     for resource in (
         jobs,
+        suites,
         imports,
         reports,
         report_metrics,

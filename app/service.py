@@ -15,6 +15,7 @@ from app.executor.prober import Prober
 from app.host.lock import MachineLock
 from app.intake.jobs import Intake
 from app.intake.predictions import Predictor
+from app.intake.suites import SuiteIntake
 from app.intake.uploads import Uploads
 from app.lab import require_temporal
 from app.settings import Settings
@@ -31,6 +32,7 @@ class Service:
     store: Store
     uploads: Uploads
     intake: Intake
+    suites: SuiteIntake
     dispatcher: Dispatcher
     prober: Prober
     predictor: Predictor
@@ -68,7 +70,8 @@ async def open_service(
         dispatcher = Dispatcher(settings, store, children, prober)
         stack.push_async_callback(dispatcher.stop, drain_s=0)
         predictor = Predictor(store, uploads, inspector)
-        yield Service(settings, store, uploads, intake, dispatcher, prober, predictor, reconciler)
+        suites = SuiteIntake(intake, store, prober)
+        yield Service(settings, store, uploads, intake, suites, dispatcher, prober, predictor, reconciler)
 
 
 async def _phone(settings: Settings, store: Store, children: Children, serial: str) -> Prober:

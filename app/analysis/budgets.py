@@ -58,15 +58,16 @@ def _awaits_its_baseline(result: Result | None) -> bool:
     """The first run of a gate has nothing to compare with. If it failed for that, there would never be a baseline."""
     return (
         isinstance(result, CompareResult)
-        and result.verdict == Verdict.NO_BASELINE
+        and (result.verdict == Verdict.NO_BASELINE or result.same_file)
         and bool(result.candidate.quality and not result.candidate.quality.reference)
     )
 
 
 def has_passed(result: Result | None, checks: Sequence[BudgetCheck]) -> bool | None:
-    if result is None or not all(check.met for check in checks):
+    if result is None or not all(check.met or check.inconclusive for check in checks):
         return False
-    return result.verdict.passes if isinstance(result, CompareResult) else True
+    passes = result.verdict.passes if isinstance(result, CompareResult) else True
+    return None if passes and any(check.inconclusive for check in checks) else passes
 
 
 def _figures(result: Result | None, name: str, budgets: Budgets) -> list[_Figure]:

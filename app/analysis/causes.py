@@ -23,7 +23,6 @@ _CHANGED_OPERATOR, _PART_OF_THE_CHANGE = 0.15, 0.2
 class Measured:
     result: LatencyResult
     facts: ModelFacts
-    size_bytes: int
     profile: Profile | None = None
 
     @property
@@ -176,13 +175,13 @@ def _in_setup(old: LatencyResult, new: LatencyResult) -> Iterator[Cause]:
 
 
 def _in_footprint(old: Measured, new: Measured, load_time_differs: bool) -> Iterator[Cause]:
-    if old.size_bytes != new.size_bytes:
-        change = new.size_bytes / old.size_bytes - 1
+    before, after = old.result, new.result
+    if before.model_bytes and after.model_bytes and before.model_bytes != after.model_bytes:
+        change = after.model_bytes / before.model_bytes - 1
         yield _cause(
             "model_size",
-            f"the model went from {old.size_bytes:,} to {new.size_bytes:,} bytes ({change:+.1%})",
+            f"the model went from {before.model_bytes:,} to {after.model_bytes:,} bytes ({change:+.1%})",
         )
-    before, after = old.result, new.result
     if load_time_differs and abs(after.load_ms - before.load_ms) >= _NOTABLE * before.load_ms:
         yield _cause("load_time", f"loading went from {before.load_ms:.4g} to {after.load_ms:.4g} ms")
     if not (before.peak_rss_bytes and before.baseline_rss_bytes and after.peak_rss_bytes):

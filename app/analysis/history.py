@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from app.analysis.change_points import change_points
 from app.analysis.quality_history import quality_series
-from app.analysis.series import BROKEN, Series, extra_metrics, headline_series, named_combinations
+from app.analysis.series import BROKEN, NOT_RUN, Series, extra_metrics, headline_series, named_combinations
 from benchd import CompareJob, Fill, ImportResult, LatencyJob, Report, ScenarioJob, SweepJob, SweepResult
 from benchd.history import ChangePoint, History, HistorySeries, Point
 from benchd.jobs import HASH_PREFIX
@@ -99,7 +99,7 @@ def history(reports: Sequence[Report]) -> History:
     groups = defaultdict(list)
     for report in reports:
         for series, settings in _settings(report):
-            if series.figure("mean_ms") is not None:
+            if series.figure("mean_ms") is not None and series.caveat != NOT_RUN:
                 runtime = getattr(series.figure("runtime"), "name", None)
                 key = {"name": report.name, "pool": report.pool, "runtime": runtime, "settings": settings}
                 key |= {name: series.figure(name) for name in ("device", "threads")}

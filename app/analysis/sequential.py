@@ -7,12 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from benchd.compare import Verdict
+from benchd.compare import CONFIDENCE, Verdict
 
-CONFIDENCE = 0.99
 MIN_PAIRS = 8
 _PRIOR = 2
-"""The mixture's weight, in pairs. It makes the interval finite from MIN_PAIRS on, and tightest near 25."""
+"""The mixture's weight, in pairs. At 99% it makes the interval finite from MIN_PAIRS on, and tightest near 25."""
 _MOST_NEEDED = 1_000_000
 
 
@@ -27,21 +26,24 @@ class Evidence:
     pairs: int
     mean: float
     deviation: float
+    confidence: float = CONFIDENCE
 
     @classmethod
-    def of(cls, log_ratios: Sequence[float]) -> Self:
-        return cls(len(log_ratios), float(np.mean(log_ratios)), float(np.std(log_ratios)))
+    def of(cls, log_ratios: Sequence[float], confidence: float = CONFIDENCE) -> Self:
+        return cls(len(log_ratios), float(np.mean(log_ratios)), float(np.std(log_ratios)), confidence)
 
     @property
     def interval_pct(self) -> tuple[float, float] | None:
         """Lai's confidence sequence for a mean of unknown variance, as in Wang and Ramdas, "Anytime-valid t-tests".
 
-        With the chance CONFIDENCE every one of a job's intervals holds the truth, so stopping at any is safe.
+        With the chance `confidence` every one of a job's intervals holds the truth, so stopping at any is safe.
         """
         if self.pairs < MIN_PAIRS:
             return None
         weight = self.pairs + _PRIOR
-        bound = ((1 - CONFIDENCE) ** 2 * _PRIOR / weight) ** (1 / self.pairs)
+        bound = ((1 - self.confidence) ** 2 * _PRIOR / weight) ** (1 / self.pairs)
+        if bound * weight <= _PRIOR:  # A higher confidence needs a few more pairs.
+            return None
         radius = self.deviation * math.sqrt(weight * (1 - bound) / (bound * weight - _PRIOR))
         return to_pct(self.mean - radius), to_pct(self.mean + radius)
 

@@ -1,7 +1,7 @@
 """Any result as a list of series (runs, sides or models), for code that treats all kinds of job alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from app.wording import told_apart
@@ -13,7 +13,7 @@ from benchd.reports import Result
 from benchd.scenario_result import ModelResult
 from benchd.sweep import Sweep
 
-BROKEN = "broken"
+BROKEN, NOT_RUN = "broken", "not run"
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Series:
     figures: LatencyResult | ImportedRun | ModelResult | None
     """None for a run that failed."""
     caveat: str | None = None
-    """`simulated`, `emulated`, `software`, `imported`, or `broken` for its outputs."""
+    """`simulated`, `emulated`, `software`, `imported`, `broken` for its outputs, or `not run` for stored figures."""
 
     def figure(self, name: str) -> Any:
         """A metric, or another field of the result. None if this series does not have it."""
@@ -61,6 +61,8 @@ def series_of(result: Result | None) -> list[Series]:
         return [Series(model.graph, model, caveat) for model in result.models]
     if isinstance(result, SweepResult):
         return [_measured(run.label, run.result) for run in result.runs]
+    if isinstance(result, CompareResult) and result.same_file:
+        return [Series(side, getattr(result, side), NOT_RUN) for side in SIDES]
     if isinstance(result, CompareResult):
         return [_measured(side, getattr(result, side)) for side in SIDES]
     if isinstance(result, ImportResult):
@@ -76,4 +78,6 @@ def named_combinations(sweep: Sweep, names: Mapping[str, str]) -> list[dict[str,
 
 def headline_series(result: Result | None) -> list[Series]:
     """The series that the job is about. For a comparison, that is only the candidate."""
-    return series_of(result.candidate if isinstance(result, CompareResult) else result)
+    if isinstance(result, CompareResult):
+        return [replace(series_of(result)[-1], label=None)]
+    return series_of(result)

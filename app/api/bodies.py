@@ -114,14 +114,17 @@ async def received_import(
 
 @contextlib.asynccontextmanager
 async def received_job(
-    request: Request, service: Service
+    request: Request, service: Service, also_named: str = JOB_PART
 ) -> AsyncIterator[tuple[dict[str, Any], list[Part]]]:
-    """The job's document and the files sent with it, which last as long as the block."""
+    """The job's document and the files sent with it, which last as long as the block.
+
+    In a form, the document is the part `job` or the part `also_named`.
+    """
     if not (boundary := _boundary(request)):
         yield await received_document(request, service), []
         return
     with contextlib.ExitStack() as uploads:
-        form = _Form(service, uploads)
+        form = _Form(service, uploads, also_named)
         await form.read(request, boundary)
         yield {} if form.job is None else read_document(bytes(form.job)), form.parts
 
@@ -132,6 +135,7 @@ class _Form:
 
     service: Service
     uploads: contextlib.ExitStack
+    also_named: str
     job: bytearray | None = None
     parts: list[Part] = field(default_factory=list)
     _in_job: bool = False
@@ -180,7 +184,7 @@ class _Form:
             key: value.decode(errors="replace") for key, value in parse_options_header(disposition)[1].items()
         }
         name = options.get(b"name", "")
-        self._in_job = name == JOB_PART
+        self._in_job = name in (JOB_PART, self.also_named)
         if self._in_job and self.job is not None:
             raise InvalidError(
                 "invalid_multipart", "the form has two parts named `job`; send one job a request"

@@ -1,7 +1,7 @@
 import asyncio
 import bisect
 import itertools
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -68,22 +68,25 @@ async def _add_samples(service: Service, job_id: str, text: str, counts: Sequenc
         yield part
 
 
-async def wait_for(request: Request, service: Service, job_id: str, wait_s: float) -> Snapshot:
+async def while_connected(request: Request, waiting: Coroutine[Any, Any, None]) -> None:
     """Stops waiting when the client hangs up, since abandoned polls would load the machine."""
 
     async def hung_up() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
+    tasks = [asyncio.create_task(each) for each in (waiting, hung_up())]
+    try:
+        for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def wait_for(request: Request, service: Service, job_id: str, wait_s: float) -> Snapshot:
     if wait_s:
-        waits = service.store.reports.wait(job_id, wait_s), hung_up()
-        tasks = [asyncio.create_task(each) for each in waits]
-        try:
-            for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
-                task.result()
-        finally:
-            for task in tasks:
-                task.cancel()
+        await while_connected(request, service.store.reports.wait(job_id, wait_s))
     return await service.store.reports.get(job_id)
 
 

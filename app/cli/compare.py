@@ -32,6 +32,13 @@ def compare(
     threshold_pct: Annotated[
         float | None, typer.Option(help="The least slowdown that fails. Default: 2.")
     ] = None,
+    thresholds_pct: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIGURE=PCT", help="The most growth of model_bytes, peak_rss_bytes or load_ms."),
+    ] = None,
+    no_inherit: Annotated[
+        bool, typer.Option("--no-inherit", help="Do not take a stored baseline's settings and budgets.")
+    ] = False,
     max_time_s: Annotated[float | None, typer.Option(help="Default: 60.")] = None,
     baseline_set: _Settings = None,
     candidate_set: _Settings = None,
@@ -63,9 +70,8 @@ def compare(
 ) -> None:
     """Tell whether a candidate is slower than its baseline, even on a noisy machine, and check its outputs."""
     baselines: list[dict[str, Any]] = [{"model": str(path.absolute())} for path in models[:-1]]
-    baselines += (
-        [{"latest": {"tags": read_pairs("--baseline-latest", baseline_latest)}}] if baseline_latest else []
-    )
+    if baseline_latest:
+        baselines.append({"latest": {"name": name, "tags": read_pairs("--baseline-latest", baseline_latest)}})
     baselines += [{"report": baseline_report}] if baseline_report is not None else []
     if len(baselines) != 1:
         raise typer.BadParameter(
@@ -79,6 +85,8 @@ def compare(
     }
     own = {
         "threshold_pct": threshold_pct,
+        "thresholds_pct": read_pairs("--thresholds-pct", thresholds_pct or []),
+        "inherit": False if no_inherit else None,
         "max_time_s": max_time_s,
         "baseline": read_pairs("--baseline-set", baseline_set or []),
         "candidate": read_pairs("--candidate-set", candidate_set or []),

@@ -1,8 +1,9 @@
 """Turns the command's arguments into jobs, and finds the files that those name."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from benchd.jobs import HASH_PREFIX, Ref
 from benchd.parsing import kind_of, lacks_a_model, overridden
 
 JOB_SUFFIXES = {".json", ".jsonc"}
+_MOST_PARTS = 4
 _OF_A_CHECK = re.compile(r"((baseline|candidate)\.)?check\.")
 
 
@@ -25,6 +27,18 @@ class LocalJob:
     """The refs that were found here. The server resolves the others among its uploads."""
 
     def uploaded(self, client: Client) -> Job:
+        job = self.pinned(client)
+        for ref in job.refs():
+            if ref.sha256 is None and not ref.optional:
+                complain(
+                    f"{ref.field}: {quote(ref.text)} is not here, so the server's upload of that name is used"
+                )
+        main = self.job.refs()[0] if job.kind in (Kind.LATENCY, Kind.COMPARE) else None
+        return job.model_copy(
+            update={"name": job.name or (main.name if main and main in self.files else None)}
+        )
+
+    def pinned(self, client: Client) -> Job:
         """Uploads the files, and names them by hash in the job, so that no other upload can take their place."""
         models = {
             ref: client.upload_model(path, ref.name)
@@ -40,14 +54,38 @@ class LocalJob:
             for ref, path in self.files.items()
             if ref.kind == "file"
         }
-        for ref in job.refs():
-            if ref not in hashes and ref.sha256 is None and not ref.optional:
-                complain(
-                    f"{ref.field}: {quote(ref.text)} is not here, so the server's upload of that name is used"
-                )
-        main = job.refs()[0] if job.kind in (Kind.LATENCY, Kind.COMPARE) else None
-        name = job.name or (main.name if main and main in hashes else None)
-        return job.pinned(hashes).model_copy(update={"name": name})
+        # Reversed, so that the main model's path wins over that of a file with the same bytes.
+        paths = {
+            HASH_PREFIX + hashes[ref]: _short_path(self.files[ref])
+            for ref in reversed(job.refs())
+            if ref in hashes
+        }
+        return job.pinned(hashes).model_copy(update={"paths": job.paths | paths})
+
+
+def _short_path(path: Path) -> str:
+    """From the current folder. Of a path that leads elsewhere, only the end says something about the model."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would give a link's target another name
+    parts = path.relative_to(Path.cwd()).parts if path.is_relative_to(Path.cwd()) else path.parts[1:]
+    return "".join(letter if letter.isprintable() else "?" for letter in "/".join(parts[-_MOST_PARTS:]))
+
+
+def _told_apart(jobs: Sequence[LocalJob]) -> list[LocalJob]:
+    """Different models with one file name get as many of their folders in their names as tell them apart."""
+    models = {
+        at: each.files[each.job.refs()[0]].absolute()
+        for at, each in enumerate(jobs)
+        if each.job.kind in (Kind.LATENCY, Kind.COMPARE)
+        and not each.job.name
+        and each.job.refs()[0] in each.files
+    }
+    named = list(jobs)
+    for at, path in models.items():
+        others = [each for each in models.values() if each.resolve() != path.resolve()]
+        if shared := max((_shared_tail(path.parts, each.parts) for each in others), default=0):
+            name = "/".join(path.parts[-shared - 1 :])[-255:]
+            named[at] = replace(jobs[at], job=jobs[at].job.model_copy(update={"name": name}))
+    return named
 
 
 def _weights(client: Client, model: Path, names: Sequence[str]) -> dict[str, str]:
@@ -76,7 +114,7 @@ def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJo
     used = {path.resolve() for job in jobs for path in job.files.values()}
     if spare := [path for path in others if path.resolve() not in used]:
         raise InvalidJobError(f"{spare[0]}: no job names this file; name it in the job, or leave it out")
-    return jobs
+    return _told_apart(jobs)
 
 
 def job_documents(arguments: Sequence[Path]) -> dict[Path, dict[str, Any]]:

@@ -25,6 +25,7 @@ from app.cli import (
     report,
     run,
     serve,
+    suite,
     tokens,
 )
 from app.cli.outcome import ExitCode, complain, exit_code_for, ignoring_broken_pipe
@@ -39,6 +40,7 @@ for command in (
     phone.phone,
     run.run,
     compare.compare,
+    suite.suite,
     costs.calibrate,
     costs.predict,
     rank.rank,

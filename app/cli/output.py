@@ -2,17 +2,17 @@
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
 from app.cli.outcome import complain, emit
-from app.cli.views import render
+from app.cli.views import render, render_suite
 from app.errors import ConflictError
 from app.formats import EXPORTS
 from app.formats.controls import escaped_json
-from benchd import ApiError, Client, ImportResult, Level, Profile, Report
+from benchd import ApiError, Client, ImportResult, Level, Profile, Report, Suite
 from benchd.client import DEFAULT_URL
 from benchd.fields import quote, suggest
 from benchd.reports import ReportFormat
@@ -56,12 +56,25 @@ def _profiles(client: Client, report: Report) -> dict[int, Profile]:
 
 
 def tell_pages(client: Client, reports: Sequence[Report], *, is_served: bool) -> None:
-    """On standard error, so that it spoils no format. A private server ends with the command."""
     for each in reports:
-        page = client.page(each.id)
-        if not is_served:
-            page = f"{page.replace(client.url, DEFAULT_URL)} (while `benchd serve` runs)"
-        print(f"Dashboard: {page}", file=sys.stderr)
+        _tell_page(client, client.page(each.id), is_served)
+
+
+def _tell_page(client: Client, page: str, is_served: bool) -> None:
+    """On standard error, so that it spoils no format. A private server ends with the command."""
+    if not is_served:
+        page = f"{page.replace(client.url, DEFAULT_URL)} (while `benchd serve` runs)"
+    print(f"Dashboard: {page}", file=sys.stderr)
+
+
+def show_suite(client: Client, suite: Suite, format: str | None, *, is_served: bool) -> None:
+    if format in (None, "text"):
+        emit(render_suite(suite))
+    elif format == ReportFormat.JSON:
+        emit_json([client.export_suite(suite.id, format).rstrip("\n")])
+    else:
+        _export(lambda: EXPORTS[ReportFormat(format)].of_suite(suite), suite.reports)
+    _tell_page(client, client.page(suite.id, "suites"), is_served)
 
 
 def show(client: Client, reports: Sequence[Report], format: str | None) -> None:
@@ -70,9 +83,13 @@ def show(client: Client, reports: Sequence[Report], format: str | None) -> None:
     elif format == ReportFormat.JSON:
         emit_json([client.export(each.id, format).rstrip("\n") for each in reports])
     else:
-        try:
-            emit(EXPORTS[ReportFormat(format)].write(reports))
-        except ConflictError as error:
-            if all(each.result for each in reports):
-                raise
-            complain(str(error))  # The exit code is still the job's.
+        _export(lambda: EXPORTS[ReportFormat(format)].write(reports), reports)
+
+
+def _export(write: Callable[[], str], reports: Sequence[Report]) -> None:
+    try:
+        emit(write())
+    except ConflictError as error:
+        if all(each.result for each in reports):
+            raise
+        complain(str(error))  # The exit code is still the job's.

@@ -1,6 +1,6 @@
 import contextlib
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -94,12 +94,16 @@ def run_and_show(
 
 
 def run_jobs(client: Client, jobs: Sequence[Job]) -> list[Report]:
+    return follow(client, (client.submit(job) for job in jobs))
+
+
+def follow(client: Client, submissions: Iterable[Report]) -> list[Report]:
     """Interrupting the command, as CI does to a superseded run, cancels the jobs that are left."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     submitted: list[Report] = []
     try:
-        for job in jobs:
-            submitted.append(client.submit(job))
+        for report in submissions:
+            submitted.append(report)
         return [wait_with_progress(client, report) for report in submitted]
     except (KeyboardInterrupt, BenchdError):
         for report in submitted:

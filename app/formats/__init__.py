@@ -5,23 +5,30 @@ from typing import NamedTuple
 
 from app.formats import trackers
 from app.formats.band_text import band_text
-from app.formats.junit import junit
+from app.formats.junit import junit, suite_junit
 from app.formats.markdown import markdown
+from app.formats.suite_markdown import suite_markdown
 from app.formats.summary_csv import summary_csv
 from benchd import Report
 from benchd.reports import ReportFormat
+from benchd.suites import Suite
 
 
 class Export(NamedTuple):
     media_type: str
     write: Callable[[Sequence[Report]], str]
     """One document, for one report or for several."""
+    write_suite: Callable[[Suite], str] | None = None
+    """For a format that shows a suite as more than its reports."""
+
+    def of_suite(self, suite: Suite) -> str:
+        return self.write_suite(suite) if self.write_suite else self.write(suite.worst_first())
 
 
 EXPORTS = {
-    ReportFormat.MARKDOWN: Export("text/markdown", markdown),
+    ReportFormat.MARKDOWN: Export("text/markdown", markdown, suite_markdown),
     ReportFormat.CSV: Export("text/csv", summary_csv),
-    ReportFormat.JUNIT: Export("application/xml", junit),
+    ReportFormat.JUNIT: Export("application/xml", junit, suite_junit),
     ReportFormat.BENCHER: Export("application/json", trackers.bencher),
     ReportFormat.GITHUB_ACTION_BENCHMARK: Export("application/json", trackers.github_action_benchmark),
     ReportFormat.BAND: Export("text/plain", lambda reports: "\n".join(map(band_text, reports))),

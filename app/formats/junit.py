@@ -6,12 +6,14 @@ from xml.etree import ElementTree
 
 from app.analysis.series import present_metrics, series_of
 from app.formats.controls import one_line, without_controls
-from app.formats.numbers import cell, heading
+from app.formats.numbers import cell, false_alarms, heading
 from app.formats.quality_lines import quality_lines, remarks
 from benchd import CompareResult, Report, SweepResult
 from benchd.metrics import METRICS, QUALITY_METRICS
+from benchd.suites import Suite
 
 _OF_A_RUN = [*(METRICS[name] for name in ("p50_ms", "model_bytes", "peak_rss_bytes")), *QUALITY_METRICS]
+_FAULTS = {"met": None, "missed": "failure", "inconclusive": "error"}
 _NOT_XML = re.compile("[\ufffe\uffff]")
 
 
@@ -30,7 +32,7 @@ def _cases(report: Report) -> list[tuple[str, str | None, str]]:
     lines += [one_line(f"{label}: {words}") for label, words in quality_lines(report)]
     return [
         (name, fault, "\n".join(lines)),
-        *((check.label, None if check.met else "failure", check.in_words()) for check in report.budgets),
+        *((check.label, _FAULTS[check.outcome], check.in_words()) for check in report.budgets),
     ]
 
 
@@ -38,6 +40,30 @@ def _runs(result: SweepResult) -> Iterator[str]:
     for run, remark in zip(series_of(result), remarks(result), strict=True):
         figures = [f"{heading(metric)} {cell(run, metric)}" for metric in present_metrics([run], _OF_A_RUN)]
         yield one_line(f"{run.label}: {'; '.join(filter(None, [*figures, remark]))}")
+
+
+def suite_junit(suite: Suite) -> str:
+    """A case for each model on each pool, the worst model first."""
+    root, cells = (
+        ElementTree.Element("testsuites"),
+        [(row.name, each) for row in suite.rows for each in row.cells if each],
+    )
+    faults = [{True: None, False: "failure", None: "error"}[each.passed] for _, each in cells]
+    counts = {f"{kind}s": str(faults.count(kind)) for kind in ("failure", "error")}
+    table = ElementTree.SubElement(root, "testsuite", counts, name=suite.name, tests=str(len(cells)))
+    reports = {report.id: report for report in suite.reports}
+    for (name, each), fault in zip(cells, faults, strict=True):
+        case = ElementTree.SubElement(table, "testcase", classname=f"{suite.name}.{each.pool}", name=name)
+        lines = [each.words, f"report {each.report}"]
+        if report := reports.get(each.report):
+            lines += [
+                *(message for _, _, message in _cases(report)),
+                *(warning.message for warning in report.warnings),
+            ]
+        details = {"message": each.words} if fault else {}
+        ElementTree.SubElement(case, fault or "system-out", details).text = "\n".join(lines)
+    ElementTree.SubElement(table, "system-out").text = f"{suite.summary}. {false_alarms(suite)}".strip()
+    return _document(root)
 
 
 def junit(reports: Sequence[Report]) -> str:
@@ -60,6 +86,10 @@ def junit(reports: Sequence[Report]) -> str:
             details = {"message": message.partition("\n")[0]} if fault else {}
             ElementTree.SubElement(case, fault or "system-out", details).text = message
         ElementTree.SubElement(suite, "system-out").text = "\n".join(each.message for each in report.warnings)
+    return _document(root)
+
+
+def _document(root: ElementTree.Element) -> str:
     for element in root.iter():
         element.attrib = {key: one_line(value) for key, value in element.attrib.items()}
     ElementTree.indent(root)

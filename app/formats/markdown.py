@@ -15,10 +15,10 @@ from benchd.metrics import METRICS, QUALITY_METRICS
 from benchd.quality import NOT_FINITE
 from benchd.reports import BudgetCheck
 
-_OUTCOMES = {False: "not passed", None: "no verdict", True: "passed"}
+OUTCOMES = {False: "not passed", None: "no verdict", True: "passed"}
 """The worst first."""
 _COLUMNS = "p50_ms", "p95_ms", "p99_ms", "mean_ms", "load_ms", "peak_rss_bytes"
-_MOST_BYTES = 60_000
+MOST_BYTES = 60_000
 """GitHub refuses a comment of over 65,536 characters. This leaves room for a workflow's own words."""
 _ROW_LIMITS = 100, 30, 10, 3, 1
 """For each table and list. The first with which the comment fits is used."""
@@ -26,7 +26,7 @@ _MOST_IN_OUTCOME = 5
 _LONGEST_NAME, _LONGEST_MESSAGE = 300, 2000
 
 
-def _text(written: str, longest: int = _LONGEST_NAME) -> str:
+def escaped(written: str, longest: int = _LONGEST_NAME) -> str:
     """Escapes markup, links and mentions. Zero-width spaces stop a viewer from making links after parsing."""
     if len(written) > longest:  # Both ends stay, since long names often differ only at one of them.
         written = f"{written[: longest // 2]}\u2026{written[-longest // 2 :]}"
@@ -34,15 +34,17 @@ def _text(written: str, longest: int = _LONGEST_NAME) -> str:
     return re.sub(r"([@#])(?=\w)|(:)(?=//)|(?<=www)(\.)", lambda match: f"{match[0]}&#8203;", escaped)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left_out: int = 0) -> str:
-    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], left_out: int = 0, align: str = "---:"
+) -> str:
+    lines = [header, ["---", *[align] * (len(header) - 1)], *rows]
     if left_out > 0:
         lines.append([f"and {left_out:,} more", *[""] * (len(header) - 1)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _list(title: str, items: Sequence[str], most: int) -> list[str]:
-    shown = [_text(item, _LONGEST_MESSAGE) for item in items[:most]]
+    shown = [escaped(item, _LONGEST_MESSAGE) for item in items[:most]]
     if len(items) > most:
         shown.append(f"and {len(items) - most:,} more")
     return [f"**{title}**", "\n".join(f"- {item}" for item in shown)] if items else []
@@ -58,7 +60,7 @@ def _severity(check: BudgetCheck) -> tuple[bool, float]:
 
 def _outcome(report: Report, checks: Sequence[BudgetCheck], most: int) -> str:
     missed = [check for check in checks if not check.met]
-    reason = _text(report.model_copy(update={"budgets": missed[:most]}).reason(), _LONGEST_MESSAGE)
+    reason = escaped(report.model_copy(update={"budgets": missed[:most]}).reason(), _LONGEST_MESSAGE)
     if len(missed) > most and not report.error:
         return f"Outcome: {reason}; and {len(missed) - most:,} more missed, of {len(checks):,} budgets."
     return f"Outcome: {reason}."
@@ -84,39 +86,44 @@ def _figures(report: Report, checks: Sequence[BudgetCheck], most: int) -> str:
     headings = [re.sub(r"^(?!p\d).", lambda first: first[0].upper(), heading(metric)) for metric in metrics]
     rows = (
         [
-            _text(each.label or report.name) + (f" ({each.caveat})" if each.caveat else ""),
+            escaped(each.label or report.name) + (f" ({each.caveat})" if each.caveat else ""),
             *(cell(each, metric) for metric in metrics),
             *standing.get(id(each), []),
         ]
         for each in (_worst_first(series, checks)[:most] if len(series) > most else series)
     )
-    return _table(["", *headings, *([""] if standing else [])], rows, len(series) - most)
+    return table(["", *headings, *([""] if standing else [])], rows, len(series) - most)
 
 
 def _quality(report: Report, most: int) -> list[str]:
     lines = [f"{label.capitalize()}: {words}" for label, words in quality_lines(report)]
     if isinstance(result := report.result, SweepResult) and result.has_best:  # A cut table may lack its row.
         lines.insert(0, f"Best: {result.runs[result.best].label}")
-    return [f"{_text(lines[0], _LONGEST_MESSAGE)}."] if len(lines) == 1 else _list("Quality", lines, most)
+    return [f"{escaped(lines[0], _LONGEST_MESSAGE)}."] if len(lines) == 1 else _list("Quality", lines, most)
 
 
 def _section(report: Report, most: int) -> str:
     checks = sorted(report.budgets, key=_severity, reverse=True)
     blocks = [
-        f"### benchd: {_text(report.name)}: {_OUTCOMES[report.passed]}",
+        f"### benchd: {escaped(report.name)}: {OUTCOMES[report.passed]}",
         _outcome(report, checks, min(most, _MOST_IN_OUTCOME)),
     ]
     if report.result:
         blocks += [_figures(report, checks, most), *_quality(report, most)]
     if isinstance(report.result, LatencyResult) and report.result.stages:
         rows = ([name, number(times.p50_ms), number(times.p95_ms)] for name, times in report.result.stages)
-        blocks.append(_table(["Stage", "p50 ms", "p95 ms"], rows))
+        blocks.append(table(["Stage", "p50 ms", "p95 ms"], rows))
     if limits := [check for check in checks if check.name != NOT_FINITE]:
         rows = (
-            [_text(each.label), budget_value(each), f"{each.limit:g}", "met" if each.met else "**missed**"]
+            [
+                escaped(each.label),
+                budget_value(each),
+                f"{each.limit:g}",
+                "met" if each.met else f"**{each.outcome}**",
+            ]
             for each in limits[:most]
         )
-        blocks.append(_table(["Budget", "Value", "Limit", ""], rows, len(limits) - most))
+        blocks.append(table(["Budget", "Value", "Limit", ""], rows, len(limits) - most))
     if isinstance(report.result, CompareResult):
         blocks += _list("What differs", [cause.message for cause in report.result.causes], most)
     blocks += _list("Warnings", [warning.message for warning in report.warnings], most)
@@ -126,21 +133,21 @@ def _section(report: Report, most: int) -> str:
         *([f"machine {report.machine.name}"] if report.machine else []),
     ]
     about += [f"{key}={value}" for key, value in report.tags.items()]
-    return "\n\n".join([*blocks, _text(", ".join(about), _LONGEST_MESSAGE)]) + "\n"
+    return "\n\n".join([*blocks, escaped(", ".join(about), _LONGEST_MESSAGE)]) + "\n"
 
 
 def _counts(reports: Sequence[Report]) -> str:
     counts = Counter(report.passed for report in reports)
-    return ", ".join(f"{counts[passed]:,} {words}" for passed, words in _OUTCOMES.items() if counts[passed])
+    return ", ".join(f"{counts[passed]:,} {words}" for passed, words in OUTCOMES.items() if counts[passed])
 
 
-def _worst_reports(reports: Sequence[Report]) -> str:
+def _worst_reports(reports: Sequence[Report], most_bytes: int) -> str:
     """For more reports than fit even at their shortest."""
     ranked = sorted(
         reports, key=lambda each: max(map(_severity, each.budgets), default=(False, 0)), reverse=True
     )
-    ranked.sort(key=lambda each: list(_OUTCOMES).index(each.passed))
-    sections, room = list[str](), _MOST_BYTES - 500  # The rest is for the heading.
+    ranked.sort(key=lambda each: list(OUTCOMES).index(each.passed))
+    sections, room = list[str](), most_bytes - 500  # The rest is for the heading.
     for report in ranked:
         section = _section(report, _ROW_LIMITS[-1])
         if (room := room - len(section.encode()) - 1) < 0:
@@ -154,9 +161,9 @@ def _worst_reports(reports: Sequence[Report]) -> str:
     return "\n".join([heading, *sections])
 
 
-def markdown(reports: Sequence[Report]) -> str:
+def markdown(reports: Sequence[Report], most_bytes: int = MOST_BYTES) -> str:
     for most in _ROW_LIMITS:
         text = "\n".join(_section(report, most) for report in reports)
-        if len(text.encode()) <= _MOST_BYTES:
+        if len(text.encode()) <= most_bytes:
             return text
-    return _worst_reports(reports)
+    return _worst_reports(reports, most_bytes)

@@ -5,6 +5,7 @@ import math
 from app.analysis.series import Series
 from benchd.metrics import METRICS, QUALITY_METRICS, Metric
 from benchd.reports import BudgetCheck
+from benchd.suites import Suite
 
 _IDENTICAL = "identical"
 """In place of the SNR of outputs that have no noise."""
@@ -49,6 +50,12 @@ def budget_value(check: BudgetCheck) -> str:
     if METRICS.get(check.name) in QUALITY_METRICS:
         return six_decimals(check.value).rstrip("0").rstrip(".")
     return number(check.value)
+
+
+def false_alarms(suite: Suite) -> str:
+    if suite.false_alarm_chance is None:
+        return ""
+    return f"The chance that noise alone fails any of these comparisons is at most {suite.false_alarm_chance:.0%}."
 
 
 def heading(metric: Metric, *, with_unit: bool = True) -> str:

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from app.analysis.series import Series, extra_metrics, headline_series
+from app.analysis.series import NOT_RUN, Series, extra_metrics, headline_series
 from app.errors import ConflictError
 from app.formats.controls import one_line
 from benchd import Report
@@ -21,7 +21,7 @@ def _named(reports: Sequence[Report]) -> Iterator[tuple[str, str, Series]]:
         found = headline_series(report.result)
         if all(each.figure("mean_ms") is None for each in found):
             raise ConflictError("no_result", "format: it needs a time, and the report has none; use json")
-        for series in found:
+        for series in (each for each in found if each.caveat != NOT_RUN):
             label = series.label if len(found) > 1 or report.kind == "sweep" else None
             pool = None if report.pool == LOCAL_POOL else report.pool
             name = one_line(" / ".join(filter(None, (report.name, label, pool))))

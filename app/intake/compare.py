@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from app.errors import InvalidError, NotFoundError, about
+from app.errors import InvalidError, about
 from app.intake import latency, output_checks
+from app.intake.baselines import measured_side
 from app.intake.context import Context, Prepared
 from app.intake.parts import Part
-from app.store.filters import JobFilter
-from app.store.reports import Reports
-from benchd import Budgets, Check, CompareJob, Device, Kind, LatencyJob, Notice, Report, Status
-from benchd.compare import SIDES, ByReport, Side
-from benchd.fields import quote
+from benchd import Budgets, Check, CompareJob, Device, Kind, Notice, Report
+from benchd.compare import SIDES, ByLatest, Side
 
 _UNUSED = "iterations", "profiling_level", "warmup", "check"
 
@@ -27,40 +25,13 @@ def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, 
     return document
 
 
-async def with_baseline(job: CompareJob, name: str, reports: Reports) -> tuple[CompareJob, list[Notice]]:
-    """Fills in the baseline from the report that the job points to. `name` is the job's default name."""
-    if isinstance(baseline := job.baseline, Side):
-        return job, []
-    found: Report | None
-    if isinstance(baseline, ByReport):
-        lack = f"there is no report {quote(baseline.report)}"
-        try:
-            found = (await reports.get(baseline.report)).report
-        except NotFoundError:
-            found = None
-    else:
-        name, tags = baseline.latest.name or job.name or name, baseline.latest.tags
-        lack = (
-            f"this pool has no latency job that succeeded, and no comparison that passed, named {quote(name)}"
-            f" with the tags {tags}"
-        )
-        found = await reports.latest_baseline(
-            JobFilter(Status.SUCCEEDED, pool=job.pool, name=name, tags=tags)
-        )
-    if not found:
-        if job.allow_missing_baseline:
-            return job, [Notice(code="missing_baseline", message=f"nothing was compared: {lack}")]
-        raise InvalidError(
-            "missing_baseline", f"baseline: {lack}; run one first, or set `allow_missing_baseline`"
-        )
-    if not isinstance(found.job, LatencyJob | CompareJob):
-        raise InvalidError(
-            "invalid_baseline",
-            f"baseline.report: a {found.kind} job has no one model to run again; name a latency or compare job",
-        )
-    side = found.job.candidate if isinstance(found.job, CompareJob) else Side.of(found.job)
-    side = side.model_copy(update={"check": Check()})  # Its report has the result of its own check.
-    return job.model_copy(update={"baseline": side, "baseline_report": found.id}), []
+def with_baseline(job: CompareJob, report: Report) -> CompareJob:
+    side = measured_side(report).model_copy(
+        update={"check": Check()}
+    )  # Its report has its own check's result.
+    fields = {"baseline": side, "baseline_report": report.id}
+    is_by_path = isinstance(job.baseline, ByLatest) and not job.baseline.latest.name
+    return job.model_copy(update=fields | ({"name": report.name} if is_by_path else {}))
 
 
 async def prepare(job: CompareJob, context: Context) -> Prepared:

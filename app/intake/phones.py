@@ -32,6 +32,8 @@ def _singles(job: Job, context: Context) -> Iterator[LatencyJob]:
 def check(job: Job, phones: Sequence[MachineInfo], context: Context) -> None:
     """Any phone of the pool may get the job, so each must be able to run it."""
     absent = _NEVER_PRINTED | (_NOT_POOLED if isinstance(job, CompareJob) else set())
+    if isinstance(job, CompareJob) and job.thresholds_pct.peak_rss_bytes:
+        raise flags.refusal("thresholds_pct.peak_rss_bytes", "a phone gives no such figure; use another pool")
     for single in _singles(job, context):
         if needing := job.budgets.limits().keys() & (NEED_A_REFERENCE | NEED_LABELS):
             raise flags.refusal(f"budgets.{min(needing)}", "a phone does not check outputs; use another pool")

@@ -11,7 +11,8 @@ import numpy as np
 
 from app.analysis import trust
 from app.analysis.causes import Measured, causes
-from app.analysis.sequential import CONFIDENCE, Evidence, to_pct
+from app.analysis.sequential import Evidence, to_pct
+from app.analysis.thresholds import interval_confidence, noisy_changes
 from app.formats.records import ITERATIONS
 from app.host.messages import Progress
 from app.kinds import latency
@@ -48,19 +49,17 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
         if each.code not in _OF_THE_TRIAL_ALONE
     ]
     runner = target.pair_runner(job, trials)
-    pairs, log_ratios, chance, started = (
-        list[dict[str, Turn]](),
-        list[float](),
-        random.Random(),
-        time.monotonic(),
-    )
+    pairs, log_ratios = list[dict[str, Turn]](), list[float]()
+    chance, started = random.Random(), time.monotonic()
     while True:
         pairs.append(pair := runner.run_pair(chance))
         log_ratios.append(math.log(pair["candidate"].typical_ms / pair["baseline"].typical_ms))
-        evidence, now = Evidence.of(log_ratios), time.monotonic()
+        evidence, changes = Evidence.of(log_ratios, interval_confidence(job)), noisy_changes(job, pairs)
+        are_clear = all(each.verdict != Verdict.INCONCLUSIVE for each in changes.values())
+        now = time.monotonic()
         pair_s, measured_s = (now - started) / len(pairs), now - began
         if (
-            evidence.is_clear(job.threshold_pct)
+            (evidence.is_clear(job.threshold_pct) and are_clear)
             or measured_s + pair_s > job.max_time_s
             or len(pairs) == MAX_PAIRS
         ):
@@ -84,7 +83,6 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
         Measured(
             latency.result_of(each),
             each.model_inputs.facts,
-            each.model_inputs.model.path.stat().st_size,
             profiles.get(at) if runner.profiles_name_operators else None,
         )
         for at, each in enumerate(sides)
@@ -96,7 +94,7 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
         verdict=verdict,
         change_pct=to_pct(evidence.mean),
         interval_pct=evidence.interval_pct,
-        confidence=CONFIDENCE,
+        confidence=evidence.confidence,
         threshold_pct=job.threshold_pct,
         pairs=len(pairs),
         pair_changes_pct=list(map(to_pct, log_ratios)),
@@ -108,6 +106,7 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
         baseline=old.result,
         candidate=new.result,
         causes=causes(old, new, load_time_differs=bool(loading and loading[0] * loading[1] > 0)),
+        changes=changes,
     )
     if [each.shape for each in old.result.shapes] != [each.shape for each in new.result.shapes]:
         message = "the two sides have different input shapes, so the change is not the model's alone"
@@ -161,19 +160,4 @@ def _alone(target: Target[Any], context: JobContext, job: CompareJob, on_progres
             target, latency.measure_and_check(target, context, job.candidate.job(), on_progress)
         )
     assert isinstance(outcome.result, LatencyResult)
-    result = CompareResult(
-        verdict=Verdict.NO_BASELINE,
-        change_pct=None,
-        interval_pct=None,
-        confidence=CONFIDENCE,
-        threshold_pct=job.threshold_pct,
-        pairs=0,
-        pair_changes_pct=[],
-        pair_runs=[],
-        measured_s=0,
-        needed_time_s=None,
-        baseline=None,
-        candidate=outcome.result,
-        causes=[],
-    )
-    return replace(outcome, result=result)
+    return replace(outcome, result=CompareResult.without_pairs(job, Verdict.NO_BASELINE, outcome.result))

@@ -25,6 +25,8 @@ PROTOCOL = OLDEST_PROTOCOL = 1
 """A server takes agents of these protocols and those between. An added field needs no new number."""
 MAX_RESULT_BYTES = 2**30
 SESSION_PATTERN = r"^[0-9a-f]{32}$"
+_FOR_THE_SERVER = {"paths", "rerun_of", "inherit"}
+"""A job's fields that no agent needs, and that an older one would refuse."""
 _SUMMARY, _LOG = "summary.json", "log"
 
 
@@ -70,7 +72,7 @@ class WirePayload(BaseModel):
     @classmethod
     def of(cls, payload: JobPayload, wants_canary: bool) -> Self:
         return cls(
-            job=payload.job.model_dump(mode="json"),
+            job=payload.job.model_dump(mode="json", exclude=_FOR_THE_SERVER),
             files=list(payload.files),
             max_records=payload.max_records,
             profiles=list(payload.profiles.items()),

@@ -19,6 +19,7 @@ from app.store.pools import Pools
 from app.store.queue import Queue
 from app.store.reports import Reports
 from app.store.schema import open_database
+from app.store.suites import Suites
 from app.store.tickets import Tickets
 from app.store.tokens import Tokens
 
@@ -34,6 +35,7 @@ class Store:
     queue: Queue
     expiry: Expiry
     reports: Reports
+    suites: Suites
     pools: Pools
     tokens: Tokens
     costs: Costs
@@ -76,14 +78,16 @@ async def open_store(
                 # A second server without BENCHD_DATABASE_URL probably lacks it by mistake, so it does not take over.
                 take_over = serves and bool(settings.database_url or not files.has_other_users())
                 await _own_or_protect(files, catalog, take_over=take_over, protect=private or serves)
+            queue, reports = Queue(database, changes, files, private), Reports(database, changes)
             yield Store(
                 database,
                 files,
                 changes,
                 catalog,
-                Queue(database, changes, files, private),
+                queue,
                 Expiry(database, changes, files),
-                Reports(database, changes),
+                reports,
+                Suites(database, changes, queue, reports),
                 Pools(database),
                 Tokens(database),
                 Costs(database),

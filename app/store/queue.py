@@ -2,10 +2,11 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.errors import BusyError, ConflictError, InvalidError
 from app.messages import Outcome
@@ -29,6 +30,17 @@ class Idempotency:
     request_hash: str
 
 
+@dataclass(frozen=True)
+class NewJob:
+    job: Job
+    files: Sequence[FileInfo] = ()
+    warnings: Sequence[Notice] = ()
+    outcome: Outcome | None = None
+    """With it, the job succeeds at once, and its pool is created if it is missing."""
+    stage: str | None = None
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+
 class Queue:
     def __init__(self, database: Database, changes: Changes, files: FileStore, private: bool) -> None:
         """A private server runs only the jobs that it adds, and no other server runs them."""
@@ -48,69 +60,77 @@ class Queue:
             )
         return row.id if row else None
 
-    async def require_room(self, most: int) -> None:
-        if await self._database.row(sa.select(jobs.c.seq).where(IS_QUEUED).offset(most - 1).limit(1)):
-            message = (
-                f"{most:,} jobs are queued; submit it later, cancel some, or raise BENCHD_MAX_QUEUED_JOBS"
+    async def require_room(self, most: int, wanted: int = 1) -> None:
+        too_many = sa.select(jobs.c.seq).where(IS_QUEUED).offset(max(most - wanted, 0)).limit(1)
+        if wanted > most or await self._database.row(too_many):
+            cause = (
+                f"{most:,} jobs are queued"
+                if wanted == 1
+                else f"{wanted:,} more jobs do not fit a queue of {most:,}"
             )
+            message = f"{cause}; submit it later, cancel some, or raise BENCHD_MAX_QUEUED_JOBS"
             raise BusyError("queue_full", message, _RETRY_AFTER_S)
 
-    async def add(
-        self,
-        job: Job,
-        files: Sequence[FileInfo],
-        warnings: Sequence[Notice] = (),
-        idempotency: Idempotency | None = None,
-        outcome: Outcome | None = None,
-        stage: str | None = None,
-    ) -> str:
-        """A job that comes with its `outcome` succeeds at once, and its pool is created if it is missing."""
-        job_id, reading = str(uuid.uuid4()), clock.read()
+    async def add(self, new: NewJob, idempotency: Idempotency | None = None) -> str:
         async with self._database.write() as connection:
-            if outcome:
-                await ensure_pool(connection, job.pool)
-            insert = upsert(connection, jobs).values(
-                id=job_id,
-                kind=job.kind.value,
-                name=job.name,
-                pool=job.pool,
-                priority=job.priority,
-                job=job.model_dump(mode="json"),
-                files=[file.model_dump() for file in files],
-                owner=self._owner,
-                idempotency_key=idempotency and idempotency.key,
-                request_hash=idempotency and idempotency.request_hash,
-                status=(Status.RUNNING if outcome else Status.QUEUED).value,
-                started_at=reading.now if outcome else None,
-                revision=0,
-                progress=0,
-                stage=stage,
-                attempts=0,
-                interruptions=0,
-                created_at=reading.now,
-                start_by=reading.now + timedelta(seconds=job.queue_timeout_s),
-                **reading.columns(),
-                warnings=[warning.model_dump() for warning in warnings],
-                budgets=[],
-            )
-            seq = await connection.scalar(
-                insert.on_conflict_do_nothing(index_elements=["idempotency_key"]).returning(jobs.c.seq)
-            )
-            if seq is not None:
-                named = [{"job": seq, "sha256": file.sha256, "name": file.name} for file in files]
-                tags = [{"job": seq, "key": key, "value": value} for key, value in job.tags.items()]
-                for table, rows in ((job_files, named), (job_tags, tags)):
-                    if rows:
-                        await connection.execute(table.insert(), rows)
-                # Checked after the inserts, because they wait for any pruning of these files to end.
-                if gone := [file.name for file in files if not self._files.path(file.sha256).exists()]:
-                    raise InvalidError("file_missing", f"{gone[0]} has just been pruned; upload it again")
-                if outcome:
-                    (row,) = await locked(connection, jobs.c.seq == seq)
-                    await finish(connection, row, Status.SUCCEEDED, outcome)
+            is_added = await self.insert(connection, new, idempotency)
         self._changes.announce(QUEUE)
-        # If no row was inserted, another request with the same key came first.
-        return (await self.replayed(idempotency) if idempotency and seq is None else None) or job_id
+        return (await self.replayed(idempotency) if idempotency and not is_added else None) or new.id
+
+    async def insert(
+        self,
+        connection: AsyncConnection,
+        new: NewJob,
+        idempotency: Idempotency | None = None,
+        suite: str | None = None,
+    ) -> bool:
+        """Returns False if another request with the same key came first."""
+        job, outcome, reading = new.job, new.outcome, clock.read()
+        if outcome:
+            await ensure_pool(connection, job.pool)
+        insert = upsert(connection, jobs).values(
+            id=new.id,
+            kind=job.kind.value,
+            name=job.name,
+            pool=job.pool,
+            priority=job.priority,
+            job=job.model_dump(mode="json"),
+            files=[file.model_dump() for file in new.files],
+            suite=suite,
+            rerun_of=job.rerun_of,
+            owner=self._owner,
+            idempotency_key=idempotency and idempotency.key,
+            request_hash=idempotency and idempotency.request_hash,
+            status=(Status.RUNNING if outcome else Status.QUEUED).value,
+            started_at=reading.now if outcome else None,
+            revision=0,
+            progress=0,
+            stage=new.stage,
+            attempts=0,
+            interruptions=0,
+            created_at=reading.now,
+            start_by=reading.now + timedelta(seconds=job.queue_timeout_s),
+            **reading.columns(),
+            warnings=[warning.model_dump() for warning in new.warnings],
+            budgets=[],
+        )
+        seq = await connection.scalar(
+            insert.on_conflict_do_nothing(index_elements=["idempotency_key"]).returning(jobs.c.seq)
+        )
+        if seq is None:
+            return False
+        named = [{"job": seq, "sha256": file.sha256, "name": file.name} for file in new.files]
+        tags = [{"job": seq, "key": key, "value": value} for key, value in job.tags.items()]
+        for table, rows in ((job_files, named), (job_tags, tags)):
+            if rows:
+                await connection.execute(table.insert(), rows)
+        # Checked after the inserts, because they wait for any pruning of these files to end.
+        if gone := [file.name for file in new.files if not self._files.path(file.sha256).exists()]:
+            raise InvalidError("file_missing", f"{gone[0]} has just been pruned; upload it again")
+        if outcome:
+            (row,) = await locked(connection, jobs.c.seq == seq)
+            await finish(connection, row, Status.SUCCEEDED, outcome)
+        return True
 
     def _claimable(self, pool: str) -> sa.ColumnElement[bool]:
         is_draining = sa.exists().where(machines.c.pool == pool, machines.c.draining)

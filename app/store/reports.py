@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -19,7 +19,7 @@ from app.store.filters import JobFilter
 from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
 from app.store.samples import read_samples
 from app.store.sharing import Shared
-from app.store.tables import job_logs, jobs, now, run_profiles
+from app.store.tables import job_logs, jobs, now, run_profiles, suites
 from app.store.transitions import IS_QUEUED
 from benchd import JobState, Kind, Profile, Report, Status
 from benchd.fields import quote
@@ -32,6 +32,8 @@ IS_BASELINE = (jobs.c.status == Status.SUCCEEDED.value) & (
 _VERSION_COLUMNS = "revision", "status", "stage", "progress", "created_at", "started_at", "finished_at"
 """After a restore `revision` counts through the same numbers again, but the times differ."""
 _VERSION = sa.select(*(jobs.c[name] for name in _VERSION_COLUMNS)).where(jobs.c.id == sa.bindparam("id"))
+_ONLY_IF_SET = {"suite"}
+"""Columns that are newer than some reports, which must be served as they were."""
 _SIZE = stored_bytes(jobs.c.job, jobs.c.files, jobs.c.warnings, jobs.c.budgets, jobs.c.result)
 
 
@@ -49,7 +51,8 @@ def unknown_job(job_id: str) -> NotFoundError:
 
 
 def _report(row: sa.Row[Any]) -> Report:
-    return Report.model_validate({**row._asdict(), "tags": row.job["tags"]})
+    fields = {name: value for name, value in row._asdict().items() if value or name not in _ONLY_IF_SET}
+    return Report.model_validate({**fields, "tags": row.job["tags"]})
 
 
 def _version(row: sa.Row[Any]) -> str:
@@ -124,9 +127,25 @@ class Reports:
         items = await asyncio.to_thread(lambda: [_report(row) for row in rows])
         return Page[Report](items=items, next_cursor=next_cursor)
 
-    async def latest_baseline(self, wanted: JobFilter) -> Report | None:
-        """The latest by time of submission, because a job of an older commit may finish later."""
-        return next(map(_report, await wanted.newest(self._database, [jobs], 1, also=IS_BASELINE)), None)
+    async def several(self, ids: Collection[str]) -> dict[str, Report]:
+        """Those that exist, by id."""
+        rows = await self._database.rows(sa.select(jobs).where(jobs.c.id.in_(ids)))
+        return await asyncio.to_thread(lambda: {row.id: _report(row) for row in rows})
+
+    async def baselines(self, wanted: JobFilter, count: int, *, suite: str | None = None) -> list[Report]:
+        """The latest by time of submission, because a job of an older commit may finish later.
+
+        With a suite's name, those of suites with other names are left out.
+        """
+        of_another = sa.exists().where(suites.c.id == jobs.c.suite, suites.c.name != suite).correlate(jobs)
+        also = IS_BASELINE & ~of_another if suite else IS_BASELINE
+        return list(map(_report, await wanted.newest(self._database, [jobs], count, also=also)))
+
+    async def baselines_in_folders(self, wanted: JobFilter, count: int) -> list[Report]:
+        """The latest that are of a file with the wanted name, and are named by its path."""
+        also = IS_BASELINE & jobs.c.name.endswith(f"/{wanted.name}", autoescape=True)
+        by_file = replace(wanted, name=None, model=wanted.name)
+        return list(map(_report, await by_file.newest(self._database, [jobs], count, also=also)))
 
     async def samples(self, job_id: str, series: str, start: int = 0, stop: int = 2**62) -> NDArray[Any]:
         return await read_samples(self._database, job_id, series, start, stop)

@@ -118,6 +118,9 @@ jobs = sa.Table(
     sa.Column("passed", sa.Boolean),
     sa.Column("result", Document),  # without the raw samples
     sa.Column("pruned", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("suite", sa.Text),  # its id
+    sa.Column("rerun_of", sa.Text),  # a report's id, which may since have been deleted
+    sa.Column("withdrawn", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "status", "pool", "priority", "seq"),
     sa.Index(None, "status", "seq"),
     sa.Index(None, "name", "seq"),
@@ -132,6 +135,19 @@ jobs = sa.Table(
         sqlite_where=sa.text("status = 'running'"),
         postgresql_where=sa.text("status = 'running'"),
     ),
+)
+
+suites = sa.Table(
+    "suites",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("tags", Document, nullable=False),
+    sa.Column("members", Document, nullable=False),  # each job's id, name and pool
+    sa.Column("idempotency_key", sa.String(64), unique=True),
+    sa.Column("request_hash", sa.String(64)),
+    sa.Column("created_at", UtcTime, nullable=False),
 )
 
 job_tags = sa.Table(

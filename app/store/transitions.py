@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.analysis.budgets import check_budgets, has_passed
+from app.analysis.thresholds import check_thresholds
 from app.analysis.unchecked import about_unchecked
 from app.messages import Outcome
 from app.store import clock
@@ -18,7 +19,7 @@ from app.store.profiles import write_profiles
 from app.store.samples import write_samples
 from app.store.tables import job_logs, jobs, now, run_profiles
 from benchd import Budgets, Machine, Notice, Status
-from benchd.compare import SIDES
+from benchd.compare import SIDES, Thresholds
 from benchd.jobs import LOCAL_POOL
 
 TRANSITIONS = {
@@ -137,6 +138,7 @@ async def requeue(connection: AsyncConnection, job: sa.Row[Any], reason: str, **
 async def finish(connection: AsyncConnection, job: sa.Row[Any], to: Status, outcome: Outcome) -> None:
     """Writes the final state, the result and its samples together."""
     checks = check_budgets(Budgets.model_validate(job.job["budgets"]), outcome.result)
+    checks += check_thresholds(Thresholds.model_validate(job.job.get("thresholds_pct", {})), outcome.result)
     warnings = [*outcome.warnings, *about_unchecked(job.job, outcome.result)]
     machine = outcome.machine or (
         job.machine and Machine.model_validate({**job.machine, "background_load": outcome.background_load})

@@ -77,6 +77,7 @@ class Turn(NamedTuple):
     typical_ms: float
     load_ms: float
     runs: int
+    peak_rss_bytes: int | None = None
 
 
 class PairRunner(Protocol[Setup]):

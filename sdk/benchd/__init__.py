@@ -19,6 +19,7 @@ from benchd.recorder import Recorder
 from benchd.reports import JobState, Machine, Report, Status
 from benchd.scenario import ScenarioJob
 from benchd.scenario_result import RequestRecord, ScenarioResult
+from benchd.suites import Suite
 from benchd.sweep import SweepJob, SweepResult
 from benchd.version import __version__
 
@@ -63,6 +64,7 @@ __all__ = [
     "ScenarioJob",
     "ScenarioResult",
     "Status",
+    "Suite",
     "SweepJob",
     "SweepResult",
     "UnreachableError",

@@ -22,6 +22,7 @@ from benchd.machines import MachineInfo
 from benchd.profile import Profile
 from benchd.reports import JobState, Page, Report
 from benchd.scenario_result import RequestRecord
+from benchd.suites import Suite
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _GATEWAY_ERRORS = (502, 503, 504)
@@ -62,9 +63,9 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def page(self, job_id: str) -> str:
-        """The address of a report in the dashboard."""
-        return f"{str(httpx.URL(self.url).copy_with(userinfo=b'')).rstrip('/')}/#{_route('reports', job_id)}"
+    def page(self, job_id: str, section: str = "reports") -> str:
+        """The address of a report in the dashboard, or with the section `suites` that of a suite."""
+        return f"{str(httpx.URL(self.url).copy_with(userinfo=b'')).rstrip('/')}/#{_route(section, job_id)}"
 
     def upload_model(self, path: str | os.PathLike[str], name: str | None = None) -> ModelInfo:
         """Stores a model under its file's name, unless the server has these bytes under it already."""
@@ -111,6 +112,18 @@ class Client:
     def run(self, job: BaseJob | Mapping[str, Any]) -> Report:
         """Queues a job and returns its finished report."""
         return self.wait(self.submit(job).id)
+
+    def submit_suite(self, suite: Mapping[str, Any], *, idempotency_key: str | None = None) -> Suite:
+        """Queues a job for each of its models on each of its pools, or none."""
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        return self._call(Suite, "POST", "/suites", json=dict(suite), headers=headers)
+
+    def suite(self, suite_id: str, *, wait_s: float = 0) -> Suite:
+        """`wait_s` must be shorter than this client's `timeout_s`."""
+        return self._call(Suite, "GET", _route("suites", suite_id), params={"wait": wait_s})
+
+    def export_suite(self, suite_id: str, format: str) -> str:
+        return self._text(_route("suites", suite_id), format=format)
 
     def wait(
         self, job_id: str, on_change: Callable[[JobState], None] | None = None, *, outage_s: float = 60

@@ -7,12 +7,13 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo
 
 from benchd.catalog import Notice
 from benchd.errors import InvalidJobError
-from benchd.fields import Choice, Label, Positive, RefText, Spec, TagKey, TagValue, quote
+from benchd.fields import Choice, Label, Number, Positive, RefText, Spec, TagKey, TagValue, quote
 from benchd.inputs import pins
-from benchd.jobs import BaseJob, Kind, Ref
+from benchd.jobs import BaseJob, Kind, Limits, Ref
 from benchd.latency import LatencyJob, LatencyResult, Measurement
 
 SIDES = "baseline", "candidate"
+CONFIDENCE = 0.99
 
 
 class Side(Measurement):
@@ -25,7 +26,10 @@ class Side(Measurement):
 
     @classmethod
     def of(cls, job: "LatencyJob | Side") -> Self:
-        return cls(**{field: getattr(job, field) for field in cls.model_fields})
+        """A field that the job leaves unset stays so, and a candidate can then inherit it."""
+        return cls(
+            **{field: getattr(job, field) for field in cls.model_fields if field in job.model_fields_set}
+        )
 
     def refs(self, side: str) -> list[Ref]:
         return [Ref("model", f"{side}.model", self.model), *self.file_refs(f"{side}.")]
@@ -56,15 +60,45 @@ def _as_side(value: Any, info: ValidationInfo) -> Any:
     return form.model_validate(value, context=info.context)
 
 
-class CompareJob(BaseJob):
+def _growth(**bounds: Any) -> Any:
+    return Field(None, le=100_000, exclude_if=lambda limit: limit is None, **bounds)
+
+
+class Thresholds(Limits):
+    """By how many percent each figure may grow. Memory and load time are judged against their noise."""
+
+    model_bytes: Number | None = _growth(ge=0)
+    peak_rss_bytes: Number | None = _growth(gt=0)
+    load_ms: Number | None = _growth(gt=0)
+
+
+class GateSettings(Spec):
+    """What a comparison and a suite share. An agent of an older release refuses a key that it lacks."""
+
+    threshold_pct: Positive = Field(2, le=1000, description="The least slowdown that is a regression.")
+    thresholds_pct: Thresholds = Field(Thresholds(), exclude_if=lambda each: not each.limits())
+    max_time_s: Positive = Field(60, le=86_400, description="For the measuring.")
+    allow_missing_baseline: bool = False
+    inherit: bool = Field(
+        True,
+        description="The candidate takes a stored baseline's settings and budgets, unless it has its own.",
+        exclude_if=bool,
+    )
+
+
+class CompareJob(GateSettings, BaseJob):
     """Runs both sides in turns, over fresh pairs of processes, until the verdict is clear."""
 
     kind: Literal[Kind.COMPARE] = Kind.COMPARE
     baseline: Annotated[Side | ByReport | ByLatest, BeforeValidator(_as_side)]
     candidate: Annotated[Side, BeforeValidator(_as_side)]
-    threshold_pct: Positive = Field(2, le=1000, description="The least slowdown that is a regression.")
-    max_time_s: Positive = Field(60, le=86_400, description="For the measuring.")
-    allow_missing_baseline: bool = False
+    confidence: Number = Field(
+        CONFIDENCE,
+        ge=0.9,
+        le=0.999999,
+        description="The chance that all of the job's intervals hold the truth.",
+        exclude_if=lambda confidence: confidence == CONFIDENCE,
+    )
     baseline_report: Label | None = Field(None, description="Filled in: the report that gave the baseline.")
 
     @property
@@ -117,6 +151,14 @@ class Cause(Notice):
     operators: list[int] = Field([], description="In the candidate; for removed ones, in the baseline.")
 
 
+class Change(BaseModel):
+    """Of a figure that has a threshold and varies from run to run."""
+
+    change_pct: float
+    interval_pct: tuple[float, float] | None
+    verdict: Verdict
+
+
 class CompareResult(BaseModel):
     verdict: Verdict
     change_pct: float | None = Field(description="Above 0, the candidate is slower.")
@@ -133,14 +175,42 @@ class CompareResult(BaseModel):
     baseline: LatencyResult | None
     candidate: LatencyResult
     causes: list[Cause]
+    changes: dict[str, Change] = Field({}, description="By the figure's name in `thresholds_pct`.")
+    same_file: bool = Field(
+        False, description="Nothing ran, and `candidate` has the baseline's stored figures."
+    )
+
+    @classmethod
+    def without_pairs(
+        cls, job: CompareJob, verdict: Verdict, candidate: LatencyResult, *, same_file: bool = False
+    ) -> Self:
+        return cls(
+            verdict=verdict,
+            change_pct=0 if same_file else None,
+            interval_pct=None,
+            confidence=job.confidence,
+            threshold_pct=job.threshold_pct,
+            pairs=0,
+            pair_changes_pct=[],
+            pair_runs=[],
+            measured_s=0,
+            needed_time_s=None,
+            baseline=None,
+            candidate=candidate,
+            causes=[],
+            same_file=same_file,
+        )
 
     def in_words(self) -> str:
+        if self.same_file:
+            return "the candidate is the same file as its baseline, so it was not run"
         if self.change_pct is None:
             return "there is no baseline, so the candidate was only measured"
         verdict = "broken outputs" if self.candidate.is_broken else self.verdict
         words = f"{verdict}: the candidate's time differs by {self.change_pct:+.2f}%"
         if self.interval_pct:
-            words += f" ({self.confidence:.0%} interval {self.interval_pct[0]:+.2f}% to {self.interval_pct[1]:+.2f}%)"
+            low, high = self.interval_pct
+            words += f" ({100 * self.confidence:.6g}% interval {low:+.2f}% to {high:+.2f}%)"
         words += f" over {self.pairs} pairs, against a threshold of {self.threshold_pct:g}%"
         if self.verdict != Verdict.INCONCLUSIVE:
             return words

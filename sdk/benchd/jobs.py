@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model, field_validator
 
-from benchd.fields import Choice, Integer, Label, Number, Positive, Share, Spec, TagKey, TagValue, either
+from benchd.fields import (
+    Choice,
+    Integer,
+    Label,
+    Number,
+    Positive,
+    RefText,
+    Share,
+    Spec,
+    TagKey,
+    TagValue,
+    either,
+)
 from benchd.metrics import EXTRA_METRICS, METRICS
 
 LOCAL_POOL = "local"
@@ -65,7 +77,20 @@ else:
     _ExtraBudgets = create_model("ExtraBudgets", __base__=Spec, **_fields)
 
 
-class Budgets(_ExtraBudgets):
+class Limits(Spec):
+    @field_validator("*")
+    @classmethod
+    def _not_null(cls, limit: float | None) -> float:
+        """A script whose look-up failed writes null, and its gate must not open for that."""
+        if limit is None:
+            raise ValueError("must be a number, not null; leave the key out for no limit")
+        return limit
+
+    def limits(self) -> dict[str, float]:
+        return self.model_dump()
+
+
+class Budgets(Limits, _ExtraBudgets):
     """Limits that decide a report's `passed`. A figure equal to its limit meets it."""
 
     p50_ms: Positive | None = _limit("p50_ms")
@@ -80,20 +105,10 @@ class Budgets(_ExtraBudgets):
     throughput_requests_per_s: Positive | None = _limit("throughput_requests_per_s")
     slo_satisfaction: Share | None = _limit("slo_satisfaction")
     delegated_share: Share | None = _limit("delegated_share")
+    model_bytes: Positive | None = _limit("model_bytes")
     cosine: Annotated[Number, Field(ge=-1, le=1)] | None = _limit("cosine")
     top1_agreement: Share | None = _limit("top1_agreement")
     accuracy: Share | None = _limit("accuracy")
-
-    @field_validator("*")
-    @classmethod
-    def _not_null(cls, limit: float | None) -> float:
-        """A script whose look-up failed writes null, and its gate must not open for that."""
-        if limit is None:
-            raise ValueError("must be a number, not null; leave the key out for no limit")
-        return limit
-
-    def limits(self) -> dict[str, float]:
-        return self.model_dump()
 
 
 def phone_pool(serial: str) -> str:
@@ -134,6 +149,16 @@ class BaseJob(Spec):
     timeout_s: Positive = Field(600, le=_YEAR_S, description="The time limit of one attempt.")
     queue_timeout_s: Positive = Field(86_400, le=_YEAR_S, description="How long it may wait to start.")
     budgets: Budgets = Budgets()
+    paths: dict[RefText, RefText] = Field(
+        {},
+        description="The caller's name or path for each file that the job names as `sha256:<hex>`, by that ref.",
+        exclude_if=lambda paths: not paths,
+    )
+    rerun_of: Label | None = Field(
+        None,
+        description="The report that this job repeats. Such a job is never a baseline.",
+        exclude_if=lambda report: report is None,
+    )
 
     @abstractmethod
     def refs(self) -> list[Ref]:

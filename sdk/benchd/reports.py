@@ -97,6 +97,11 @@ class BudgetCheck(BaseModel):
     met: bool
     subject: str | None = Field(None, description="The scenario's model, or the sweep's run.")
     cause: str | None = Field(None, description="Why it is not met, where the two numbers do not show that.")
+    inconclusive: bool = Field(False, description="Noise hides whether it is met. `met` is then false.")
+
+    @property
+    def outcome(self) -> str:
+        return "met" if self.met else "inconclusive" if self.inconclusive else "missed"
 
     @property
     def label(self) -> str:
@@ -147,6 +152,7 @@ class Report(JobState):
     )
     result: Result | None
     pruned: bool = Field(False, description="`benchd db prune` has removed its raw samples.")
+    suite: str | None = Field(None, description="The id of the suite that it belongs to.")
 
     def reason(self) -> str:
         """Why `passed` is what it is, in one line."""

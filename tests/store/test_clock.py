@@ -11,6 +11,7 @@ from app.host.machine import describe_machine
 from app.messages import Outcome
 from app.settings import Settings
 from app.store import clock, expiry, open_store
+from app.store.queue import NewJob
 from benchd import LatencyJob, Notice, Status
 
 JOB = LatencyJob(model="m", name="m", queue_timeout_s=100)
@@ -45,7 +46,7 @@ async def store(tmp_path, database_url):
 
 @pytest.mark.parametrize("jump_s", [YEAR_S, -YEAR_S])
 async def test_a_jump_changes_no_duration(store, board, jump_s):
-    job_id = await store.queue.add(JOB, [])
+    job_id = await store.queue.add(NewJob(JOB))
     board.wait(7)
     board.date_s += jump_s
     attempt = await store.queue.claim(describe_machine("a", "local", {0}))
@@ -60,7 +61,7 @@ async def test_a_jump_changes_no_duration(store, board, jump_s):
 
 @pytest.mark.parametrize(("jump_s", "boot_id"), [(YEAR_S, "first"), (-YEAR_S, "first"), (YEAR_S, "second")])
 async def test_a_job_times_out_after_its_real_wait_whatever_the_date_does(store, board, jump_s, boot_id):
-    job_id = await store.queue.add(JOB, [])
+    job_id = await store.queue.add(NewJob(JOB))
     board.date_s, board.boot_id = board.date_s + jump_s, boot_id
     for wait_s, status in ((0, Status.QUEUED), (99, Status.QUEUED), (2, Status.FAILED)):
         board.wait(wait_s)
@@ -69,7 +70,7 @@ async def test_a_job_times_out_after_its_real_wait_whatever_the_date_does(store,
 
 
 async def test_a_boot_with_an_earlier_date_gives_no_negative_duration(store, board):
-    job_id = await store.queue.add(JOB, [])
+    job_id = await store.queue.add(NewJob(JOB))
     board.date_s, board.boot_id = 1000.0, "second"
     await store.queue.cancel(job_id)
     report = (await store.reports.get(job_id)).report

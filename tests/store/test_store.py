@@ -13,6 +13,7 @@ from app.messages import Outcome
 from app.settings import Settings
 from app.store import open_store, tables, transitions
 from app.store.attempts import StoredAttempt
+from app.store.queue import NewJob
 from benchd import LatencyJob, Notice, Status
 
 JOB = LatencyJob(model="m", name="m")
@@ -60,14 +61,14 @@ async def test_a_database_from_a_later_release_is_refused(store, settings):
 
 
 async def test_racing_machines_never_claim_the_same_job(store):
-    ids = [await store.queue.add(JOB, []) for _ in range(6)]
+    ids = [await store.queue.add(NewJob(JOB)) for _ in range(6)]
     attempts = await asyncio.gather(*(store.queue.claim(machine(str(n))) for n in range(8)))
     assert sorted(attempt.job_id for attempt in attempts if attempt) == sorted(ids)
 
 
 async def test_the_database_refuses_a_second_job_on_one_machine(store):
     for _ in range(4):
-        await store.queue.add(JOB, [])
+        await store.queue.add(NewJob(JOB))
     claims = await asyncio.gather(*(store.queue.claim(machine()) for _ in range(4)), return_exceptions=True)
     assert sum(isinstance(claim, StoredAttempt) for claim in claims) == 1
     with pytest.raises(sa.exc.IntegrityError):
@@ -76,7 +77,7 @@ async def test_the_database_refuses_a_second_job_on_one_machine(store):
 
 
 async def test_a_superseded_attempt_changes_nothing(store):
-    job_id = await store.queue.add(JOB, [])
+    job_id = await store.queue.add(NewJob(JOB))
     old = await store.queue.claim(machine())
     await store.queue.recover("local", max_attempts=3)
     await store.queue.claim(machine())
@@ -89,7 +90,7 @@ async def test_a_superseded_attempt_changes_nothing(store):
 
 
 async def test_a_result_and_its_final_state_commit_together(store):
-    job_id = await store.queue.add(JOB, [])
+    job_id = await store.queue.add(NewJob(JOB))
     attempt = await store.queue.claim(machine())
     with pytest.raises(ValueError, match="pickle"):
         await attempt.finish(Outcome(samples={"good": np.ones(3), "unstorable": np.array([{}])}), b"")
@@ -98,7 +99,7 @@ async def test_a_result_and_its_final_state_commit_together(store):
 
 
 async def test_a_finished_job_goes_nowhere(store):
-    await store.queue.cancel(await store.queue.add(JOB, []))
+    await store.queue.cancel(await store.queue.add(NewJob(JOB)))
     async with store.database.write() as connection:
         (job,) = await transitions.locked(connection)
         for status in Status:
@@ -107,7 +108,7 @@ async def test_a_finished_job_goes_nowhere(store):
 
 
 async def test_a_log_may_hold_any_bytes(store):
-    job_id = await store.queue.add(JOB, [])
+    job_id = await store.queue.add(NewJob(JOB))
     attempt = await store.queue.claim(machine())
     await attempt.report(Progress(0, "starting"), b"\0\xff\xc3")
     await attempt.finish(FAILURE, b"\xa9")
@@ -115,14 +116,14 @@ async def test_a_log_may_hold_any_bytes(store):
 
 
 async def test_a_private_queue_keeps_to_its_own_jobs_and_they_end_with_it(store, settings):
-    public = await store.queue.add(JOB, [])
+    public = await store.queue.add(NewJob(JOB))
     async with open_store(settings, private=True) as private:
         assert await private.queue.claim(machine()) is None
-        own = await private.queue.add(JOB.model_copy(update={"priority": 1}), [])
+        own = await private.queue.add(NewJob(JOB.model_copy(update={"priority": 1})))
         await store.expiry.run()
         assert (await store.queue.claim(machine())).job_id == public
         assert (await store.reports.state(own)).status == Status.QUEUED
-        running = await private.queue.add(JOB.model_copy(update={"priority": 1}), [])
+        running = await private.queue.add(NewJob(JOB.model_copy(update={"priority": 1})))
         await private.queue.claim(machine("b"))
     await store.expiry.run()
     for job_id in (own, running):

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from app.settings import Settings
 from app.store import changes, open_store
+from app.store.queue import NewJob
 from benchd import LatencyJob
 
 
@@ -11,7 +12,7 @@ async def test_idle_waiters_share_one_poll_and_see_another_processes_write(tmp_p
     monkeypatch.setattr(changes, "POLL_S", 0.01)
     settings, queries = Settings(data_dir=tmp_path), []
     async with open_store(settings) as store, open_store(settings) as other:
-        ids = [await store.queue.add(LatencyJob(model="m", name="m"), []) for _ in range(20)]
+        ids = [await store.queue.add(NewJob(LatencyJob(model="m", name="m"))) for _ in range(20)]
         engine = store.database._engine.sync_engine
         sa.event.listen(engine, "before_cursor_execute", lambda *call: queries.append(call[2]))
         waiters = [asyncio.create_task(store.reports.wait(job_id, 100)) for job_id in ids * 10]

@@ -17,12 +17,13 @@ from app.cli.views import (
     profile,
     ranking,
     scenario,
+    suite,
     sweep,
 )
 from app.cli.views.parts import cells, facts, headings, in_line, table
 from app.formats.numbers import budget_value
 from app.formats.quality_lines import quality_lines
-from benchd import Kind, MachineInfo, Prediction, Profile, Report, Status
+from benchd import Kind, MachineInfo, Prediction, Profile, Report, Status, Suite
 from benchd.metrics import QUALITY_METRICS
 from benchd.quality import NOT_FINITE
 
@@ -63,13 +64,18 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
     notes += [
         (
             "budget",
-            f"{check.label}: {budget_value(check)}, limit {check.limit:g}: {'met' if check.met else 'MISSED'}",
+            f"{check.label}: {budget_value(check)}, limit {check.limit:g}: "
+            + ("met" if check.met else check.outcome.upper()),
         )
         for check in report.budgets
         if check.name != NOT_FINITE  # It has no limit to show, and the last line gives it in words.
     ]
     notes += [("warning", warning.message) for warning in report.warnings]
     return _text([*blocks, facts((label, in_line(words)) for label, words in notes), _verdict(report)])
+
+
+def render_suite(found: Suite) -> str:
+    return _text(suite.view(found))
 
 
 def render_profile(found: Profile) -> str:

@@ -57,7 +57,9 @@ class LocalPairRunner:
     def run_pair(self, chance: random.Random) -> dict[str, Turn]:
         self._pairs.append(pair := run_pair(self._parent, self._sides, self._schedule, chance))
         return {
-            side: Turn(statistics.median(each.times_ms), each.load_ms, len(each.times_ms))
+            side: Turn(
+                statistics.median(each.times_ms), each.load_ms, len(each.times_ms), each.peak_rss_bytes
+            )
             for side, each in pair.items()
         }
 
@@ -73,6 +75,7 @@ class LocalPairRunner:
             cpus=self._sides[side].load_spec.cpus,
             warmup=self._schedule.warmup,
             load_ms=statistics.median(each.load_ms for each in processes),
+            peak_rss_bytes=statistics.median_low(each.peak_rss_bytes for each in processes),
             first_call_ms=statistics.median(each.first_call_ms for each in processes),
             achieved_rate_per_s=None,
             pipeline=trial.pipeline and trial.pipeline.without_times(),

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from app.host.cpus import confine
+from app.host.machine import forget_peak_rss, peak_rss_bytes
 from app.host.processes import Parent, Worker
 from app.measure import loading
 from app.measure.pacing import Pacer
@@ -44,6 +45,7 @@ class SideTimes:
 
     load_ms: float
     first_call_ms: float
+    peak_rss_bytes: int
     times_ms: list[float] = field(default_factory=list)
     cpu_s: float = 0
 
@@ -105,9 +107,11 @@ def _serve(parent: Parent, side: PairSide, warmup: int, padding: int) -> None:
     session, step = model.session, model.step
     resets = [model.loop.between_steps] if model.loop else []
     resets += [session.reset_state] if job.reset_state else []
+    forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
     with loading.running():
         first_ms = time_runs(step, Extent.exactly(warmup), before_each=resets)[0]
-        parent.send(SideTimes(sum(phases.times_ms.values()), float(first_ms)))
+        peak = max(model.peak_rss_bytes, peak_rss_bytes())
+        parent.send(SideTimes(sum(phases.times_ms.values()), float(first_ms), peak))
         while True:
             runs = parent.channel.receive()
             time_runs(

@@ -1,0 +1,151 @@
+"""Finds the report that gives a comparison its baseline, and refuses one that may be another model's."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from app.errors import InvalidError, NotFoundError
+from app.store import Store
+from app.store.catalog import Blob
+from app.store.filters import JobFilter
+from app.wording import listing
+from benchd import CompareJob, LatencyJob, Notice, Report, Status
+from benchd.catalog import ModelFacts, TensorInfo
+from benchd.compare import ByLatest, ByReport, Side
+from benchd.fields import quote
+from benchd.jobs import HASH_PREFIX, base_name
+
+_RECENT = 20
+_ANY_MODEL = re.compile(r"(model|saved_model|best|last|final|output|export|net|network|graph)([_.-].*)?")
+"""File names that exporters give to every model."""
+
+
+class Found(NamedTuple):
+    report: Report | None
+    warnings: list[Notice]
+
+
+def measured_side(report: Report) -> Side:
+    """The model and the settings that a report stands for."""
+    if isinstance(report.job, CompareJob):
+        return report.job.candidate
+    if isinstance(report.job, LatencyJob):
+        return Side.of(report.job)
+    raise InvalidError(
+        "invalid_baseline",
+        f"baseline.report: a {report.kind} job has no one model to run again; name a latency or compare job",
+    )
+
+
+async def find(job: CompareJob, model: Blob, store: Store, suite: str | None) -> Found:
+    """`model` is the candidate's. Within a `suite`, the reports of suites with other names do not count."""
+    found: Report | None
+    if isinstance(job.baseline, ByReport):
+        lack = f"there is no report {quote(job.baseline.report)}"
+        try:
+            found = (await store.reports.get(job.baseline.report)).report
+        except NotFoundError:
+            found = None
+    else:
+        assert isinstance(job.baseline, ByLatest)
+        name, tags = job.baseline.latest.name or job.name or model.name, job.baseline.latest.tags
+        lack = (
+            f"this pool has no latency job that succeeded, and no comparison that passed, named {quote(name)}"
+            f" with the tags {tags}"
+        )
+        wanted = JobFilter(Status.SUCCEEDED, pool=job.pool, name=name, tags=tags)
+        if job.baseline.latest.name or name != model.name:
+            found = next(iter(await store.reports.baselines(wanted, 1, suite=suite)), None)
+        else:
+            found = await _of_file(model, job.paths.get(HASH_PREFIX + model.sha256, name), wanted, store)
+    if found:
+        return Found(found, [])
+    if job.allow_missing_baseline:
+        return Found(None, [Notice(code="missing_baseline", message=f"nothing was compared: {lack}")])
+    raise InvalidError(
+        "missing_baseline", f"baseline: {lack}; run one first, or set `allow_missing_baseline`"
+    )
+
+
+async def _of_file(model: Blob, path: str, wanted: JobFilter, store: Store) -> Report | None:
+    """Only the file's name links the candidate to its baseline, and many models have the same one."""
+    plain = await store.reports.baselines(wanted, _RECENT)
+    with_folders = await store.reports.baselines_in_folders(wanted, _RECENT)
+    own = [each for each in with_folders if f"/{path}".endswith(f"/{each.name}")]
+    if own and not (plain and plain[0].created_at > own[0].created_at and _path(plain[0]) == path):
+        return own[0]
+    if with_folders and not (plain and _path(plain[0]) == path):
+        names = listing([quote(name) for name in dict.fromkeys(each.name for each in with_folders)])
+        raise _in_doubt(f"the models {names} have this file name", "give the right one as `name`")
+    if plain and (doubt := _of_paths(path, plain) or await _of_tensors(model, path, plain, store)):
+        raise _in_doubt(
+            f"the latest report named {quote(model.name)} may be another model's, as {doubt}",
+            f"record and compare each model under a `name` of its own, or if {plain[0].id} is the right report, give"
+            " it as `baseline.report` (--baseline-report)",
+        )
+    return next(iter(plain), None)
+
+
+def _in_doubt(cause: str, fix: str) -> InvalidError:
+    return InvalidError("ambiguous_baseline", f"baseline: {cause}; {fix}")
+
+
+def _path(report: Report) -> str:
+    return report.job.paths.get(measured_side(report).model, report.name)
+
+
+def _shared_folders(one: str, other: str) -> int:
+    pairs = zip(reversed(one.split("/")[:-1]), reversed(other.split("/")[:-1]), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _of_paths(path: str, reports: Sequence[Report]) -> str | None:
+    """Other folders alone prove nothing, since each build may have its own."""
+    latest, *older = (each for each in map(_path, reports))
+    if latest == base_name(latest) and latest != path:  # Its caller gave no folder.
+        return None
+    closer = [each for each in older if _shared_folders(each, path) > _shared_folders(latest, path)]
+    if closer and not f"/{path}".endswith(f"/{latest}"):
+        return f"it is of {quote(latest)}, and an earlier one is of {quote(closer[0])}"
+    turns = [each for each, _ in itertools.groupby([latest, *older]) if each != base_name(each)]
+    if latest in turns[1:] and not any(_shared_folders(each, path) for each in turns):
+        return f"{quote(turns[0])} and {quote(turns[1])} take turns under that name"
+    return None
+
+
+async def _of_tensors(model: Blob, path: str, reports: Sequence[Report], store: Store) -> str | None:
+    async def differing(ref: str) -> list[str]:
+        blob = await store.catalog.by_hash(ref.removeprefix(HASH_PREFIX))
+        return _differing(model.facts, blob.facts) if model.facts and blob and blob.facts else []
+
+    latest, *older = dict.fromkeys(measured_side(each).model for each in reports)
+    if not (ends := await differing(latest)):
+        return None
+    cause = f"its {' and '.join(ends)} have other shapes"
+    for ref in older:
+        if not await differing(ref):
+            return f"{cause}, while those of an earlier one fit"
+    is_same_path = reports[0].job.paths.get(latest) == path
+    is_vague = _ANY_MODEL.fullmatch(model.name.lower()) and not is_same_path
+    return cause if len(ends) > 1 or is_vague else None
+
+
+def _differing(ours: ModelFacts, theirs: ModelFacts) -> list[str]:
+    ends = {"inputs": (ours.inputs, theirs.inputs), "outputs": (ours.outputs, theirs.outputs)}
+    return [name for name, pair in ends.items() if not _are_alike(*pair)]
+
+
+def _are_alike(ours: Sequence[TensorInfo], theirs: Sequence[TensorInfo]) -> bool:
+    """In any order, layout and type, and with any size for a dynamic dimension."""
+    return len(ours) == len(theirs) and all(
+        any(_may_be(each, other) or _may_be(other, each) for other in others)
+        for tensors, others in ((ours, theirs), (theirs, ours))
+        for each in tensors
+    )
+
+
+def _may_be(tensor: TensorInfo, other: TensorInfo) -> bool:
+    fixed, others = (Counter(size for size in each.shape_signature if size > 1) for each in (tensor, other))
+    return fixed <= others if -1 in tensor.shape_signature else fixed == others

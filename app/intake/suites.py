@@ -1,0 +1,208 @@
+"""From a suite to its jobs. All of them are queued, or none."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from app.errors import InvalidError
+from app.executor.prober import Prober
+from app.intake.baselines import measured_side
+from app.intake.jobs import Admitted, Intake, Sources, idempotency_of
+from app.intake.parts import Part, account_for
+from app.messages import Outcome
+from app.store import Store
+from benchd import (
+    CompareJob,
+    CompareResult,
+    Device,
+    InvalidJobError,
+    Job,
+    LatencyJob,
+    LatencyResult,
+    Notice,
+    Verdict,
+)
+from benchd.compare import ByLatest, GateSettings, Latest, Side
+from benchd.fields import quote
+from benchd.jobs import BaseJob, base_name
+from benchd.latency import Measurement
+from benchd.machines import MachineState
+from benchd.quality import NEED_A_REFERENCE
+from benchd.suites import FALSE_ALARM_CHANCE, SuiteEntry, SuiteSpec, entry_label, parse_suite
+
+
+class SuiteIntake:
+    def __init__(self, intake: Intake, store: Store, prober: Prober) -> None:
+        self._intake = intake
+        self._store = store
+        self._prober = prober
+
+    async def submit(
+        self, document: Mapping[str, Any], parts: Sequence[Part], caller: str, idempotency_key: str | None
+    ) -> str:
+        """Returns the suite's id."""
+        idempotency = idempotency_of(caller, idempotency_key, document, parts)
+        if idempotency and (earlier := await self._store.suites.replayed(idempotency)):
+            return earlier
+        spec, admitted = await self._admit_all(document, parts)
+        used = {source.blob.sha256 for each in admitted for source in each.sources.values()}
+        unused = [part for part in parts if part.upload.sha256 not in used]
+        runs_stored_model = any(not each.sources[each.new.job.refs()[0]].upload for each in admitted)
+        warnings = account_for(unused, runs_stored_model=runs_stored_model, has_job=True)
+        new_jobs = [replace(each.new, warnings=[*each.new.warnings, *warnings]) for each in admitted]
+
+        for at, each in enumerate(admitted if not spec.force else ()):
+            if outcome := await self._of_same_file(each):
+                new_jobs[at] = replace(new_jobs[at], outcome=outcome, stage=None)
+        measured = [at for at, each in enumerate(admitted) if each.baseline and not new_jobs[at].outcome]
+        for at in measured:
+            confidence = 1 - FALSE_ALARM_CHANCE / len(measured)
+            new_jobs[at] = replace(
+                new_jobs[at], job=new_jobs[at].job.model_copy(update={"confidence": confidence})
+            )
+        await self._intake.keep(admitted, queued=sum(not each.outcome for each in new_jobs))
+        return await self._store.suites.add(spec.name, spec.tags, new_jobs, idempotency)
+
+    async def _admit_all(
+        self, document: Mapping[str, Any], parts: Sequence[Part]
+    ) -> tuple[SuiteSpec, list[Admitted]]:
+        spec, entries, faults = parsed = parse_suite(document)
+        unusable = set()
+        for pool in dict.fromkeys(
+            [*spec.pools, *(pool for each in entries.values() for pool in parsed.pools_of(each))]
+        ):
+            try:
+                await self._intake.check_pool(pool)
+            except InvalidError as error:
+                unusable.add(pool)
+                faults.append(str(error))
+        texts = {ref.text for each in entries.values() for ref in each.refs() if not ref.sha256}
+        shared_names = {name for name, count in Counter(map(base_name, texts)).items() if count > 1}
+        admitted = []
+        for at, entry in entries.items():
+            own, causes = list(_parts_for(entry, parts, shared_names)), dict[str, list[str]]()
+            pools = [each for each in parsed.pools_of(entry) if each not in unusable]
+            for cause in _missing_files(entry, own, spec.uploads_by_name):
+                causes[cause] = pools
+            for pool in () if causes else pools:
+                try:
+                    job = _job(spec, entry, pool)
+                    admitted.append(await self._intake.admit(job, own, _check_weights, suite=spec.name))
+                except (InvalidError, InvalidJobError) as error:
+                    causes.setdefault(str(error), []).append(pool)
+            faults += [
+                f"{entry_label(at, entry.name)}{'' if where == pools else ' on ' + ', '.join(where)}: {cause}"
+                for cause, where in causes.items()
+            ]
+        if faults:
+            raise InvalidError("invalid_suite", "\n".join(["nothing was queued:", *dict.fromkeys(faults)]))
+        return spec, admitted
+
+    async def _of_same_file(self, admitted: Admitted) -> Outcome | None:
+        """The outcome of a comparison that need not run."""
+        job, report = admitted.new.job, admitted.baseline
+        if not (report and isinstance(job, CompareJob)):
+            return None
+        result = report.result.candidate if isinstance(report.result, CompareResult) else report.result
+        old = measured_side(report)
+        if not (
+            isinstance(result, LatencyResult)
+            and _without_search(job.candidate) == _without_search(old)
+            and _own_budgets(job, job.candidate) == _own_budgets(report.job, old)
+            and await self._versions(job.pool, result.runtime.name) == {result.runtime.version}
+        ):
+            return None
+        same = CompareResult.without_pairs(
+            job, Verdict.UNCHANGED, result.model_copy(update={"has_samples": False}), same_file=True
+        )
+        message = (
+            f"it was not run, as its bytes, settings, budgets and runtime version are those of report {report.id};"
+            " the figures are that report's"
+        )
+        return Outcome(same, warnings=[Notice(code="same_file", message=message)])
+
+    async def _versions(self, pool: str, runtime: str) -> set[str | None]:
+        """Those that the pool's machines have now."""
+        machines = (
+            [await self._prober.machine()]
+            if pool == self._prober.pool
+            else await self._store.machines.all(pool)
+        )
+        return {
+            each.version
+            for machine in machines
+            for each in machine.runtimes
+            if each.name == runtime and machine.state != MachineState.LOST
+        }
+
+
+def _has_reference(side: Measurement) -> bool:
+    return bool(side.reference) or side.device != Device.CPU
+
+
+def _without_search(side: Measurement) -> Measurement:
+    return side.model_copy(update={"check": side.check and side.check.model_copy(update={"locate": False})})
+
+
+def _own_budgets(job: BaseJob, side: Measurement) -> dict[str, float]:
+    """Without those that only a comparison with a baseline can judge."""
+    return {
+        name: limit
+        for name, limit in job.budgets.limits().items()
+        if _has_reference(side) or name not in NEED_A_REFERENCE
+    }
+
+
+def _job(spec: SuiteSpec, entry: SuiteEntry, pool: str) -> Job:
+    """Fields that the suite leaves out stay unset, so that a candidate can inherit them."""
+
+    def stated(fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: getattr(entry, name) for name in fields if name in entry.model_fields_set}
+
+    if not spec.baseline:
+        check = entry.check if _has_reference(entry) else _without_search(entry).check
+        own = {"pool": pool, "budgets": _own_budgets(entry, entry), "check": check}
+        return LatencyJob(**stated(LatencyJob.model_fields) | own)
+    return CompareJob(
+        **stated(BaseJob.model_fields) | stated(GateSettings.model_fields) | {"pool": pool},
+        baseline=ByLatest(latest=Latest(name=entry.name, tags=spec.baseline.latest.tags)),
+        candidate=Side(**stated(Side.model_fields)),
+    )
+
+
+def _parts_for(entry: SuiteEntry, parts: Sequence[Part], shared_names: set[str]) -> Iterator[Part]:
+    """A part with a folder in its name is only for that path. Weights are named from their model's folder."""
+    texts, folder = {ref.text for ref in entry.refs()}, posixpath.dirname(entry.model)
+    for part in parts:
+        if part.field in texts:
+            yield part
+        elif folder and part.field.startswith(f"{folder}/"):
+            if base_name(part.field) not in map(base_name, texts):
+                yield replace(part, field=part.field.removeprefix(f"{folder}/"))
+        elif part.field == base_name(part.field) and not shared_names & {part.field, part.name}:
+            yield part
+
+
+def _missing_files(entry: SuiteEntry, parts: Sequence[Part], uploads_by_name: bool) -> Iterator[str]:
+    """A build that made no model must not pass on an earlier upload of that name."""
+    for ref in entry.refs():
+        is_sent = any(ref.text == part.field or ref.name in (part.field, part.name) for part in parts)
+        if not (ref.sha256 or is_sent or (uploads_by_name and ref.text == ref.name)):
+            yield (
+                f"{ref.field}: the file {quote(ref.text)} is missing or empty; write its path from the suite's"
+                " folder, and with curl send it as a part of that name"
+            )
+
+
+def _check_weights(sources: Sources) -> list[Notice]:
+    """New weights often come with an unchanged graph, so an earlier upload must not stand in for them."""
+    model, *others = sources
+    for ref in others if sources[model].upload else ():
+        if "external_data." in ref.field and not (ref.sha256 or sources[ref].upload):
+            raise InvalidError(
+                "unknown_file",
+                f"{ref.field}: the model was sent without its weights; send {quote(ref.text)} too",
+            )
+    return []
