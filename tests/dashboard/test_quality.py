@@ -100,9 +100,12 @@ def test_a_faster_candidate_with_other_outputs_is_no_plain_good_news(shop, visit
 def test_a_releases_reports_show_whole(new_server, visit, archive):
     server = new_server(start=False, run_jobs="false")
     shutil.unpack_archive(archive, server.folder)
-    token = bearer(json.loads((server.folder / "kept.json").read_text())["token"])
-    server.http.headers.update(token)
-    page = visit(server.start(), extra_http_headers=token, **PHONE)
+    token = json.loads((server.folder / "kept.json").read_text())["token"]
+    server.http.headers.update(bearer(token))
+    signed_in = {
+        "origins": [{"origin": server.url, "localStorage": [{"name": "benchd.token", "value": token}]}]
+    }
+    page = visit(server.start(), storage_state=signed_in, **PHONE)
     assert "best p50" in page.locator("main").inner_text()
     for kind in ("latency", "compare", "sweep"):
         report = server.http.get(f"/jobs?kind={kind}&status=succeeded").json()["items"][0]

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -80,6 +79,7 @@ def folder(tmp_path):
     voice = "vad (float[batch, samples] input, int64 sr) => (float[batch, samples] y) { y = Relu(input) }"
     encoder = "encoder (float[1, sequence_length] x) => (float[1, sequence_length] y) { y = Relu(x) }"
     names = "model", "a", "b", "detector", "classifier", "candidate", "old", "new", "pr/model", "models/one"
+    labelled = classifiers.labelled(20)
     files = {f"{name}.tflite": small for name in names} | {
         # So much slower than the candidate that noise cannot change a comparison's verdict.
         "main/model.tflite": conv_chain(12, size=32, channels=3),
@@ -90,7 +90,9 @@ def folder(tmp_path):
         "config.json": json.dumps(band).encode(),
         "exec_time.json": b'{"cpu": {"Add": {"0": [[1024, 5], [8192, 20]]}}}',
         "stats.csv": outputs.SNPE_BENCH.replace("30500.5,31000,30000", "3050.5,3100,3000").encode(),
-        "val.npz": classifiers.npz(image=np.random.default_rng(0).random((4, 32, 32, 3), np.float32)),
+        "val.npz": classifiers.npz(x=labelled[0], labels=labelled[1]),
+        "float.tflite": classifiers.tflite(),
+        "int8.tflite": classifiers.int8(),
         "adb-output": outputs.BENCHMARK_MODEL.encode(),
     }
     for name, content in files.items():
