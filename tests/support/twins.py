@@ -143,7 +143,7 @@ def quantised_tflite(content, mode, samples, ends=np.float32):
             wrapper.FeedTensor(arrays)
         numbers = (np.dtype(each).num for each in (ends, np.int8, np.int32))
         end, activations, biases = numbers
-        return wrapper.QuantizeModel(end, end, True, activations, biases)
+        return wrapper.QuantizeModel(end, end, True, activations, biases, False, False)
     model = flatbuffer.read(content)
     graph = model.subgraphs[0]
     model.operatorCodes.append(
