@@ -12,6 +12,7 @@ from app.errors import RunError, ServiceError
 from app.host.messages import Progress
 from app.measure import feeds
 from app.measure.inputs import ModelInputs
+from app.measure.locating.suspects import Suspects
 from app.measure.quality import samples as sampling
 from app.measure.quality import values
 from app.measure.quality.doubts import about_randomness
@@ -29,7 +30,6 @@ from benchd.quality import Quality
 _HELD_BYTES = 128 * 2**20
 """The two models take turns, so that only one is loaded at a time. A turn ends when its tensors take this much."""
 _OVERHEAD_BYTES = 1024
-_LOCATING_SAMPLES = 4
 _REPORT_EVERY_S = 0.2
 _Found = tuple[Quality, list[Notice]]
 
@@ -150,7 +150,7 @@ class _Checker:
             samples, self.check.output, moves_channels=bool(reference and reference.match.moves_channels)
         )
         signature, is_random = self.model_inputs.signature, samples.source == "random"
-        meter, first = _Meter(self.on_progress, samples.count, 2 if reference else 1), list[Sample]()
+        meter, suspects = _Meter(self.on_progress, samples.count, 2 if reference else 1), Suspects()
         stream = samples.stream(self._twins(samples, reference))
         for turn in (
             _turns(stream, reference, meter, is_random) if reference else [((each, []) for each in stream)]
@@ -161,17 +161,17 @@ class _Checker:
                     theirs = _outputs(reference.model_inputs.signature.outputs, expected) if reference else []
                     tally.add(sample, _outputs(signature.outputs, actual), theirs)
                     meter.advance(sample)
-                    if self.check.locate and sample.counts and len(first) < _LOCATING_SAMPLES:
-                        first.append(sample)
+                    if self.check.locate:
+                        suspects.add(sample, actual, expected)
         quality, warnings = tally.finish(reference.name if reference else None)
         quality.notes += about_randomness(quality, self.model_inputs.facts)
-        if reference and first and (quality.broken or not quality.identical):
+        if reference and suspects.samples and (quality.broken or not quality.identical):
             self.on_progress(Progress(1, "locating the first operator that differs", "raise `timeout_s`"))
-            pairs = [(self._stored(each), reference.match.arrays(each.arrays)) for each in first]
-            quality.first_divergence, failure = self.target.locate(
-                evaluator.setup, reference.evaluator.setup, pairs, self.limit_s
-            )
-            warnings += failure
+            pairs = [(self._stored(each), reference.match.arrays(each.arrays)) for each in suspects.samples]
+            found = self.target.locate(evaluator.setup, reference.evaluator.setup, pairs, self.limit_s)
+            quality.first_divergence = found.divergence
+            quality.notes += found.notes
+            warnings += found.warnings
         return quality, warnings
 
     def _stored(self, sample: Sample) -> list[NDArray[Any]]:

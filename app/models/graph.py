@@ -53,7 +53,7 @@ class Graph(ABC):
     inputs: Sequence[int]
     outputs: Sequence[int]
     names: Sequence[str]
-    """Each tensor's, without what a quantiser adds to it."""
+    """Each tensor's, without what a quantiser adds to it. Empty if it may be another tensor's in a twin."""
     weights: Mapping[int, int]
     """The number of values in each stored matrix or filter."""
     scales: Mapping[int, Scale]

@@ -16,13 +16,14 @@ from app.errors import MachineLostError, RunError, ServiceError
 from app.host.messages import Progress
 from app.host.processes import Parent
 from app.measure.inputs import ModelInputs
+from app.measure.locating.finding import Finding
 from app.measure.pipeline.results import PipelineFacts
 from app.messages import Outcome
 from app.runtimes.protocol import Hardware
 from benchd import CompareJob, LatencyJob, Level, Notice, Profile
 from benchd.catalog import TensorShape
 from benchd.latency import Delegation, RuntimeInfo
-from benchd.quality import Divergence, Quality
+from benchd.quality import Quality
 from benchd.reports import BackgroundLoad
 
 Setup = TypeVar("Setup")
@@ -145,7 +146,7 @@ class OutputReader(Protocol[Setup]):
         reference: Setup,
         samples: Sequence[tuple[list[NDArray[Any]], list[NDArray[Any]]]],
         limit_s: float | None,
-    ) -> tuple[Divergence | None, list[Notice]]:
+    ) -> Finding:
         """Each sample has the inputs of both models. A search that fails costs only a warning."""
 
 

@@ -39,7 +39,9 @@ class Divergence(BaseModel):
     index: int
     type: str
     name: str
-    snr_db: float | None = Field(description="Null if its output is not finite.")
+    snr_db: float | None = Field(
+        description="Null if its output is not finite; 0 if the reference's is all zeros."
+    )
 
 
 class Quality(OutputFigures):

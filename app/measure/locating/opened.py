@@ -1,6 +1,7 @@
 """A model whose inner tensors can be read, and whose operators can run alone. It runs in a worker."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
@@ -54,10 +55,16 @@ class OpenedModel:
                 pending += node.inputs
         return nodes, sorted(read)
 
-    def alone(self, nodes: Set[int], inputs: Trace, output: int) -> NDArray[Any]:
-        with self._loaded(self.graph.part(nodes, inputs, output), {}) as session:
-            self._run(session, list(inputs.values()))
-            return session.read(0)
+    def alone(self, nodes: Set[int], samples: Sequence[Trace], output: int) -> list[NDArray[Any]]:
+        """Runs only these nodes. They are loaded again only where the shapes of their inputs change."""
+        results = []
+        for _, group in itertools.groupby(samples, lambda inputs: [each.shape for each in inputs.values()]):
+            alike = list(group)
+            with self._loaded(self.graph.part(nodes, alike[0], output), {}) as session:
+                for inputs in alike:
+                    self._run(session, list(inputs.values()))
+                    results.append(session.read(0))
+        return results
 
     def real(self, tensor: int, stored: NDArray[Any]) -> NDArray[np.float64] | None:
         """None for text, and for bytes whose scale is not known."""

@@ -1,8 +1,6 @@
-"""The search for the first operator that departs from the reference. It runs in a worker.
+"""Walks through both models, and tests each operator against the reference's on the same values.
 
-Both models run whole, with their inner tensors as more outputs. A tensor that differs may only carry the noise
-of the layers before it. So the reference's operator runs again, alone, on the checked model's inputs to it: what
-still differs is that operator's own error.
+An operator is not named for errors that it only inherits, since those grow with depth in a sound model too.
 """
 
 from collections.abc import Sequence
@@ -14,27 +12,26 @@ from numpy.typing import NDArray
 from app.errors import RunError
 from app.host.cpus import confine
 from app.host.processes import Parent
-from app.measure.locating.departure import Verdict, judged
+from app.measure.locating import likeness
+from app.measure.locating.departure import FLOAT_DB, QUANTISED_DB, UNIT_STEP, Limits, Verdict, judged
+from app.measure.locating.finding import SAME_MODEL, Finding, named, unlocated
 from app.measure.locating.opened import OpenedModel, Trace
 from app.measure.locating.pairing import ancestry, paired
 from app.measure.locating.steps import Step, Steps
 from app.measure.profiling.load_spec import LoadSpec
-from app.measure.quality.input_matching import InputMatch
 from app.measure.quality.layouts import squeezed
-from app.models.graph import Graph, Node, Role
-from app.models.protocol import Opens
-from app.wording import listing
+from app.models.graph import Node, Role
+from app.wording import counted
 from benchd.catalog import State
 from benchd.quality import Divergence
 
 Samples = Sequence[tuple[list[NDArray[Any]], list[NDArray[Any]]]]
+_Traces = Sequence[tuple[Trace, Trace]]
 _HELD_BYTES = 64 * 2**20
 """For each model. Both run again for each window of tensors, with fewer samples if the tensors are large."""
 _FIRST_WINDOW, _GROWTH, _LARGEST_WINDOW = 8, 4, 64
-_WEIGHTS_MAY_DIFFER = 0.02
-_LEAST_PAIRED = 0.25
-"""A model with fused attention has a partner of the same type for only a third of its steps."""
-_SAME_MODEL = "give the float model that this one was made from as `check.reference`"
+_ROUNDING_STEPS = 2.5
+"""Two sound kernels for one operator on whole numbers differ by up to two steps."""
 
 
 class _Pair(NamedTuple):
@@ -43,60 +40,24 @@ class _Pair(NamedTuple):
     theirs: int
 
 
-def search(parent: Parent, checked: LoadSpec, reference: LoadSpec, samples: Samples) -> Divergence | None:
+def search(parent: Parent, checked: LoadSpec, reference: LoadSpec, samples: Samples) -> Finding:
     """Raises a ServiceError that says why, if it cannot tell."""
     confine(checked.cpus)
     with np.errstate(all="ignore"):
         return _Search(checked, reference, samples).first()
 
 
-def _unlocated(why: str) -> RunError:
-    return RunError("not_located", why)
-
-
-def _graphs(checked: LoadSpec, reference: LoadSpec) -> list[Graph]:
-    ours, theirs = (spec.input_sets[0].format for spec in (checked, reference))
-    if ours != theirs:
-        raise _unlocated(
-            f"the model is {ours.title} and its reference is {theirs.title}, and operators can be matched only"
-            f" within one format; give a {ours.title} model as `check.reference`"
-        )
-    if not isinstance(reader := ours.reader(), Opens):
-        raise _unlocated(f"benchd cannot read the tensors inside {ours.title} models")
-    return [
-        reader.graph(spec.input_sets[0].model.path, spec.request.subgraph) for spec in (checked, reference)
-    ]
-
-
-def _input_pairs(checked: LoadSpec, reference: LoadSpec, samples: Samples) -> dict[int, int]:
-    theirs = reference.input_sets[0]
-    match = InputMatch(checked.input_sets[0], [list(each.shape) for each in samples[0][0]], theirs)
-    if match.moves_channels:
-        raise _unlocated(f"the two models keep their channels on different axes; {_SAME_MODEL}")
-    positions = {id(tensor): at for at, tensor in enumerate(theirs.signature.inputs)}
-    return {at: positions[id(twin)] for at, twin in match.twins.items()}
-
-
-def _check_related(ours: Steps, theirs: Steps, pairs: dict[Step, Step]) -> None:
-    count, other = (sum(step.weights for step in each.computed) for each in (ours, theirs))
-    alike = sum(step in pairs and pairs[step].role == step.role for step in ours.computed)
-    if abs(count - other) > _WEIGHTS_MAY_DIFFER * other:
-        cause = f"the model's layers have {count:,} weights, and the reference's have {other:,}"
-    elif alike < _LEAST_PAIRED * len(ours.computed):
-        cause = f"only {alike} of the model's {len(ours.computed)} operators are in the reference too"
-    else:
-        return
-    raise _unlocated(f"the architectures differ: {cause}; {_SAME_MODEL}")
-
-
 class _Search:
     def __init__(self, checked: LoadSpec, reference: LoadSpec, samples: Samples) -> None:
-        graphs, specs = _graphs(checked, reference), (checked, reference)
+        graphs, specs = likeness.graphs(checked, reference), (checked, reference)
         self._is_quantised = any(graph.is_quantised for graph in graphs)
-        is_same = len({(spec.input_sets[0].model.sha256, spec.request.subgraph) for spec in specs}) == 1
-        ours, theirs = (Steps(graph, joins_clamps=self._is_quantised and not is_same) for graph in graphs)
-        pairs = paired(ours, theirs, _input_pairs(checked, reference, samples), is_same_graph=is_same)
-        _check_related(ours, theirs, pairs)
+        self._is_same = len({(spec.input_sets[0].model.sha256, spec.request.subgraph) for spec in specs}) == 1
+        ours, theirs = (
+            Steps(graph, joins_clamps=self._is_quantised and not self._is_same) for graph in graphs
+        )
+        inputs = likeness.input_pairs(checked, reference, samples[0][0])
+        pairs = paired(ours, theirs, inputs, is_same_graph=self._is_same)
+        likeness.check_related(ours, theirs, pairs)
         self._pairs = [
             _Pair(step, step.tensor, other.tensor)
             for step, other in pairs.items()
@@ -108,28 +69,41 @@ class _Search:
         # Such variables cannot be reset, so a late fault would reach the early operators in the next run.
         keeps_state = checked.input_sets[0].facts.state == State.RESOURCE_VARIABLES
         self._samples = samples[:1] if keeps_state else samples
+        self._own_snrs_db: dict[Step, float] = {}
 
-    def first(self) -> Divergence | None:
-        pending, count, largest = self._pairs, _FIRST_WINDOW, 1
+    def first(self) -> Finding:
+        closed = self._ours.traces(set(), [arrays for arrays, _ in self._samples], _HELD_BYTES)
+        pending, count, largest, is_disturbed = self._pairs, _FIRST_WINDOW, 1, False
         while pending:
-            traces = self._traces(pending[:count])
-            for pair in pending[:count]:
+            window, pending = pending[:count], pending[count:]
+            traces = self._traces(window)
+            for pair in window:
                 if found := self._examined(pair, traces):
-                    return found
+                    return Finding(found)
+            is_disturbed |= self._changes_outputs(closed, [ours for ours, _ in traces])
             largest = max(largest, *(each.nbytes for trace in traces[0] for each in trace.values()))
-            pending, count = (
-                pending[count:],
-                min(count * _GROWTH, _LARGEST_WINDOW, _HELD_BYTES // largest or 1),
-            )
+            count = min(count * _GROWTH, _LARGEST_WINDOW, _HELD_BYTES // largest or 1)
             del traces
+        if is_disturbed:
+            raise unlocated(
+                "no operator departs by itself, but the outputs change when the inner tensors are read; the fault"
+                " may be in operators that the runtime or the device fuses"
+            )
+        return self._without_departure()
+
+    def _without_departure(self) -> Finding:
         ends = [step for step in self._steps.computed if step.is_output and step.tensor is not None]
         if left := [node for step in ends if step not in self._compared for node in self._nodes(step)]:
-            raise _unlocated(
-                f"nothing in the reference matches {_named(left)}, and no other operator departs; {_SAME_MODEL}"
+            raise unlocated(
+                f"nothing in the reference clearly matches {named(left)}, and no other operator departs; {SAME_MODEL}"
             )
-        return None
+        note = f"No operator departs from the reference on {counted(len(self._samples), 'sample')}."
+        if snrs_db := self._own_snrs_db:
+            step = min(snrs_db, key=snrs_db.__getitem__)
+            note += f" The largest error is added by {named(self._nodes(step))}: SNR {snrs_db[step]:.1f} dB."
+        return Finding(notes=[note])
 
-    def _traces(self, window: Sequence[_Pair]) -> list[tuple[Trace, Trace]]:
+    def _traces(self, window: Sequence[_Pair]) -> _Traces:
         tensors = {pair.theirs for pair in window}
         tensors.update(*(self._theirs.ancestry(each, self._partners.keys())[1] for each in tensors.copy()))
         partners = {self._partners[tensor] for tensor in tensors if tensor in self._partners}
@@ -139,45 +113,82 @@ class _Search:
         )
         return list(zip(ours, theirs, strict=False))
 
-    def _examined(self, pair: _Pair, traces: Sequence[tuple[Trace, Trace]]) -> Divergence | None:
+    def _changes_outputs(self, closed: Sequence[Trace], opened: Sequence[Trace]) -> bool:
+        """A runtime cannot fuse two operators while the tensor between them is read."""
+        limits = Limits(QUANTISED_DB if self._is_quantised else FLOAT_DB)
+        for tensor in closed[0].keys() & set(self._ours.graph.outputs):
+            runs = [
+                [self._ours.real(tensor, each[tensor]) for each in pair]
+                for pair in zip(closed, opened, strict=False)
+            ]
+            samples = [
+                (one, other)
+                for one, other in runs
+                if one is not None and other is not None and one.shape == other.shape
+            ]
+            if judged(samples, limits).departs:
+                return True
+        return False
+
+    def _examined(self, pair: _Pair, traces: _Traces) -> Divergence | None:
         actual = [ours[pair.ours] for ours, _ in traces]
         in_all = self._judged(pair, actual, [theirs[pair.theirs] for _, theirs in traces])
-        if in_all and not in_all.departs:
+        if in_all and not in_all.departs and in_all.snr_db is None:
             return None
         nodes = self._nodes(pair.step)
-        try:
-            own = self._judged(pair, actual, [self._on_our_inputs(pair, *each) for each in traces])
-        except RunError as error:
-            raise _unlocated(
-                f"the values first differ at {_named(nodes)}, but the reference's part cannot run alone: {error}"
-            ) from None
-        if not own:
-            raise _unlocated(
-                f"the result of {_named(nodes)} has another shape or type in the reference; {_SAME_MODEL}"
-            )
+        # An inherited error, however small, can be what makes an operator divide by zero.
+        own = in_all if in_all and in_all.is_broken else self._own(pair, traces, in_all)
         if not own.departs:
+            if own.snr_db is not None:
+                self._own_snrs_db[pair.step] = own.snr_db
             return None
         if len(nodes) > 1:
-            raise _unlocated(
-                f"the model departs in one of {_named(nodes)}, where the reference is built in another way;"
-                f" {_SAME_MODEL}"
+            raise unlocated(
+                f"the model departs in one of {named(nodes)}, which the reference has in another form; {SAME_MODEL}"
             )
         snr_db = (in_all or own).snr_db
         return Divergence(index=nodes[0].index, type=nodes[0].type, name=nodes[0].name, snr_db=snr_db)
 
-    def _on_our_inputs(self, pair: _Pair, ours: Trace, theirs: Trace) -> NDArray[Any]:
+    def _own(self, pair: _Pair, traces: _Traces, in_all: Verdict | None) -> Verdict:
+        """The error that the operator adds. `in_all` also has what it inherits."""
+        actual, where = [ours[pair.ours] for ours, _ in traces], named(self._nodes(pair.step))
+        try:
+            own = self._judged(pair, actual, self._on_our_inputs(pair, traces))
+        except RunError as error:
+            if in_all and not in_all.departs:
+                return Verdict(departs=False, snr_db=None, is_broken=False)
+            raise unlocated(
+                f"the values differ at {where}, but the reference's part cannot run alone: {error}"
+            ) from None
+        if not own:
+            raise unlocated(f"the result of {where} has another shape or type in the reference; {SAME_MODEL}")
+        return own._replace(departs=own.departs and (not in_all or in_all.departs))
+
+    def _on_our_inputs(self, pair: _Pair, traces: _Traces) -> list[NDArray[Any]]:
         """What the reference makes of the values that the checked model's operator got."""
         nodes, read = self._theirs.ancestry(pair.theirs, self._partners.keys())
-        if not nodes:
-            return theirs[pair.theirs]
-        inputs = {tensor: theirs[tensor] for tensor in read}
-        for tensor in self._partners.keys() & read:
-            stored, like = ours[self._partners[tensor]], theirs[tensor]
-            real = self._ours.real(self._partners[tensor], stored)
-            if real is not None and self._theirs.real(tensor, like) is not None:
-                stored = self._theirs.stored(tensor, real, like)
-            inputs[tensor] = stored.reshape(like.shape) if _fits(stored, like) else stored
-        return self._theirs.alone(nodes, inputs, pair.theirs)
+        if not nodes or self._partners.keys().isdisjoint(read):
+            return [theirs[pair.theirs] for _, theirs in traces]
+        samples = [{tensor: self._in_place_of(tensor, *each) for tensor in read} for each in traces]
+        return self._theirs.alone(nodes, samples, pair.theirs)
+
+    def _in_place_of(self, tensor: int, ours: Trace, theirs: Trace) -> NDArray[Any]:
+        """The checked model's values for a tensor of the reference, as the reference stores them."""
+        if tensor not in self._partners:
+            return theirs[tensor]
+        stored, like = ours[self._partners[tensor]], theirs[tensor]
+        real = self._ours.real(self._partners[tensor], stored)
+        if real is not None and self._theirs.real(tensor, like) is not None and not self._is_same:
+            stored = self._theirs.stored(tensor, real, like)
+        return stored.reshape(like.shape) if _fits(stored, like) else stored
+
+    def _limits(self, pair: _Pair) -> Limits:
+        if not self._is_quantised:
+            return Limits(FLOAT_DB)
+        if self._is_same and (scale := self._ours.graph.scales.get(pair.ours)):
+            return Limits(FLOAT_DB, _ROUNDING_STEPS * scale.step)
+        # A softmax over many places has only small values, and a sound one rounds most of them to 0.
+        return Limits(QUANTISED_DB, UNIT_STEP if pair.step.role == Role.SQUASHES else 0)
 
     def _judged(
         self, pair: _Pair, actual: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]]
@@ -192,7 +203,7 @@ class _Search:
                 samples.append((one.ravel(), other.ravel()))
             elif ours.dtype.kind in "iu":
                 samples.append((ours.ravel().astype(np.float64), theirs.ravel().astype(np.float64)))
-        return judged(samples, is_quantised=self._is_quantised, is_squashed=pair.step.role == Role.SQUASHES)
+        return judged(samples, self._limits(pair))
 
     def _nodes(self, step: Step) -> list[Node]:
         """The operators since the last compared tensors. A layer stands for its bias and for changes of shape."""
@@ -203,8 +214,3 @@ class _Search:
 
 def _fits(one: NDArray[Any], other: NDArray[Any]) -> bool:
     return squeezed(one.shape) == squeezed(other.shape)
-
-
-def _named(nodes: Sequence[Node]) -> str:
-    names = listing([f"{node.index} ({node.type} {node.name!r})" for node in nodes])
-    return f"operator {names}" if len(nodes) == 1 else f"the operators {names}"

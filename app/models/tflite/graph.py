@@ -1,5 +1,6 @@
 """One graph of a TFLite model, as `models/graph.py` describes a graph."""
 
+import re
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ _ROLES = {
     **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "PAD"), Role.MOVES),
     **dict.fromkeys(("SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION"), Role.SQUASHES),
 }
+_SHUFFLED = re.compile(r"(Identity|(Stateful)?PartitionedCall)[_:\d]*(_int8)?")
+"""The converter gives these names to the outputs in any order."""
 
 
 class TfliteGraph(Graph):
@@ -29,7 +32,8 @@ class TfliteGraph(Graph):
         graph = model.subgraphs[0]
         self._types = [DTYPE_NAMES[tensor.type] for tensor in graph.tensors]
         self.inputs, self.outputs = integers(graph.inputs), integers(graph.outputs)
-        self.names = [flatbuffer.text(tensor.name) for tensor in graph.tensors]
+        self._stored_names = [flatbuffer.text(tensor.name) for tensor in graph.tensors]
+        self.names = ["" if _SHUFFLED.fullmatch(name) else name for name in self._stored_names]
         self.nodes = [self._node(model, index, op) for index, op in enumerate(graph.operators or [])]
         self.weights = {
             at: weight_count(integers(tensor.shape))
@@ -56,7 +60,8 @@ class TfliteGraph(Graph):
         inputs, outputs = (tuple(at for at in integers(ends) if at >= 0) for ends in (op.inputs, op.outputs))
         is_conversion = kind == "CAST" and all("float" in self._types[at] for at in (*inputs, *outputs))
         role = Role.CONVERTS if is_conversion else _ROLES.get(kind, Role.COMPUTES)
-        return Node(index, kind, self.names[outputs[0]] if outputs else "", kind, role, inputs, outputs)
+        name = self._stored_names[outputs[0]] if outputs else ""
+        return Node(index, kind, name, kind, role, inputs, outputs)
 
     def exposing(self, tensors: Sequence[int]) -> bytes:
         return self._slicer.cut(set(range(len(self.nodes))), self.inputs, [*self.outputs, *tensors], {})

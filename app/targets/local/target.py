@@ -1,5 +1,6 @@
 """This machine as a target."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from app.host.processes import Parent
 from app.measure.inputs import ModelInputs
+from app.measure.locating.finding import Finding
 from app.measure.locating.run import locate
 from app.measure.profiling import run as profiling
 from app.measure.profiling.load_spec import LoadSpec
@@ -16,7 +18,6 @@ from app.targets.local.evaluator import LocalEvaluator
 from app.targets.local.pair_runner import LocalPairRunner
 from app.targets.protocol import Measurement, OnProgress
 from benchd import CompareJob, LatencyJob, Level, Notice, Profile
-from benchd.quality import Divergence
 
 
 class LocalTarget:
@@ -24,6 +25,7 @@ class LocalTarget:
 
     def __init__(self, parent: Parent, context: JobContext) -> None:
         self._parent, self._context = parent, context
+        self._deadline = time.monotonic() + context.job.timeout_s
 
     def measure(
         self, job: LatencyJob, model_inputs: ModelInputs, on_progress: OnProgress, limit_s: float | None
@@ -47,8 +49,10 @@ class LocalTarget:
         reference: LoadSpec,
         samples: Sequence[tuple[list[NDArray[Any]], list[NDArray[Any]]]],
         limit_s: float | None,
-    ) -> tuple[Divergence | None, list[Notice]]:
-        return locate(self._parent, checked, reference, samples, limit_s)
+    ) -> Finding:
+        # It takes at most half of the time that is left, so that the job can still end.
+        spare_s = max(self._deadline - time.monotonic(), 0.02) / 2
+        return locate(self._parent, checked, reference, samples, round(min(limit_s or spare_s, spare_s), 2))
 
     def workers(self) -> Parent:
         return self._parent
