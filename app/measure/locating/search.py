@@ -13,7 +13,16 @@ from app.errors import RunError
 from app.host.cpus import confine
 from app.host.processes import Parent
 from app.measure.locating import likeness
-from app.measure.locating.departure import FLOAT_DB, QUANTISED_DB, UNIT_STEP, Limits, Verdict, judged
+from app.measure.locating.departure import (
+    FLOAT_DB,
+    QUANTISED_DB,
+    UNIT_STEP,
+    Limits,
+    Verdict,
+    is_as_noisy,
+    judged,
+    with_noise,
+)
 from app.measure.locating.finding import SAME_MODEL, Finding, named, unlocated
 from app.measure.locating.opened import OpenedModel, Trace
 from app.measure.locating.pairing import ancestry, paired
@@ -21,15 +30,16 @@ from app.measure.locating.steps import Step, Steps
 from app.measure.profiling.load_spec import LoadSpec
 from app.measure.quality.layouts import squeezed
 from app.models.graph import Node, Role
-from app.wording import counted
 from benchd.catalog import State
 from benchd.quality import Divergence
 
 Samples = Sequence[tuple[list[NDArray[Any]], list[NDArray[Any]]]]
 _Traces = Sequence[tuple[Trace, Trace]]
-_HELD_BYTES = 64 * 2**20
+_HELD_BYTES = 128 * 2**20
 """For each model. Both run again for each window of tensors, with fewer samples if the tensors are large."""
 _FIRST_WINDOW, _GROWTH, _LARGEST_WINDOW = 8, 4, 64
+_EXACT_DB = 60
+"""An operator whose result is this close to the reference's is not tested alone."""
 _ROUNDING_STEPS = 2.5
 """Two sound kernels for one operator on whole numbers differ by up to two steps."""
 
@@ -97,7 +107,7 @@ class _Search:
             raise unlocated(
                 f"nothing in the reference clearly matches {named(left)}, and no other operator departs; {SAME_MODEL}"
             )
-        note = f"No operator departs from the reference on {counted(len(self._samples), 'sample')}."
+        note = "No operator departs from the reference by more than rounding explains."
         if snrs_db := self._own_snrs_db:
             step = min(snrs_db, key=snrs_db.__getitem__)
             note += f" The largest error is added by {named(self._nodes(step))}: SNR {snrs_db[step]:.1f} dB."
@@ -133,12 +143,12 @@ class _Search:
     def _examined(self, pair: _Pair, traces: _Traces) -> Divergence | None:
         actual = [ours[pair.ours] for ours, _ in traces]
         in_all = self._judged(pair, actual, [theirs[pair.theirs] for _, theirs in traces])
-        if in_all and not in_all.departs and in_all.snr_db is None:
+        if in_all and not in_all.departs and (in_all.snr_db is None or in_all.snr_db > _EXACT_DB):
             return None
         nodes = self._nodes(pair.step)
         # An inherited error, however small, can be what makes an operator divide by zero.
         own = in_all if in_all and in_all.is_broken else self._own(pair, traces, in_all)
-        if not own.departs:
+        if not own.departs or self._is_rounding(pair, traces, own):
             if own.snr_db is not None:
                 self._own_snrs_db[pair.step] = own.snr_db
             return None
@@ -164,12 +174,28 @@ class _Search:
             raise unlocated(f"the result of {where} has another shape or type in the reference; {SAME_MODEL}")
         return own._replace(departs=own.departs and (not in_all or in_all.departs))
 
-    def _on_our_inputs(self, pair: _Pair, traces: _Traces) -> list[NDArray[Any]]:
+    def _is_rounding(self, pair: _Pair, traces: _Traces, own: Verdict) -> bool:
+        """A layer whose large terms cancel has a small result, which even sound 8-bit arithmetic gets wrong."""
+        is_layer = any(step.weights for step in ancestry(pair.step, self._compared)[0])
+        if own.snr_db is None or not (is_layer and self._is_quantised):
+            return False
+        noisy, exact = (self._on_our_inputs(pair, traces, is_noisy=each) for each in (True, False))
+        if exact[0].dtype.kind != "f":
+            return False
+        samples = [
+            (one.astype(np.float64), other.astype(np.float64))
+            for one, other in zip(noisy, exact, strict=True)
+        ]
+        return is_as_noisy(own, judged(samples, Limits(QUANTISED_DB)))
+
+    def _on_our_inputs(self, pair: _Pair, traces: _Traces, *, is_noisy: bool = False) -> list[NDArray[Any]]:
         """What the reference makes of the values that the checked model's operator got."""
         nodes, read = self._theirs.ancestry(pair.theirs, self._partners.keys())
-        if not nodes or self._partners.keys().isdisjoint(read):
+        if not nodes:
             return [theirs[pair.theirs] for _, theirs in traces]
         samples = [{tensor: self._in_place_of(tensor, *each) for tensor in read} for each in traces]
+        if is_noisy:
+            samples = [{tensor: with_noise(each) for tensor, each in inputs.items()} for inputs in samples]
         return self._theirs.alone(nodes, samples, pair.theirs)
 
     def _in_place_of(self, tensor: int, ours: Trace, theirs: Trace) -> NDArray[Any]:
