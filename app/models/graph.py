@@ -43,6 +43,15 @@ class Node:
 class Scale(NamedTuple):
     step: float
     zero_point: int
+    dtype: str
+    """The type that stores the values."""
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The lowest and the highest real value."""
+        bits = int(self.dtype.partition("int")[2])
+        lowest = 0 if self.dtype.startswith("u") else -(2 ** (bits - 1))
+        return (lowest - self.zero_point) * self.step, (lowest + 2**bits - 1 - self.zero_point) * self.step
 
 
 class Graph(ABC):

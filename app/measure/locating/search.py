@@ -3,6 +3,7 @@
 An operator is not named for errors that it only inherits, since those grow with depth in a sound model too.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -40,6 +41,8 @@ _HELD_BYTES = 128 * 2**20
 _FIRST_WINDOW, _GROWTH, _LARGEST_WINDOW = 8, 4, 64
 _EXACT_DB = 60
 """An operator whose result is this close to the reference's is not tested alone."""
+_MILD_CLIPPING_DB = 6
+"""Random inputs make sound layers clip this much. Such a layer is named only if no later operator departs."""
 _ROUNDING_STEPS = 2.5
 """Two sound kernels for one operator on whole numbers differ by up to two steps."""
 
@@ -84,16 +87,26 @@ class _Search:
     def first(self) -> Finding:
         closed = self._ours.traces(set(), [arrays for arrays, _ in self._samples], _HELD_BYTES)
         pending, count, largest, is_disturbed = self._pairs, _FIRST_WINDOW, 1, False
+        clipped: Finding | None = None
         while pending:
             window, pending = pending[:count], pending[count:]
             traces = self._traces(window)
             for pair in window:
-                if found := self._examined(pair, traces):
-                    return Finding(found)
+                if not (own := self._departure(pair, traces)):
+                    continue
+                found = self._divergence(pair, traces, own)
+                if not self._only_clips(pair, traces):
+                    return Finding(found, clipped.notes if clipped else ())
+                clipping = Finding(found, [_clipping(self._nodes(pair.step))])
+                if (own.snr_db or 0) < _MILD_CLIPPING_DB:
+                    return clipping
+                clipped = clipped or clipping
             is_disturbed |= self._changes_outputs(closed, [ours for ours, _ in traces])
             largest = max(largest, *(each.nbytes for trace in traces[0] for each in trace.values()))
             count = min(count * _GROWTH, _LARGEST_WINDOW, _HELD_BYTES // largest or 1)
             del traces
+        if clipped:
+            return clipped
         if is_disturbed:
             raise unlocated(
                 "no operator departs by itself, but the outputs change when the inner tensors are read; the fault"
@@ -140,30 +153,44 @@ class _Search:
                 return True
         return False
 
-    def _examined(self, pair: _Pair, traces: _Traces) -> Divergence | None:
-        actual = [ours[pair.ours] for ours, _ in traces]
-        in_all = self._judged(pair, actual, [theirs[pair.theirs] for _, theirs in traces])
+    def _in_all(self, pair: _Pair, traces: _Traces) -> Verdict | None:
+        return self._judged(pair, traces, [theirs[pair.theirs] for _, theirs in traces])
+
+    def _departure(self, pair: _Pair, traces: _Traces) -> Verdict | None:
+        in_all = self._in_all(pair, traces)
         if in_all and not in_all.departs and (in_all.snr_db is None or in_all.snr_db > _EXACT_DB):
             return None
-        nodes = self._nodes(pair.step)
         # An inherited error, however small, can be what makes an operator divide by zero.
         own = in_all if in_all and in_all.is_broken else self._own(pair, traces, in_all)
-        if not own.departs or self._is_rounding(pair, traces, own):
-            if own.snr_db is not None:
-                self._own_snrs_db[pair.step] = own.snr_db
-            return None
-        if len(nodes) > 1:
+        if own.departs and not self._is_rounding(pair, traces, own):
+            return own
+        if own.snr_db is not None:
+            self._own_snrs_db[pair.step] = own.snr_db
+        return None
+
+    def _divergence(self, pair: _Pair, traces: _Traces, own: Verdict) -> Divergence:
+        if len(nodes := self._nodes(pair.step)) > 1:
             raise unlocated(
                 f"the model departs in one of {named(nodes)}, which the reference has in another form; {SAME_MODEL}"
             )
-        snr_db = (in_all or own).snr_db
+        snr_db = (self._in_all(pair, traces) or own).snr_db
         return Divergence(index=nodes[0].index, type=nodes[0].type, name=nodes[0].name, snr_db=snr_db)
+
+    def _only_clips(self, pair: _Pair, traces: _Traces) -> bool:
+        """Whether it would agree with a reference that had to keep within the same range."""
+        scale = self._ours.graph.scales.get(pair.ours)
+        if not scale or not 0 < scale.step < math.inf or traces[0][1][pair.theirs].dtype.kind != "f":
+            return False
+        verdict = self._judged(
+            pair, traces, [np.clip(each, *scale.ends) for each in self._on_our_inputs(pair, traces)]
+        )
+        return bool(verdict and not verdict.departs)
 
     def _own(self, pair: _Pair, traces: _Traces, in_all: Verdict | None) -> Verdict:
         """The error that the operator adds. `in_all` also has what it inherits."""
-        actual, where = [ours[pair.ours] for ours, _ in traces], named(self._nodes(pair.step))
+        where = named(self._nodes(pair.step))
         try:
-            own = self._judged(pair, actual, self._on_our_inputs(pair, traces))
+            own = self._judged(pair, traces, self._on_our_inputs(pair, traces))
         except RunError as error:
             if in_all and not in_all.departs:
                 return Verdict(departs=False, snr_db=None, is_broken=False)
@@ -216,12 +243,10 @@ class _Search:
         # A softmax over many places has only small values, and a sound one rounds most of them to 0.
         return Limits(QUANTISED_DB, UNIT_STEP if pair.step.role == Role.SQUASHES else 0)
 
-    def _judged(
-        self, pair: _Pair, actual: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]]
-    ) -> Verdict | None:
+    def _judged(self, pair: _Pair, traces: _Traces, expected: Sequence[NDArray[Any]]) -> Verdict | None:
         """None if the two cannot be compared."""
         samples = []
-        for ours, theirs in zip(actual, expected, strict=True):
+        for ours, theirs in zip((each[pair.ours] for each, _ in traces), expected, strict=True):
             one, other = self._ours.real(pair.ours, ours), self._theirs.real(pair.theirs, theirs)
             if not _fits(ours, theirs) or (one is None) != (other is None):
                 return None
@@ -240,3 +265,10 @@ class _Search:
 
 def _fits(one: NDArray[Any], other: NDArray[Any]) -> bool:
     return squeezed(one.shape) == squeezed(other.shape)
+
+
+def _clipping(nodes: Sequence[Node]) -> str:
+    return (
+        f"The values of {named(nodes)} exceed its quantised range. Either the range is too narrow, or the inputs are"
+        " unlike those that it was calibrated on, as random ones are."
+    )

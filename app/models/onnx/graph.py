@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 
@@ -113,8 +114,11 @@ class OnnxGraph(Graph):
         stored = [each for each in tensors if each and set(each.dims) <= {1} and not each.external_data]
         if not stored or len(stored) < len(tensors) or stored[0].data_type not in _FLOATS:
             return None
-        step, *zero_point = (onnx.numpy_helper.to_array(each).item() for each in stored if each.data_type)
-        return Scale(step, zero_point[0] if zero_point else 0)
+        step, *given = (onnx.numpy_helper.to_array(each) for each in stored if each.data_type)
+        zero_point = given[0] if given else np.uint8(0)
+        if "int" not in zero_point.dtype.name:
+            return None
+        return Scale(step.item(), int(zero_point.item()), zero_point.dtype.name)
 
     def exposing(self, tensors: Sequence[int]) -> bytes:
         """A reader of Protocol Buffers merges messages that follow each other."""

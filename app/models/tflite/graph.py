@@ -42,7 +42,7 @@ class TfliteGraph(Graph):
         }
         # Not from `tensor_info`, which hides a scale of 0 or NaN. Such a scale may be the fault.
         self.scales = {
-            at: Scale(float(stored.scale[0]), (integers(stored.zeroPoint) or [0])[0])
+            at: Scale(float(stored.scale[0]), (integers(stored.zeroPoint) or [0])[0], self._types[at])
             for at, tensor in enumerate(graph.tensors)
             if (stored := tensor.quantization) and stored.scale is not None and len(stored.scale)
             if self._types[at] in ("int4", "int8", "uint8", "int16")
