@@ -1,13 +1,16 @@
 /* An external TFLite delegate that really computes: float ADD of equal shapes, and the Edge TPU's
  * operator as an ADD too. It declares only the parts of TFLite's binary interface that it touches.
  *
- * Options: log=PATH gets a byte for each partition that it runs; fault=refuse, crash, invoke or nan. */
+ * Options: log=PATH gets a byte for each partition that it runs; fault=refuse, crash, invoke, nan or subtract.
+ * With fault=fused it subtracts only in a partition that has inner tensors, and with fault=hang it also never ends
+ * one that has several outputs. */
 #include <math.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { OK, FAILED };
 enum { ADD = 0, DELEGATE = 51, FLOAT32 = 1 };
@@ -71,16 +74,20 @@ static int shape(Context *context, Node *node) {
 static int run(Context *context, Node *node) {
   Partition *part = node->state;
   if (!strcmp(part->delegate->fault, "invoke")) return FAILED;
+  const char *fault = part->delegate->fault;
+  int hangs = !strcmp(fault, "hang"), has_inner = part->count > node->outputs->size;
+  while (hangs && node->outputs->size > 1) sleep(1);
+  float sign = !strcmp(fault, "subtract") || (has_inner && (hangs || !strcmp(fault, "fused"))) ? -1 : 1;
   /* Tensors inside a partition have no memory, so each element goes through all of it in turn. */
   float value[context->tensor_count];
   for (size_t element = 0; element < context->tensors[node->inputs->data[0]].bytes / sizeof(float); element++) {
     for (int at = 0; at < node->inputs->size; at++)
       value[node->inputs->data[at]] = context->tensors[node->inputs->data[at]].data[element];
     for (int at = 0; at < part->count; at++)
-      value[part->ends[at][2]] = value[part->ends[at][0]] + value[part->ends[at][1]];
+      value[part->ends[at][2]] = value[part->ends[at][0]] + sign * value[part->ends[at][1]];
     for (int at = 0; at < node->outputs->size; at++)
       context->tensors[node->outputs->data[at]].data[element] =
-          strcmp(part->delegate->fault, "nan") ? value[node->outputs->data[at]] : NAN;
+          strcmp(fault, "nan") ? value[node->outputs->data[at]] : NAN;
   }
   FILE *log = *part->delegate->log ? fopen(part->delegate->log, "a") : NULL;
   if (log) fputc('.', log), fclose(log);

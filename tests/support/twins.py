@@ -141,8 +141,7 @@ def quantised_tflite(content, mode, samples, ends=np.float32):
         wrapper.Prepare()
         for arrays in samples:
             wrapper.FeedTensor(arrays)
-        numbers = (np.dtype(each).num for each in (ends, np.int8, np.int32))
-        end, activations, biases = numbers
+        end, activations, biases = (np.dtype(each).num for each in (ends, np.int8, np.int32))
         return wrapper.QuantizeModel(end, end, True, activations, biases, False, False)
     model = flatbuffer.read(content)
     graph = model.subgraphs[0]
@@ -181,16 +180,13 @@ def _store(model, tensor, values):
 
 
 def faults(mode):
-    """Whole numbers cannot be NaN, and only a calibrated model has scales for its activations."""
-    return [
-        "large",
-        "small",
-        "shuffled",
-        *(["clipped", "coarse"] if mode in ("qdq", "qoperator", "int8") else ["nan"]),
-    ]
+    """Only a calibrated model has scales for its activations, and XNNPACK refuses a scale of NaN."""
+    more = ["clipped", "coarse"] if mode in ("qdq", "qoperator", "int8") else ["nan"]
+    return ["large", "small", "shuffled", *([] if mode == "dynamic_range" else more)]
 
 
-_FACTORS = {"large": 2, "small": 0.5, "nan": np.nan, "clipped": 1 / 16, "coarse": 200}
+_FACTORS = {"large": 2, "small": 0.5, "nan": np.nan, "clipped": 1 / 16, "narrow": 1 / 4, "coarse": 200}
+_OF_THE_OUTPUT = ("clipped", "narrow", "coarse")
 
 
 def spoilt(twin, mode, layer, fault):
@@ -208,9 +204,9 @@ def spoilt_onnx(content, layer, fault):
         and any(map(node.op_type.count, ("Conv", "Gemm", "MatMul")))
     )
     name = f"w{layer}_quantized" if fault == "shuffled" else f"w{layer}_scale"
-    if fault in ("clipped", "coarse") and node.op_type.startswith("Q"):
+    if fault in _OF_THE_OUTPUT and node.op_type.startswith("Q"):
         name = node.input[7 if node.op_type == "QGemm" else 6]
-    elif fault in ("clipped", "coarse"):
+    elif fault in _OF_THE_OUTPUT:
         name = next(each.input[1] for each in nodes if each.input[0] == node.output[0])
     stored[name].CopyFrom(
         onnx.numpy_helper.from_array(_changed(onnx.numpy_helper.to_array(stored[name]), fault), name)
@@ -222,7 +218,7 @@ def spoilt_tflite(content, layer, fault):
     model = flatbuffer.read(content)
     graph, op = model.subgraphs[0], layers_of(model)[layer]
     stored = next((each.inputs[0] for each in graph.operators if op.inputs[1] in each.outputs), op.inputs[1])
-    tensor = graph.tensors[op.outputs[0] if fault in ("clipped", "coarse") else stored]
+    tensor = graph.tensors[op.outputs[0] if fault in _OF_THE_OUTPUT else stored]
     if fault == "shuffled" or "float" in flatbuffer.DTYPE_NAMES[tensor.type]:
         _store(model, tensor, _changed(_values(model, tensor), fault))
     else:

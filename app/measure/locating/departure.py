@@ -10,8 +10,6 @@ from app.measure.quality.figures import Differences, is_broken
 
 FLOAT_DB, QUANTISED_DB = 40, 12
 """One operator's least SNR. Sound ones reach about 60 dB in 16-bit floats, and 20 to 45 dB in 8 bits."""
-UNIT_STEP = 1 / 128
-"""What 8 bits resolve between -1 and 1."""
 _MARGIN_DB = 5
 """Rounded weights add an error of their own to that of rounded inputs."""
 _MASKED = -1e4
