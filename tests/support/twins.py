@@ -35,7 +35,7 @@ class Layer(NamedTuple):
     """Its input is added to its output."""
 
 
-def chain(seed, depth=None, is_conv=None):
+def chain(seed: int, depth: int | None = None, is_conv: bool | None = None) -> list[Layer]:
     random = np.random.default_rng(seed)
     is_conv = random.random() < 0.5 if is_conv is None else is_conv
     shape = (_CHANNELS, _CHANNELS, 3, 3) if is_conv else (_WIDTH, _WIDTH)
@@ -103,7 +103,7 @@ def as_tflite(layers):
     return model.build()
 
 
-def twins(layers, mode):
+def twins(layers: list[Layer], mode: str) -> tuple[bytes, bytes]:
     """The float model and its twin. The runtimes' own quantisers calibrate it on values from -1 to 1."""
     shape = input_shape(layers, MODES[mode])
     samples = np.random.default_rng(0).uniform(-1, 1, [24, *shape]).astype(np.float32)
@@ -179,7 +179,7 @@ def _store(model, tensor, values):
     model.buffers[tensor.buffer].data = np.frombuffer(values.tobytes(), np.uint8)
 
 
-def faults(mode):
+def faults(mode: str) -> list[str]:
     """Only a calibrated model has scales for its activations, and XNNPACK refuses a scale of NaN."""
     more = ["clipped", "coarse"] if mode in ("qdq", "qoperator", "int8") else ["nan"]
     return ["large", "small", "shuffled", *([] if mode == "dynamic_range" else more)]
@@ -189,7 +189,7 @@ _FACTORS = {"large": 2, "small": 0.5, "nan": np.nan, "clipped": 1 / 16, "narrow"
 _OF_THE_OUTPUT = ("clipped", "narrow", "coarse")
 
 
-def spoilt(twin, mode, layer, fault):
+def spoilt(twin: bytes, mode: str, layer: int, fault: str) -> tuple[bytes, int]:
     """The twin with one layer spoilt, and the index of that layer's operator."""
     return (spoilt_onnx if MODES[mode] == "onnx" else spoilt_tflite)(twin, layer, fault)
 
