@@ -70,6 +70,14 @@ def test_errors_that_only_add_up_name_nothing():
     assert float(found.notes[0].split()[-2]) == pytest.approx(46, abs=2)
 
 
+def test_a_factor_that_moved_to_the_next_layer_is_no_fault_and_hides_none():
+    def chain(factor, last):
+        body = "a = MatMul(x, u)  b = MatMul(a, v)  y = MatMul(b, w)"
+        return net(body, u=matrix(0) * factor, v=matrix(1) / factor, w=matrix(last))
+
+    assert (named(chain(3, 2), chain(1, 2)), named(chain(3, 3), chain(1, 2))) == (None, 2)
+
+
 def test_a_fault_too_small_to_name_is_in_the_note():
     layers = twins.chain(4, 6, is_conv=False)
     model = twins.twins(scaled(layers, 3, np.float32(1.1)), "qoperator")[1]

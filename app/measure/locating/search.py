@@ -1,11 +1,13 @@
 """Walks through a model and its reference, a window of tensors at a time, until an operator departs."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.errors import RunError
 from app.host.cpus import confine
 from app.host.processes import Parent
 from app.measure.locating.alignment import Alignment, Pair, Traces
@@ -45,8 +47,10 @@ class _Search:
         errors, clipped = list[tuple[float, list[Node]]](), list[Finding]()
         for trial in self._trials():
             if not trial.departs:
-                if trial.own.snr_db is not None:
+                if trial.own.snr_db is not None and not trial.undoes:
                     errors.append((trial.own.snr_db, trial.nodes))
+            elif self._is_undone(trial):
+                continue
             elif not trial.only_clips():
                 return Finding(trial.divergence(), clipped[0].notes if clipped else ())
             else:
@@ -54,6 +58,17 @@ class _Search:
                 if (trial.own.snr_db or 0) < _MILD_CLIPPING_DB:
                     return clipped[-1]
         return clipped[0] if clipped else self._without_departure(errors)
+
+    def _is_undone(self, trial: Trial) -> bool:
+        """A GPU may never write a tensor that it fuses away. A quantiser may move a factor to the next layer."""
+        models = self._models
+        readers = [pair for pair in models.pairs if trial.pair.theirs in models.their_part(pair)[1]]
+        if not readers or trial.pair.step.is_output:
+            return False
+        traces = self._traces(readers)
+        with contextlib.suppress(RunError):
+            return all(Trial(models, pair, traces).undoes for pair in readers)
+        return False
 
     def _without_departure(self, errors: Sequence[tuple[float, list[Node]]]) -> Finding:
         if self._reading_changes_outputs:

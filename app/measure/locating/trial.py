@@ -23,6 +23,7 @@ from benchd.quality import Divergence
 
 _EXACT_DB = 60
 """An operator whose result is this close to the reference's is not tested alone."""
+_CLEARLY_BETTER_DB = 10
 _ROUNDING_STEPS = 2.5
 """Two sound kernels for one operator on whole numbers differ by up to two steps."""
 _UNIT_STEP = 1 / 128
@@ -32,16 +33,33 @@ _UNTESTED = Verdict(departs=False, snr_db=None, is_broken=False)
 
 class Trial:
     def __init__(self, models: Alignment, pair: Pair, traces: Sequence[Traces]) -> None:
-        self._models, self._pair, self._traces = models, pair, traces
+        self._models, self.pair, self._traces = models, pair, traces
         self.nodes = models.nodes(pair.step)
         self._is_against_floats = traces[0].theirs[pair.theirs].dtype.kind == "f"
         self._in_all = self._judged([each.theirs[pair.theirs] for each in traces])
-        self.own = self._own()
+
+    @cached_property
+    def own(self) -> Verdict:
         """The error that the operator adds."""
+        in_all = self._in_all
+        # An inherited error, however small, can be what makes an operator divide by zero.
+        if in_all and in_all.is_broken:
+            return in_all
+        if in_all and not in_all.departs and (in_all.snr_db is None or in_all.snr_db > _EXACT_DB):
+            return _UNTESTED
+        return self._alone
 
     @property
     def departs(self) -> bool:
         return self.own.departs and (not self._in_all or self._in_all.departs) and not self._is_rounding()
+
+    @property
+    def undoes(self) -> bool:
+        """Whether its result is right, although the inputs that were read for it should make it wrong."""
+        if not (in_all := self._in_all) or in_all.departs or not self._alone.departs:
+            return False
+        own_db = self._alone.snr_db
+        return in_all.snr_db is None or own_db is None or in_all.snr_db > own_db + _CLEARLY_BETTER_DB
 
     def divergence(self) -> Divergence:
         node, *others = self.nodes
@@ -55,23 +73,18 @@ class Trial:
 
     def only_clips(self) -> bool:
         """Whether it would agree with a reference that had to keep within the same quantised range."""
-        scale = self._models.ours.graph.scales.get(self._pair.ours)
+        scale = self._models.ours.graph.scales.get(self.pair.ours)
         if not (scale and 0 < scale.step < math.inf and self._is_against_floats) or self.own.is_broken:
             return False
         verdict = self._judged([np.clip(each, *scale.ends) for each in self._expected])
         return bool(verdict and not verdict.departs)
 
-    def _own(self) -> Verdict:
-        in_all = self._in_all
-        # An inherited error, however small, can be what makes an operator divide by zero.
-        if in_all and in_all.is_broken:
-            return in_all
-        if in_all and not in_all.departs and (in_all.snr_db is None or in_all.snr_db > _EXACT_DB):
-            return _UNTESTED
+    @cached_property
+    def _alone(self) -> Verdict:
         try:
             own = self._judged(self._expected)
         except RunError as error:
-            if in_all and not in_all.departs:
+            if self._in_all and not self._in_all.departs:
                 return _UNTESTED
             raise unlocated(
                 f"the values differ at {named(self.nodes)}, but the reference's part cannot run alone: {error}"
@@ -84,7 +97,7 @@ class Trial:
 
     def _is_rounding(self) -> bool:
         """A layer whose large terms cancel has a small result, which even sound 8-bit arithmetic gets wrong."""
-        is_layer = any(step.weights for step in self._models.steps(self._pair.step))
+        is_layer = any(step.weights for step in self._models.steps(self.pair.step))
         if self.own.snr_db is None or not (
             is_layer and self._models.is_quantised and self._is_against_floats
         ):
@@ -106,13 +119,13 @@ class Trial:
 
     @cached_property
     def _inputs(self) -> list[Trace]:
-        read = self._models.their_part(self._pair)[1]
+        read = self._models.their_part(self.pair)[1]
         return [{tensor: self._in_place_of(tensor, each) for tensor in read} for each in self._traces]
 
     def _run_theirs(self, inputs: Sequence[Trace]) -> list[NDArray[Any]]:
-        if nodes := self._models.their_part(self._pair)[0]:
-            return self._models.theirs.alone(nodes, inputs, self._pair.theirs)
-        return [each.theirs[self._pair.theirs] for each in self._traces]
+        if nodes := self._models.their_part(self.pair)[0]:
+            return self._models.theirs.alone(nodes, inputs, self.pair.theirs)
+        return [each.theirs[self.pair.theirs] for each in self._traces]
 
     def _in_place_of(self, tensor: int, traces: Traces) -> NDArray[Any]:
         """The checked model's values for a tensor of the reference, as the reference stores them."""
@@ -126,7 +139,7 @@ class Trial:
         return stored.reshape(like.shape) if _fits(stored, like) else stored
 
     def _limits(self) -> Limits:
-        models, pair = self._models, self._pair
+        models, pair = self._models, self.pair
         if not models.is_quantised:
             return Limits(FLOAT_DB)
         if models.is_same and (scale := models.ours.graph.scales.get(pair.ours)):
@@ -136,7 +149,7 @@ class Trial:
 
     def _judged(self, expected: Sequence[NDArray[Any]]) -> Verdict | None:
         """The checked model's tensor against these values of the reference's. None if they cannot be compared."""
-        models, pair, samples = self._models, self._pair, []
+        models, pair, samples = self._models, self.pair, []
         for ours, theirs in zip((each.ours[pair.ours] for each in self._traces), expected, strict=True):
             one, other = models.ours.real(pair.ours, ours), models.theirs.real(pair.theirs, theirs)
             if not _fits(ours, theirs) or (one is None) != (other is None):
