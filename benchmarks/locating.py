@@ -51,7 +51,7 @@ def right_answers(client: Client, format: str, random: np.random.Generator, *, s
 
 def main() -> None:
     logging.disable(logging.WARNING)  # ONNX Runtime's quantiser gives advice on every model.
-    random = np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 2026)
+    random = np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 7301)
     with server() as client:
         for format in MODES:
             spoilt, sound = (right_answers(client, format, random, spoils=each) for each in (True, False))
