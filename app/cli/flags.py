@@ -84,8 +84,10 @@ def _inputs(flags: Mapping[str, Words]) -> dict[str, dict[str, Any]]:
         for name, text in read_pairs(f"--{flag}", words or []).items():
             if flag == "input":
                 specs.setdefault(name, {})["file"] = local_file("--input", text)
+            elif flag == "value":
+                specs.setdefault(name, {})[flag] = {"false": 0, "true": 1}.get(text.lower(), text)
             else:
-                specs.setdefault(name, {})[flag] = text if flag in ("value", "text") else _extents(text)
+                specs.setdefault(name, {})[flag] = text if flag == "text" else _extents(text)
     return specs
 
 

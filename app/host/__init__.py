@@ -5,6 +5,7 @@ Lock, sync       `lock.MachineLock`, `files`, `permissions`
 Memory           `memory`: sizes and limits; `shared_memory`; `machine.peak_rss_bytes`
 Pin, wait        `cpus`, `waiting`
 Machine facts    `machine`, `vitals`, `sensors`, `clock`. A figure that cannot be read is left out.
+Bound            `bounds`: the CPU time and the memory of a call that may never end
 Serve            `serving`, `descriptors`
 """
 

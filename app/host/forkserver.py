@@ -87,7 +87,8 @@ class ForkServer:
         pid = os.fork()
         if pid == 0:
             lifeline.close()
-            self._become_child(server_pid, descriptors)
+            shared = self._children[runner].memory_limit if runner in self._children else None
+            self._become_child(server_pid, descriptors, shared.limit_bytes if shared else memory_limit_bytes)
         for descriptor in descriptors:
             os.close(descriptor)
         memory_limit = MemoryLimit(memory_limit_bytes) if memory_limit_bytes else None
@@ -96,7 +97,7 @@ class ForkServer:
         with contextlib.suppress(OSError):
             lifeline.sendall(STARTED.pack(pid))
 
-    def _become_child(self, server_pid: int, descriptors: list[int]) -> NoReturn:
+    def _become_child(self, server_pid: int, descriptors: list[int], memory_limit_bytes: int) -> NoReturn:
         status = 1
         try:
             signal.set_wakeup_fd(-1)
@@ -114,7 +115,7 @@ class ForkServer:
             _tie_to_parent()
             if os.getppid() == server_pid:  # Else the fork server died before the death signal was set.
                 connection = Channel(socket.socket(fileno=channel))
-                perform(Parent(connection, self._requests_for_children, inherited))
+                perform(Parent(connection, self._requests_for_children, inherited, memory_limit_bytes))
                 status = 0
         except (EOFError, ConnectionError):
             pass  # The requester has gone, and this process is about to be killed.

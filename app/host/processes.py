@@ -26,6 +26,8 @@ class Parent:
     requests: socket.socket
     inherited: Sequence[int]
     """Descriptors from the parent, which workers inherit in turn. The machine's lock is one."""
+    memory_limit_bytes: int = 0
+    """For all of the job's processes together, or 0."""
 
     def send(self, message: object) -> None:
         self.channel.send(message)

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from app.errors import InvalidError, NotFoundError, about
 from app.executor.inspector import Inspector
+from app.models import REVISION
 from app.store import Store
 from app.store.catalog import Blob
 from app.store.files import Upload
@@ -73,13 +74,19 @@ class Uploads:
         if not path.is_file():
             raise NotFoundError("file_missing", f"{blob.name} has gone from the file store; upload it again")
         source = await self._as(ref.kind, Source(blob, path))
-        if source.blob != blob:  # It was uploaded as a plain file, and has now been inspected.
+        if source.blob != blob:  # It has now been inspected, for the first time or again.
             await self._store.catalog.record([source.blob])
         return source
 
     async def _as(self, kind: RefKind, source: Source) -> Source:
-        if kind == "file" or source.blob.facts:
+        stored = source.blob.facts
+        if kind == "file" or (stored and stored.revision >= REVISION):
             return source
-        with about(source.blob.name):
-            facts = await self._inspector.facts(source.path)
+        try:
+            with about(source.blob.name):
+                facts = await self._inspector.facts(source.path)
+        except InvalidError:
+            if stored:  # A model that was accepted stays usable.
+                return source
+            raise
         return replace(source, blob=replace(source.blob, facts=facts))

@@ -1,5 +1,6 @@
 """One signature of a model as a job sets it up: the shape and the values of each input."""
 
+import copy
 import math
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
@@ -10,10 +11,18 @@ from numpy.typing import NDArray
 
 from app import models
 from app.errors import InvalidError, about
-from app.measure import feeds, input_files
+from app.measure import defaults, feeds, input_files
 from app.messages import LocalFile
 from app.models.binding import bind_inputs, input_position, select_signature
-from app.models.dimensions import Sized, declared, sized, unsized_inputs
+from app.models.dimensions import (
+    Sized,
+    declared,
+    derived,
+    empty_inputs,
+    idle_dimensions,
+    sized,
+    unsized_inputs,
+)
 from app.runtimes.protocol import Load
 from benchd import Fill, InputSpec, LatencyJob, Notice
 from benchd.catalog import ModelFacts, TensorInfo
@@ -31,6 +40,10 @@ class _Input:
     """Set once its file has been read."""
     values: NDArray[Any] | None = None
 
+    @property
+    def is_left_alone(self) -> bool:
+        return not self.spec.sources and self.values is None
+
 
 class ModelInputs:
     """The constructor opens no file, so the server may call it. A child process then calls `read_files`."""
@@ -44,7 +57,7 @@ class ModelInputs:
         seed: int,
         signature: str | None = None,
     ) -> None:
-        self.model, self._setup, self._files, self._fill, self.seed = model, setup, files, fill, seed
+        self.model, self._setup, self._files, self.fill, self.seed = model, setup, files, fill, seed
         self.signature = select_signature(model.model_facts, signature)
         bound = bind_inputs(self.signature, setup.inputs)
         self._inputs = []
@@ -59,6 +72,12 @@ class ModelInputs:
     @classmethod
     def of(cls, job: LatencyJob, files: Mapping[str, LocalFile]) -> "ModelInputs":
         return cls(files[job.model], job, files, job.fill, job.seed, job.signature)
+
+    def refilled(self, fill: Fill, seed: int) -> "ModelInputs":
+        """With other made-up values. Lengths, scales and flags stay, so that the model computes the same thing."""
+        other = copy.copy(self)
+        other.fill, other.seed = fill, seed
+        return other
 
     @property
     def facts(self) -> ModelFacts:
@@ -96,6 +115,12 @@ class ModelInputs:
             with about(self._inputs[at].field):
                 self._check_shape(shape, self._inputs[at].tensor)
         self._sizes: list[Sized] = sized(self.signature.inputs, given, self._setup.dimensions)
+        shapes = self.shapes
+        self._defaults = {
+            at: value
+            for at, each in enumerate(self._inputs)
+            if each.is_left_alone and (value := defaults.value(each.tensor, shapes, self.fill)) is not None
+        }
 
     def _check_shape(self, shape: list[int], tensor: TensorInfo) -> None:
         if tensor.shape and len(shape) != len(tensor.shape):
@@ -164,8 +189,10 @@ class ModelInputs:
             return each.values
         if each.spec.file:
             return self._read(position).values
+        if position in self._defaults:
+            return feeds.constant(each.tensor, self.shapes[position], self._defaults[position])
         random = np.random.default_rng([self.seed, position])
-        return feeds.synthesise(each.tensor, self.shapes[position], each.spec, self._fill, random)
+        return feeds.synthesise(each.tensor, self.shapes[position], each.spec, self.fill, random)
 
     def arrays(self) -> list[NDArray[Any]]:
         """Each input's values, in memory of their own."""
@@ -175,6 +202,56 @@ class ModelInputs:
     def unset_inputs(self) -> list[int]:
         """Those with a dynamic dimension that the job leaves open."""
         return [at for at, size in enumerate(self._sizes) if size.unset]
+
+    @property
+    def derived_inputs(self) -> list[int]:
+        """Those whose shape benchd has worked out from the dimensions of others."""
+        return [
+            at
+            for at, each in enumerate(self._inputs)
+            if each.spec.shape is None and derived(each.tensor, self._setup.dimensions)
+        ]
+
+    def is_filled(self, position: int) -> bool:
+        """Whether the fill decides its values."""
+        return self._inputs[position].is_left_alone and position not in self._defaults
+
+    @property
+    def steering_inputs(self) -> list[int]:
+        """Those through which the fill may decide how much work is done, though the graph does not show how."""
+        unread = self.unread_inputs
+        return [
+            at
+            for at, tensor in enumerate(self.signature.inputs)
+            if tensor.steers and not tensor.role and self.is_filled(at) and at not in unread
+            if math.prod(self.shapes[at]) and len({feeds.fill_range(tensor, each) for each in Fill}) > 1
+        ]
+
+    def _flag(self, at: int) -> float | None:
+        """The value of an input that selects a branch, if it is known without reading a file."""
+        spec = self.spec(at)
+        return self._defaults.get(at) if spec.value is None else spec.value
+
+    @property
+    def unread_inputs(self) -> set[int]:
+        """Those that no output depends on, in the branches that the flags select."""
+        unread = {at for at, tensor in enumerate(self.signature.inputs) if tensor.unused}
+        for at, tensor in enumerate(self.signature.inputs):
+            if tensor.role and tensor.role.branch and (flag := self._flag(at)) is not None:
+                unread.update(defaults.ignored(tensor.role.branch, flag))
+        return unread
+
+    def _describe(self, at: int) -> str:
+        tensor, tensors = self._inputs[at].tensor, self.signature.inputs
+        spec = InputSpec(value=self._defaults[at]) if at in self._defaults else self.spec(at)
+        words = feeds.describe(tensor, spec, self.fill)
+        if tensor.role and tensor.role.branch and spec.value is not None:
+            return f"{words}, which {defaults.selection(tensor.role, spec.value, tensors)}"
+        return (
+            f"{words}, as {defaults.reason(tensor.role, tensors)}"
+            if tensor.role and at in self._defaults
+            else words
+        )
 
     def _shape_from(self, at: int) -> str:
         each, size = self._inputs[at], self._sizes[at]
@@ -189,7 +266,7 @@ class ModelInputs:
             or Feed(
                 name=each.tensor.name,
                 source=next(iter(each.spec.sources), "fill"),
-                values=feeds.describe(each.tensor, each.spec, self._fill),
+                values=self._describe(at),
                 shape_from=self._shape_from(at),
             )
             for at, each in enumerate(self._inputs)
@@ -208,5 +285,14 @@ class ModelInputs:
         )
 
     def warnings(self, but: Set[int] = frozenset()) -> list[Notice]:
-        sizes = [Sized(each.shape, []) if at in but else each for at, each in enumerate(self._sizes)]
-        return unsized_inputs(self.signature.inputs, sizes)
+        """`but` has the inputs that a pipeline's loop sizes or sets."""
+        tensors = self.signature.inputs
+        sizes = [Sized([], []) if at in but else each for at, each in enumerate(self._sizes)]
+        left = [at for at, each in enumerate(self._inputs) if each.is_left_alone and at not in but]
+        doubts = (defaults.doubt(tensors[at], self._defaults.get(at), tensors) for at in left)
+        return [
+            *unsized_inputs(tensors, sizes),
+            *empty_inputs(tensors, [each.shape for each in sizes]),
+            *filter(None, doubts),
+            *idle_dimensions(tensors, self._setup.dimensions, set() if but else self.unread_inputs),
+        ]

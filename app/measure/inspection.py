@@ -10,36 +10,36 @@ from app.host.processes import Parent
 from app.measure import datasets
 from app.measure.inputs import ModelInputs
 from app.messages import LocalFile
+from app.models import foreign
 from app.runtimes.protocol import Checker, Load
 from benchd import Check
 from benchd.catalog import ModelFacts
 
-_MISTAKES = {
-    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
-    b"PK\x03\x04": "a zip archive, such as a .task, .keras or PyTorch file; unpack or convert it",
-    b"\x1f\x8b": "compressed with gzip; unpack it",
-    b"\x89HDF": "a Keras or HDF5 file; convert it",
-    b"<": "a web page, perhaps from a failed download; fetch it again",
-    b"{": "JSON; a job goes in the part `job`",
-    b"[": "a JSON list; a workload goes with the config that names it",
-    b"--": "a multipart form; send the bare file, as `curl -T` does",
-}
+
+def _no_model(what: str | None) -> InvalidError:
+    titles = " or ".join(each.title for each in models.FORMATS)
+    suffixes = " or ".join(f".{each.name}" for each in models.FORMATS)
+    cause = f": it is {what}" if what else ""
+    return InvalidError("invalid_model", f"the file is not a {titles} model{cause}; send a {suffixes} file")
 
 
 def inspect_model(parent: Parent, path: Path) -> ModelFacts:
-    if not (format := models.recognised(head := models.read_head(path))):
-        what = next((f": it is {cause}" for start, cause in _MISTAKES.items() if head.startswith(start)), "")
-        titles = " or ".join(each.title for each in models.FORMATS)
-        suffixes = " or ".join(f".{each.name}" for each in models.FORMATS)
-        raise InvalidError("invalid_model", f"the file is not a {titles} model{what}; send a {suffixes} file")
+    if not (format := models.recognised(models.read_head(path))):
+        raise _no_model(foreign.described(path))
     try:
         adapter = runtimes.adapter(runtimes.runtime_for(format.name))
     except RunError as error:
         raise InvalidError(error.code, error.message) from None
-    facts = format.reader().facts(path)
+    try:
+        facts = format.reader().facts(path)
+    except InvalidError:
+        # A magic of one byte also fits the files of other runtimes.
+        if len(format.magic) == 1 and not models.is_ort(path) and (what := foreign.described(path)):
+            raise _no_model(what) from None
+        raise
     if isinstance(adapter, Checker):
         adapter.verify(path)
-    return facts
+    return facts.model_copy(update={"revision": models.REVISION})
 
 
 def read_input_files(parent: Parent, input_sets: Sequence[ModelInputs]) -> list[ModelInputs]:

@@ -48,12 +48,16 @@ def _suspects(model_inputs: ModelInputs, with_values: bool) -> list[str]:
         fixes.append(f"the dynamic input {listing(unset)}, so set its `shape` under `inputs`")
     elif model_inputs.request().shapes:
         fixes.append("it may not take the shapes that the job gives")
+    if derived := [
+        f"{tensors[at].name!r} {declared(tensors[at])} as {shapes[at]}" for at in model_inputs.derived_inputs
+    ]:
+        fixes.append(f"benchd sized {listing(derived)}; if that is wrong, set its `shape` under `inputs`")
     if not with_values:
         return fixes
     settings = []
     for at, tensor in enumerate(tensors):
         if not model_inputs.spec(at).sources:
-            if "int" in tensor.dtype and math.prod(shapes[at]) <= 4:
+            if tensor.role or ("int" in tensor.dtype and math.prod(shapes[at]) <= 4):
                 settings.append(repr(tensor.name))
         elif valid := tensor.valid_range:
             top = "up" if valid.high is None else f"to {valid.high:,}"

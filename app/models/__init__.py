@@ -6,6 +6,10 @@ from typing import NamedTuple, cast
 
 from app.models.protocol import Reader
 
+REVISION = 1
+"""Raise it when the readers find more, so that stored models are inspected again."""
+ORT_MAGIC = b"ORTM", 4
+
 
 class Format(NamedTuple):
     name: str
@@ -16,9 +20,11 @@ class Format(NamedTuple):
     magic_offset: int = 0
     declares_shapes: bool = False
     """Whether a model takes exactly the shapes that it declares, with any size for a dynamic dimension."""
+    variants: tuple[tuple[bytes, int], ...] = ()
+    """The magic and its offset for each other way to store such a model."""
 
     def recognises(self, head: bytes) -> bool:
-        return head.startswith(self.magic, self.magic_offset)
+        return any(head.startswith(*each) for each in ((self.magic, self.magic_offset), *self.variants))
 
     def reader(self) -> Reader:
         return cast(Reader, importlib.import_module(self.module))
@@ -27,7 +33,7 @@ class Format(NamedTuple):
 FORMATS = [
     Format("tflite", "TFLite", "app.models.tflite.reader", b"TFL3", magic_offset=4),
     # ONNX has no magic number, but every writer begins with the field that holds its version.
-    Format("onnx", "ONNX", "app.models.onnx.facts", b"\x08", declares_shapes=True),
+    Format("onnx", "ONNX", "app.models.onnx.facts", b"\x08", declares_shapes=True, variants=(ORT_MAGIC,)),
 ]
 
 
@@ -38,6 +44,11 @@ def named(name: str) -> Format:
 def read_head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(64)
+
+
+def is_ort(source: Path | bytes) -> bool:
+    """Whether an ONNX model is stored in ONNX Runtime's own format."""
+    return (read_head(source) if isinstance(source, Path) else source).startswith(*ORT_MAGIC)
 
 
 def recognised(head: bytes) -> Format | None:

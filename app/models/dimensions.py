@@ -1,7 +1,7 @@
 """Gives every input a shape, from what the job says and what the model stores."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from app.errors import InvalidError
@@ -34,6 +34,31 @@ def _terms(name: str) -> list[str]:
     return [term.strip() for term in name.split("+")] if "+" in name else [name, name.removeprefix("total_")]
 
 
+def _new_tokens(tensors: Sequence[TensorInfo], past: str) -> str | None:
+    """The dimension that counts the tokens of one step, in a model whose cache has the length `past`."""
+    if any(past.removeprefix("past_") in each.dimension_names for each in tensors) and past.startswith(
+        "past_"
+    ):
+        return past.removeprefix("past_")
+    ids = (each for each in tensors if each.dimension_names and each.valid_range and each.valid_range.low < 1)
+    names = {
+        name
+        for each in ids
+        if (name := each.dimension_names[-1]) and "batch" not in name and past not in name
+    }
+    return names.pop() if len(names) == 1 else None
+
+
+def _whole_sequences(tensors: Sequence[TensorInfo], known: Mapping[str, int]) -> dict[str, int]:
+    """An exporter that traced a step of one token calls a mask `past + 1`, though the step takes any number."""
+    extents = {}
+    for name in (name for tensor in tensors for name in tensor.dimension_names if name):
+        found = re.fullmatch(r"([^+]*(?:past|cache|kv)[^+]*?) ?\+ ?1", name)
+        if found and (new := _new_tokens(tensors, found[1])):
+            extents[name] = _extent(found[1], known) + _extent(new, known)
+    return extents
+
+
 def sized(
     tensors: Sequence[TensorInfo], shapes: Mapping[int, list[int]], dimensions: Mapping[str, int]
 ) -> list[Sized]:
@@ -58,19 +83,20 @@ def sized(
                 )
             if name:
                 known.setdefault(name, extent)
+    sums = _whole_sequences(tensors, known)
     return [
-        Sized(shapes[at], []) if at in shapes else _left_alone(tensor, known)
+        Sized(shapes[at], []) if at in shapes else _left_alone(tensor, known, sums)
         for at, tensor in enumerate(tensors)
     ]
 
 
-def _left_alone(tensor: TensorInfo, known: Mapping[str, int]) -> Sized:
+def _left_alone(tensor: TensorInfo, known: Mapping[str, int], sums: Mapping[str, int]) -> Sized:
     shape, unset = list(tensor.shape), []
     batches = [axis for axis, name in enumerate(tensor.dimension_names) if "batch" in (name or "").lower()]
     for axis, declared in enumerate(tensor.shape_signature[: len(shape)]):
         name = (tensor.dimension_names[axis] or "") if tensor.dimension_names else ""
         if name:
-            shape[axis] = _extent(name, known)
+            shape[axis] = _extent(name, {**sums, **known})
         is_batch = axis in batches or (axis == 0 and not batches and len(shape) > 1 and "seq" not in name)
         if declared == -1 and not is_batch and not known.keys() & {name, *_terms(name)}:
             unset.append(axis)
@@ -101,3 +127,53 @@ def unsized_inputs(tensors: Sequence[TensorInfo], sizes: Sequence[Sized] | None 
             message=f"the dynamic input {inputs}; {fix} to measure the size that you ship",
         )
     ]
+
+
+def derived(tensor: TensorInfo, dimensions: Mapping[str, int]) -> list[str]:
+    """The dimensions that benchd works out from others."""
+    return [
+        name
+        for name in tensor.dimension_names
+        if name and name not in dimensions and set(_terms(name)) != {name}
+    ]
+
+
+def empty_inputs(tensors: Sequence[TensorInfo], shapes: Sequence[list[int]] | None = None) -> list[Notice]:
+    """A cache is meant to start empty."""
+    notices = []
+    for tensor, shape in zip(tensors, shapes or [each.shape for each in tensors], strict=True):
+        names = dict(enumerate(tensor.dimension_names))
+        axes = [
+            at for at, extent in enumerate(shape) if not (extent or (names.get(at) or "").startswith("past_"))
+        ]
+        if axes:
+            fix = "set a larger shape or dimension"
+            if tensor.shape_signature[axes[0] : axes[0] + 1] == [0]:
+                fix = (
+                    "the model stores a dimension as 0, so export it with a real size or a dynamic dimension"
+                )
+            message = (
+                f"the input {tensor.name!r} {shape} has no elements, so the model may skip its work; {fix}"
+            )
+            notices.append(Notice(code="empty_tensor", message=message))
+    return notices
+
+
+def idle_dimensions(
+    tensors: Sequence[TensorInfo], dimensions: Mapping[str, int], unread: Set[int]
+) -> list[Notice]:
+    """The job's dimensions that size no input which the model reads. `unread` has the positions of the others."""
+    notices = []
+    for name, extent in dimensions.items():
+        pairs = zip(
+            sized(tensors, {}, dimensions), sized(tensors, {}, {**dimensions, name: extent + 1}), strict=True
+        )
+        changed = [at for at, (own, other) in enumerate(pairs) if own.shape != other.shape]
+        if set(changed) <= unread:
+            cause = "the other dimensions already decide every shape"
+            if changed:
+                cause = f"the model does not read {listing([repr(tensors[at].name) for at in changed])}"
+            notices.append(
+                Notice(code="no_effect", message=f"the dimension {name!r} has no effect, as {cause}")
+            )
+    return notices

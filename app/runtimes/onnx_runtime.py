@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import RunError
+from app.models import is_ort
 from app.runtimes import protocol
 from app.runtimes.devices import no_route
 from app.runtimes.protocol import UNTIMED, Coverage, Hardware, Load, Phase, SampleModel, one_line
@@ -29,6 +30,7 @@ if not importlib.util.find_spec("onnx"):
 
 INFO = RuntimeInfo(name=Runtime.ONNXRUNTIME, version=onnxruntime.__version__)
 _CPU = "CPUExecutionProvider"
+_OLDEST_OPSET, _USUAL_OPSET, _USUAL_IR_VERSION = 7, 13, 7
 _GPUS = [f"{name}ExecutionProvider" for name in ("CUDA", "MIGraphX", "ROCM", "WebGpu")]
 
 
@@ -57,6 +59,8 @@ def _options(request: Load) -> Any:
 
 
 def _source(request: Load, options: Any) -> str | bytes:
+    if is_ort(request.model):  # The runtime would go by the file's suffix, which the store does not keep.
+        options.add_session_config_entry("session.load_model_format", "ORT")
     if not request.external_data:
         return request.model if isinstance(request.model, bytes) else str(request.model)
     from app.models.onnx import protobuf
@@ -113,15 +117,60 @@ def _open(request: Load, options: Any, phase: Phase) -> "Session":
                 source, options, list(providers.items()), enable_fallback=False
             )
     except Exception as error:
-        raise RunError(
-            "load_failed", f"onnxruntime cannot load the model: {_words(error, request)}"
-        ) from None
+        words = _words(error, request)
+        if cause := _version_gap(request, words):
+            raise RunError("unsupported_opset", cause) from None
+        raise RunError("load_failed", f"onnxruntime cannot load the model: {words}") from None
     if provider not in session.get_providers():  # It goes on without one that fails to start.
         raise RunError(
             "device_missing",
             f"{provider} did not start; the job's log names the driver or library that it lacks",
         )
     return Session(request, session, provider)
+
+
+def _loads(opset: int, ir_version: int) -> bool:
+    import onnx
+
+    text = f'<ir_version: {ir_version}, opset_import: ["" : {opset}]> g (float x) => (float y) {{y = Abs(x)}}'
+    options = _options(Load(b""))
+    try:
+        onnxruntime.InferenceSession(onnx.parser.parse_model(text).SerializeToString(), options, [_CPU])
+    except Exception:
+        return False
+    return True
+
+
+def _version_gap(request: Load, words: str) -> str | None:
+    """Why the model is too old or too new. The runtime does not publish its limits, so they are tried out."""
+    if not re.search("Could not find an implementation|[Oo]pset|IR version|domain_version", words):
+        return None
+    from app.models.onnx import protobuf
+
+    model = protobuf.read(request.model)
+    opset = next(
+        (each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), _OLDEST_OPSET
+    )
+    newest = next(
+        (each for each in range(_USUAL_OPSET, 99) if not _loads(each + 1, _USUAL_IR_VERSION)), opset
+    )
+    newest_ir = next(each for each in range(_USUAL_IR_VERSION, 99) if not _loads(_USUAL_OPSET, each + 1))
+    gaps, fixes = [], []
+    if not _OLDEST_OPSET <= opset <= newest:
+        gaps.append(
+            f"has opset {opset}, and onnxruntime {INFO.version} supports opsets {_OLDEST_OPSET} to {newest}"
+        )
+        target = min(max(opset, _USUAL_OPSET), newest)
+        fixes.append(
+            f"export it with opset {target}, or convert it with onnx.version_converter.convert_version(model, {target})"
+        )
+    if model.ir_version > newest_ir:
+        gaps.append(
+            f"has IR version {model.ir_version}, and onnxruntime {INFO.version} reads up to {newest_ir}"
+        )
+        fixes.append(f"set model.ir_version = {newest_ir} before you save it")
+    newer = "; a newer onnxruntime may also load it" if opset >= _OLDEST_OPSET else ""
+    return f"the model {'; it '.join(gaps)}; {', and '.join(fixes)}{newer}" if gaps else None
 
 
 def sample() -> SampleModel:

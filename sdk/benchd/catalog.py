@@ -28,6 +28,32 @@ class ValidRange(BaseModel):
     reason: str
 
 
+class Length(BaseModel):
+    """The full length: the extents of `axes` plus `constant`, divided by `divisor` and rounded down."""
+
+    axes: list[tuple[int, int]] = Field(description="Each is an input's position, and one of its axes.")
+    constant: float = 0
+    divisor: float = 1
+
+
+class Branch(BaseModel):
+    """The model takes its `then` branch if the input compares in this way with `number`."""
+
+    comparison: str
+    number: float
+    then_ignores: list[int] = Field(description="The positions of the inputs that this branch does not read.")
+    else_ignores: list[int]
+
+
+class Role(BaseModel):
+    """How an input decides the model's work."""
+
+    kind: str = Field(description="`length`, `mask`, `scale`, `size`, `count` or `branch`.")
+    operator: str
+    length: Length | None = None
+    branch: Branch | None = None
+
+
 class TensorShape(BaseModel):
     name: str
     shape: list[int]
@@ -43,6 +69,9 @@ class TensorInfo(BaseModel):
     quantization: Quantization | None
     dimension_names: list[str | None] = Field([], description="In ONNX, each symbolic dimension's name.")
     valid_range: ValidRange | None = None
+    role: Role | None = None
+    steers: list[str] = Field([], description="The operators whose work may depend on this input's values.")
+    unused: bool = Field(False, description="No output depends on this input.")
 
 
 class Signature(BaseModel):
@@ -76,6 +105,7 @@ class ModelFacts(BaseModel):
     warnings: list[Notice]
     state: State | None = Field(None, description="What it keeps from one run to the next.")
     external_files: list[str] = Field([], description="The files that hold an ONNX model's weights.")
+    revision: int = Field(0, description="Of the inspection. A model with older facts is inspected again.")
 
 
 class FileInfo(BaseModel):

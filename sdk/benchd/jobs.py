@@ -13,7 +13,7 @@ from benchd.metrics import EXTRA_METRICS, METRICS
 
 LOCAL_POOL = "local"
 HASH_PREFIX = "sha256:"
-MODEL_SUFFIXES = ".tflite", ".lite", ".onnx"
+MODEL_SUFFIXES = ".tflite", ".lite", ".onnx", ".ort"
 RefKind = Literal["model", "file"]
 _YEAR_S = 365 * 86_400
 

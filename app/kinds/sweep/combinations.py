@@ -1,15 +1,17 @@
 """The combinations of a sweep, as jobs and in words."""
 
 import json
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from app.analysis.series import named_combinations
 from app.errors import InvalidError
 from app.messages import LocalFile
 from app.models.binding import input_position, select_signature
+from app.targets.protocol import Measurement
 from app.wording import told_apart
-from benchd import InputSpec, LatencyJob, SweepJob
+from benchd import InputSpec, LatencyJob, Notice, SweepJob
 
 
 def job_for(job: SweepJob, settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> LatencyJob:
@@ -41,3 +43,37 @@ def labels(job: SweepJob, files: Mapping[str, LocalFile]) -> list[str]:
         return " ".join(f"{key.removeprefix('dimensions.')}={words(each)}" for key, each in settings.items())
 
     return told_apart([label(settings) for settings in named_combinations(job.sweep, names)])
+
+
+def _effect(key: str, measured: Measurement[Any]) -> tuple[object, str]:
+    """What a key decides of a run, and the words for runs that are alike in it."""
+    job, model_inputs = measured.job, measured.model_inputs
+    if key == "xnnpack" and measured.delegation:
+        return measured.delegation.delegated_operators, "the same operators in XNNPACK"
+    if key == "cpu_masks":
+        return measured.cpus, "the same CPUs"
+    if key in ("inputs", "shape") or key.startswith("dimensions."):
+        unread = set() if measured.pipeline else model_inputs.unread_inputs
+        fed = [
+            (shape, feed.values, (spec := model_inputs.spec(at)).file, spec.array, spec.pixel_range)
+            for at, (shape, feed) in enumerate(zip(model_inputs.shapes, model_inputs.feeds(), strict=True))
+            if at not in unread
+        ]
+        return fed, "the same shapes and values in the inputs that the model reads"
+    return getattr(job, key), "the same value"
+
+
+def idle_keys(job: SweepJob, measured: Mapping[int, Measurement[Any]]) -> Iterator[Notice]:
+    """The swept keys whose values all give the same run, whatever the other keys are."""
+    combinations = job.sweep.combinations()
+    for key in (key for key in combinations[0] if key != "model"):
+        groups = defaultdict(list)
+        for at, each in measured.items():
+            groups[repr({**combinations[at], key: None})].append(_effect(key, each))
+        alike = [len(group) > 1 and group.count(group[0]) == len(group) for group in groups.values()]
+        if all(alike) and len(measured) == len(combinations):
+            words = _effect(key, measured[0])[1]
+            message = (
+                f"sweep.{key} has no effect, as its runs have {words}; their times differ only by chance"
+            )
+            yield Notice(code="no_effect", message=message)

@@ -10,7 +10,7 @@ from app.errors import MachineLostError, RunError, ServiceError
 from app.formats.records import ITERATIONS
 from app.kinds import latency
 from app.kinds.checking import checked, on_the_cpu
-from app.kinds.sweep.combinations import job_for, labels
+from app.kinds.sweep.combinations import idle_keys, job_for, labels
 from app.kinds.sweep.ranking import ranked
 from app.messages import JobContext, Outcome
 from app.targets.protocol import TIMED, Measurement, OnProgress, Target, within
@@ -30,6 +30,7 @@ class _Sweeper:
         self._target, self._context, self._job, self._on_progress = target, context, job, on_progress
         self.combinations, self.labels = job.sweep.combinations(), labels(job, context.files)
         self._errors: dict[int, Notice] = {}
+        self.warnings: list[Notice] = []
 
     def outcomes(self) -> list[Outcome]:
         target, context, limit_s = self._target, self._context, self._job.run_timeout_s
@@ -38,6 +39,7 @@ class _Sweeper:
             with self._keeping_the_error(at):
                 single = job_for(self._job, self.combinations[at], context.files)
                 measured[at] = latency.measure(target, context, single, self._progress(at, 0, share), limit_s)
+        self.warnings += idle_keys(self._job, measured)
         for at, each in self._checked(measured, share).items():
             with self._keeping_the_error(at):
                 outcomes[at] = latency.with_profile(target, each, self._progress(at, TIMED, TIMED), limit_s)
@@ -106,7 +108,7 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
         for each in runs
         if each.error
     ]
-    warnings += doubts
+    warnings += doubts + sweeper.warnings
     batches = {
         each.result.shapes[0].shape[0]
         for each in runs

@@ -136,8 +136,10 @@ class Plan:
 
     @property
     def sized_by_the_loop(self) -> set[int]:
-        if not self.decode or self.decode.width:
+        if not self.decode:
             return set()
+        if self.decode.width:
+            return {at for at in (self.decode.positions, self.decode.branch) if at is not None}
         masks = (each.position for each in self.inputs if Before.MASK in each.steps)
         return {
             *self.decode.roles,

@@ -50,8 +50,7 @@ def chosen(job: LatencyJob, model_inputs: ModelInputs, files: Mapping[str, Local
     def stream(twins: Twins) -> Iterator[Sample]:
         yield Sample(_real(model_inputs), counts=False)  # The timed inputs must not break the outputs either.
         for at in range(count):
-            seeded = job.model_copy(update={"fill": Fill.RANDOM, "seed": job.seed + 1 + at})
-            yield Sample(_random(ModelInputs.of(seeded, files), twins))
+            yield Sample(_random(model_inputs.refilled(Fill.RANDOM, job.seed + 1 + at), twins))
 
     return Samples("random", count, model_inputs.shapes, stream)
 
@@ -72,7 +71,7 @@ def _random(model_inputs: ModelInputs, twins: Twins) -> list[NDArray[Any]]:
     arrays = _real(model_inputs)
     for at, tensor in enumerate(model_inputs.signature.inputs):
         twin = next((each for each in twins.get(at, ()) if _has_one_scale(each)), None)
-        if twin and not (model_inputs.spec(at).sources or tensor.valid_range):
+        if twin and model_inputs.is_filled(at) and not tensor.valid_range:
             random = np.random.default_rng([model_inputs.seed, at])
             arrays[at] = feeds.dequantise(
                 feeds.uniform(twin, arrays[at].shape, feeds.held(twin), random), twin

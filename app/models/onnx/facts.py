@@ -6,8 +6,9 @@ from typing import Any
 
 import onnx
 
-from app.models.dimensions import sized, unsized_inputs
+from app.models.dimensions import empty_inputs, sized, unsized_inputs
 from app.models.needs import needs
+from app.models.onnx import work
 from app.models.onnx.graph import OnnxGraph as graph  # noqa: F401
 from app.models.onnx.protobuf import damaged, everywhere, external_files, read
 from app.models.ranges import Uses
@@ -36,8 +37,8 @@ _EMBEDDINGS = {0: 2, 1: 4, 8: 3}
 
 
 def _tensor_info(value: Any) -> TensorInfo:
-    kind = value.type.WhichOneof("value") or "unknown"
-    dimensions = value.type.tensor_type.shape.dim
+    held = value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
+    kind, dimensions = held.WhichOneof("value") or "unknown", held.tensor_type.shape.dim
     signature = [
         each.dim_value if each.HasField("dim_value") and each.dim_value >= 0 else -1 for each in dimensions
     ]
@@ -45,10 +46,8 @@ def _tensor_info(value: Any) -> TensorInfo:
         name=value.name,
         signature_name=None,
         shape=[abs(extent) for extent in signature],
-        shape_signature=signature
-        if kind != "tensor_type" or value.type.tensor_type.HasField("shape")
-        else [-1],
-        dtype=_DTYPES.get(value.type.tensor_type.elem_type, "unknown")
+        shape_signature=signature if kind != "tensor_type" or held.tensor_type.HasField("shape") else [-1],
+        dtype=_DTYPES.get(held.tensor_type.elem_type, "unknown")
         if kind == "tensor_type"
         else kind.removesuffix("_type"),
         quantization=None,
@@ -146,9 +145,9 @@ def _facts(model: onnx.ModelProto) -> ModelFacts:
     return ModelFacts(
         format="onnx",
         signatures=[],
-        inputs=inputs,
+        inputs=work.annotated(model, inputs),
         outputs=[_tensor_info(value) for value in model.graph.output],
         operators=operators,
-        warnings=needs(operators) + unsized_inputs(inputs),
+        warnings=needs(operators) + unsized_inputs(inputs) + empty_inputs(inputs),
         external_files=files,
     )

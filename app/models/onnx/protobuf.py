@@ -1,5 +1,6 @@
 """Reads ONNX files, and keeps their references to other files within bounds."""
 
+import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -8,6 +9,8 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from app.errors import InvalidError
+from app.models import is_ort
+from app.models.onnx import ort_format
 from benchd.fields import quote
 
 
@@ -19,11 +22,12 @@ def damaged() -> InvalidError:
 
 def read(source: Path | bytes) -> onnx.ModelProto:
     """It opens no other file."""
+    content = source.read_bytes() if isinstance(source, Path) else source
     try:
-        model: onnx.ModelProto = onnx.ModelProto.FromString(
-            source.read_bytes() if isinstance(source, Path) else source
+        model: onnx.ModelProto = (
+            ort_format.model(content) if is_ort(content) else onnx.ModelProto.FromString(content)
         )
-    except DecodeError:
+    except (DecodeError, struct.error, LookupError, TypeError, ValueError, AttributeError, RecursionError):
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
         raise damaged()

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from app.models.dimensions import unsized_inputs
+from app.models.dimensions import empty_inputs, unsized_inputs
 from app.models.needs import needs
 from app.models.ranges import Uses
 from app.models.tflite import flatbuffer
 from app.models.tflite.flatbuffer import DTYPE_NAMES, integers, text
+from app.models.tflite.work import Work
 from benchd.catalog import ModelFacts, OperatorCount, Signature, State, TensorInfo
 
 _PASS_FIRST = {
@@ -133,7 +134,7 @@ class _Tracer:
                 uses.limit(inputs[position], 1, None, f"it is {role} in {kind}")
 
 
-def _signature(model: Any, definition: Any, uses: Uses) -> Signature:
+def _signature(model: Any, definition: Any, uses: Uses, work: Work) -> Signature:
     at = definition.subgraphIndex
     graph = model.subgraphs[at]
 
@@ -145,7 +146,7 @@ def _signature(model: Any, definition: Any, uses: Uses) -> Signature:
     return Signature(
         name=text(definition.signatureKey) or None,
         subgraph=at,
-        inputs=[uses.annotated(info, (at, index)) for info, index in inputs],
+        inputs=work.annotated(at, [uses.annotated(info, (at, index)) for info, index in inputs]),
         outputs=tensors(graph.outputs, definition.outputs),
     )
 
@@ -170,9 +171,10 @@ def facts(path: Path) -> ModelFacts:
             tracer = _Tracer(model, at, uses)
             for op in graph.operators or []:
                 tracer.trace(op)
-        signatures = [_signature(model, definition, uses) for definition in model.signatureDefs or []]
+        work = Work(model)
+        signatures = [_signature(model, definition, uses, work) for definition in model.signatureDefs or []]
         main = next((s for s in signatures if s.subgraph == 0), None) or _signature(
-            model, schema.SignatureDefT(), uses
+            model, schema.SignatureDefT(), uses, work
         )
     except (IndexError, KeyError, TypeError, AttributeError, ValueError):
         raise flatbuffer.damaged("it names a tensor, type or operator that it lacks") from None
@@ -185,6 +187,6 @@ def facts(path: Path) -> ModelFacts:
         inputs=main.inputs,
         outputs=main.outputs,
         operators=operators,
-        warnings=needs(operators) + unsized_inputs(main.inputs),
+        warnings=needs(operators) + unsized_inputs(main.inputs) + empty_inputs(main.inputs),
         state=_state(model),
     )

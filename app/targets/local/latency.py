@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,11 @@ from app import runtimes
 from app.host.cpus import allowed_cpus, confine
 from app.host.machine import LoadMeter, forget_peak_rss, peak_rss_bytes
 from app.host.memory import resident_bytes
-from app.host.messages import Progress
+from app.host.messages import Progress, Returned
 from app.host.processes import Parent, Worker
 from app.measure import loading
 from app.measure.inputs import ModelInputs
+from app.measure.other_fills import Difference, OtherFills
 from app.measure.pacing import Pacer
 from app.measure.pipeline import results, tuning
 from app.measure.pipeline.loop import explaining_step_errors
@@ -34,7 +35,6 @@ from app.targets.protocol import TIMED, Measurement, OnProgress
 from benchd import Device, LatencyJob
 from benchd.pipeline import Tip
 
-Value = TypeVar("Value")
 _LOADED, _WARM = 0.02, 0.05
 """The progress after loading, and after warming up."""
 
@@ -50,22 +50,28 @@ def measure(
     runtime = runtimes.runtime_for(model_inputs.facts.format, job.runtime)
     plan = planned(job.pipeline, model_inputs) if job.pipeline else None
 
-    def in_a_worker(work: Callable[..., Value], threads: int, request: Load) -> Value:
+    def started(work: Callable[..., Any], threads: int, request: Load) -> Worker[Any]:
         cpus = take_cpus(parent, context, max(job.threads, threads), job.cpu_masks)
-        with Worker(
-            parent, partial(work, load_spec=LoadSpec(runtime, request, [model_inputs], cpus))
-        ) as worker:
-            return worker.result(on_progress, limit_s)
+        return Worker(parent, partial(work, load_spec=LoadSpec(runtime, request, [model_inputs], cpus)))
+
+    def timed(tuned: tuning.TuningResult, request: Load) -> Measurement[LoadSpec]:
+        threads = plan.heads if plan and Tip.THREADS in tuned.tips else 1
+        with started(partial(_work, job=job, plan=plan, tuned=tuned), threads, request) as worker:
+            measured: Measurement[LoadSpec] = worker.result(on_progress, limit_s)
+            if not (other_fills := _other_fills(measured, plan)):
+                return measured
+            empty = [each.name for each in measured.outputs or () if 0 in each.shape]
+            return replace(measured, warnings=other_fills.warnings(worker, empty))
 
     def attempt(request: Load) -> Measurement[LoadSpec]:
         if not (plan and job.pipeline):
-            untuned = tuning.TuningResult(frozenset())
-            return in_a_worker(partial(_work, job=job, plan=None, tuned=untuned), 1, request)
-        # Tuning runs in its own process, because it may load the model twice.
-        tune = partial(tuning.choose_optimizations, pipeline=job.pipeline, plan=plan)
-        tuned = tuning.without_tuning(job.pipeline) or in_a_worker(tune, plan.heads, request)
-        threads = plan.heads if Tip.THREADS in tuned.tips else 1
-        return in_a_worker(partial(_work, job=job, plan=plan, tuned=tuned), threads, request)
+            return timed(tuning.TuningResult(frozenset()), request)
+        if not (tuned := tuning.without_tuning(job.pipeline)):
+            # Tuning runs in its own process, because it may load the model twice.
+            tune = partial(tuning.choose_optimizations, pipeline=job.pipeline, plan=plan)
+            with started(tune, plan.heads, request) as worker:
+                tuned = worker.result(on_progress, limit_s)
+        return timed(tuned, request)
 
     request = replace(
         context.on(job.device, model_inputs.request()),
@@ -73,12 +79,22 @@ def measure(
         default_delegate=job.xnnpack is not False,
     )
     measured, fallback = loading.with_fallback(model_inputs, request, attempt, allowed=job.xnnpack is None)
-    return replace(measured, warnings=fallback)
+    return replace(measured, warnings=[*fallback, *measured.warnings])
+
+
+def _other_fills(measured: Measurement[LoadSpec], plan: Plan | None) -> OtherFills | None:
+    """None if the fill cannot decide the work. A loop that feeds its outputs back runs on values of its own."""
+    job, model_inputs = measured.job, measured.model_inputs
+    if not (job.check and model_inputs.steering_inputs) or (plan and (plan.decode or plan.pairs)):
+        return None
+    assert measured.times_ms is not None
+    return OtherFills(job, model_inputs, measured.times_ms, len(measured.cpus))
 
 
 def _work(
     parent: Parent, job: LatencyJob, plan: Plan | None, tuned: tuning.TuningResult, load_spec: LoadSpec
-) -> Measurement[LoadSpec]:
+) -> Difference | None:
+    """It sends the measurement first, and then tries other fills."""
     confine(load_spec.cpus)
     model_inputs = load_spec.input_sets[0]
     adapter, phases = runtimes.adapter(load_spec.runtime), loading.Phases()
@@ -96,7 +112,7 @@ def _work(
     inputs, outputs = session.inputs(), session.outputs()
     quality = of_last_run(session, model_inputs.signature) if job.check else None
     coverage = loading.used(session, job.device)
-    return Measurement(
+    measured = Measurement(
         job=job,
         model_inputs=model_inputs,
         setup=replace(load_spec, cpus=allowed_cpus()),
@@ -121,6 +137,9 @@ def _work(
         background_load=background_load,
         quality=quality,
     )
+    parent.send(Returned(measured))
+    other_fills = _other_fills(measured, plan)
+    return other_fills.run(parent, session) if other_fills else None
 
 
 @dataclass(frozen=True)
