@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from app.cli.outcome import complain
+from app.models import foreign
 from benchd import Client, CompareJob, InvalidJobError, Job, Kind, ScenarioJob, parse_job
 from benchd.compare import SIDES
 from benchd.documents import read_json
@@ -80,6 +81,8 @@ def collect(arguments: Sequence[Path], flags: Mapping[str, Any]) -> list[LocalJo
 
 
 def job_documents(arguments: Sequence[Path]) -> dict[Path, dict[str, Any]]:
+    if folder := next((path for path in arguments if path.is_dir()), None):
+        raise InvalidJobError(f"{folder}: it is {foreign.described_folder(folder)}")
     return {path: document for path in arguments if (document := _job_document(path)) is not None}
 
 

@@ -20,7 +20,7 @@ def run(
     context: typer.Context,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(exists=True, dir_okay=False, help="Models, or a .json job with its files."),
+        typer.Argument(exists=True, help="Models, or a .json job with its files."),
     ] = None,
     threads: flags.Threads = None,
     iterations: Annotated[int | None, flags.job_field("Measured runs. Default: at least 50 and 1 s.")] = None,

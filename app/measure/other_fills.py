@@ -65,9 +65,9 @@ class OtherFills:
 
     def _clock(self) -> Callable[[], int]:
         """CPU time leaves out other processes, but it suits only one thread, and some kernels count it in ticks."""
-        is_fine = len({time.process_time_ns() for _ in range(3)}) == 3
+        is_fine = len({time.thread_time_ns() for _ in range(3)}) == 3
         is_alone = self.job.device == Device.CPU and self._threads == 1
-        return time.process_time_ns if is_fine and is_alone else time.perf_counter_ns
+        return time.thread_time_ns if is_fine and is_alone else time.perf_counter_ns
 
     def run(self, parent: Parent, session: Session) -> Difference | None:
         """The first fill whose time differs. Before each run that may never end, it sends what that would mean."""

@@ -53,6 +53,15 @@ def described(path: Path) -> str | None:
     return next((words for pattern, words in _BY_HEAD.items() if re.match(pattern, head, re.DOTALL)), None)
 
 
+def described_folder(path: Path) -> str:
+    """Some runtimes keep a model in a folder."""
+    if (path / "Data" / "com.apple.CoreML").is_dir() or (path / "coremldata.bin").is_file():
+        return f"a Core ML model (.mlpackage or .mlmodelc); {_EXPORT}"
+    if (path / "saved_model.pb").is_file():
+        return "a TensorFlow SavedModel; convert it to TFLite or ONNX"
+    return "a folder; name the model's file"
+
+
 def _archive(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as archive:

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
 from numpy.typing import NDArray
 
 from app.models.influence import Effect, Influence, Step, onwards
+from app.models.onnx.protobuf import everywhere
 from app.models.roles import Axis, Roles
 from benchd.catalog import TensorInfo
 
@@ -106,10 +108,7 @@ class _Tracer:
 
     @functools.cached_property
     def _inferred(self) -> dict[str, list[int | str | None]]:
-        """Few models need it. It drops the weights, since inference copies the model."""
-        for tensor in self._constants.values():
-            if math.prod(tensor.dims) > _MOST_ELEMENTS:
-                tensor.ClearField("raw_data")
+        """Few models need it."""
         try:
             return _shapes(onnx.shape_inference.infer_shapes(self._model, data_prop=True))
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
@@ -219,10 +218,15 @@ class _Tracer:
 
 
 def annotated(model: onnx.ModelProto, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
-    """The inputs with their roles. It may drop the model's weights."""
-    tracer = _Tracer(model)
+    """The inputs with their roles. It drops the model's weights, since inlining and inference copy the model."""
+    for tensor in everywhere(model, onnx.TensorProto):
+        if math.prod(tensor.dims) > _MOST_ELEMENTS:
+            tensor.ClearField("raw_data")
     try:
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        tracer = _Tracer(model)
         tracer.trace(model.graph)
         return tracer.roles.annotated({info.name: info for info in inputs}, _names(model.graph.output))
-    except (LookupError, ValueError):  # A node is malformed, or is a custom one with a standard name.
+    except (LookupError, ValueError, RuntimeError, onnx.checker.ValidationError):
+        # A node is malformed, or is a custom one with a standard name.
         return list(inputs)
