@@ -21,7 +21,7 @@ _COMPARISONS = {
 
 def value(tensor: TensorInfo, shapes: Sequence[Sequence[int]], fill: Fill) -> float | None:
     """None where the fill decides. `shapes` are those of all inputs."""
-    if not (role := tensor.role) or role.kind == "count":
+    if not (role := tensor.role) or role.kind in ("count", "tokens"):
         return None
     if role.branch:  # A random flag would time a branch by chance.
         return feeds.fill_range(tensor, Fill.ONES if fill == Fill.ONES else Fill.ZEROS)[0]
@@ -31,8 +31,15 @@ def value(tensor: TensorInfo, shapes: Sequence[Sequence[int]], fill: Fill) -> fl
     return int(min(max(math.floor((extents + length.constant) / length.divisor), 0), feeds.held(tensor)[1]))
 
 
+def fill_for(tensor: TensorInfo, fill: Fill) -> Fill:
+    """The token 0 is usually padding, for which a model makes little."""
+    return Fill.RANDOM if tensor.role and tensor.role.kind == "tokens" else fill
+
+
 def reason(role: Role, tensors: Sequence[TensorInfo]) -> str:
     """Why an input that is no flag has its value."""
+    if role.kind == "tokens":
+        return f"its entries decide a size in {role.operator}"
     if role.kind == "mask":
         return f"its sum is a length in {role.operator}"
     if not role.length:
@@ -68,7 +75,7 @@ def _other_flag(tensor: TensorInfo, branch: Branch, flag: float) -> str:
 def doubt(tensor: TensorInfo, default: float | None, tensors: Sequence[TensorInfo]) -> Notice | None:
     """For an input that the job leaves alone, and whose right value only the user knows."""
     role, name = tensor.role, tensor.signature_name or tensor.name
-    if not role or role.kind in ("length", "mask", "scale"):
+    if not role or role.kind in ("length", "mask", "scale", "tokens"):
         return None
     if role.branch and default is not None:
         other = _other_flag(tensor, role.branch, default)

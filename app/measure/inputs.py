@@ -192,7 +192,8 @@ class ModelInputs:
         if position in self._defaults:
             return feeds.constant(each.tensor, self.shapes[position], self._defaults[position])
         random = np.random.default_rng([self.seed, position])
-        return feeds.synthesise(each.tensor, self.shapes[position], each.spec, self.fill, random)
+        fill = defaults.fill_for(each.tensor, self.fill)
+        return feeds.synthesise(each.tensor, self.shapes[position], each.spec, fill, random)
 
     def arrays(self) -> list[NDArray[Any]]:
         """Each input's values, in memory of their own."""
@@ -244,14 +245,12 @@ class ModelInputs:
     def _describe(self, at: int) -> str:
         tensor, tensors = self._inputs[at].tensor, self.signature.inputs
         spec = InputSpec(value=self._defaults[at]) if at in self._defaults else self.spec(at)
-        words = feeds.describe(tensor, spec, self.fill)
-        if tensor.role and tensor.role.branch and spec.value is not None:
-            return f"{words}, which {defaults.selection(tensor.role, spec.value, tensors)}"
-        return (
-            f"{words}, as {defaults.reason(tensor.role, tensors)}"
-            if tensor.role and at in self._defaults
-            else words
-        )
+        words, role = feeds.describe(tensor, spec, defaults.fill_for(tensor, self.fill)), tensor.role
+        if role and role.branch and spec.value is not None:
+            return f"{words}, which {defaults.selection(role, spec.value, tensors)}"
+        if role and role.kind != "count" and self._inputs[at].is_left_alone:
+            return f"{words}, {'as' if spec.sources else 'and'} {defaults.reason(role, tensors)}"
+        return words
 
     def _shape_from(self, at: int) -> str:
         each, size = self._inputs[at], self._sizes[at]

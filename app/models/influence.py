@@ -93,6 +93,14 @@ class Influence:
         """All tensors on whose values these depend."""
         return _reached(tensors, lambda tensor: self._values.get(tensor, ()))
 
+    def sources_without_lookups(self, tensors: Iterable[Hashable]) -> set[Hashable]:
+        """The same, but an index is no source of what it selects."""
+
+        def before(tensor: Hashable) -> Sequence[Hashable]:
+            return self._values.get(tensor, [])[: None if self.step(tensor).picks is None else 1]
+
+        return _reached(tensors, before)
+
     def needed(self, tensors: Iterable[Hashable], without: Iterable[Hashable] = ()) -> set[Hashable]:
         """All tensors on whose values or shapes these depend, if nothing is read from `without`."""
         cut = set(without)

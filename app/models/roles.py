@@ -1,4 +1,4 @@
-"""Gives an input its role: a length, a mask, a scale, a size, a loop's count, or a flag that selects a branch."""
+"""Gives an input its role, such as a length, a scale, a loop's count, or a flag that selects a branch."""
 
 import math
 from collections import defaultdict
@@ -103,6 +103,7 @@ class Roles:
             self._size_roles({key: info for key, info in inputs.items() if key not in positions}),
             self._branch_roles(inputs, outputs),
             self._count_roles(inputs),
+            self._token_roles(inputs),
         ):
             for key, role in found:
                 roles.setdefault(key, role)
@@ -266,6 +267,18 @@ class Roles:
                 else_ignores=ignored(each.then_outputs for each in branchings),
             )
             yield key, Role(kind="branch", operator=branchings[0].operator, branch=branch)
+
+    def _token_roles(self, inputs: Mapping[Any, TensorInfo]) -> Iterator[tuple[Hashable, Role]]:
+        """Ids from whose entries the model predicts a size, as a voice does for its phonemes."""
+        ids = [
+            key
+            for key, info in inputs.items()
+            if (valid := info.valid_range) and valid.low == 0 and (valid.high or 0) > 1
+            if not _has_one_value_per_item(info)
+        ]
+        for operator, tensors in self._sizes.items() if ids else ():
+            found = self.influence.sources(tensors) - self.influence.sources_without_lookups(tensors)
+            yield from ((key, Role(kind="tokens", operator=operator)) for key in ids if key in found)
 
     def _count_roles(self, inputs: Mapping[Any, TensorInfo]) -> Iterator[tuple[Hashable, Role]]:
         for operator, conditions in self._loops.items():

@@ -48,7 +48,7 @@ class Branch(BaseModel):
 class Role(BaseModel):
     """How an input decides the model's work."""
 
-    kind: str = Field(description="`length`, `mask`, `scale`, `size`, `count` or `branch`.")
+    kind: str = Field(description="`length`, `mask`, `scale`, `size`, `tokens`, `count` or `branch`.")
     operator: str
     length: Length | None = None
     branch: Branch | None = None

@@ -1,13 +1,15 @@
 """Inputs that decide the work get their values from the graph. Each model runs, to show that the value is right."""
 
 import numpy as np
+import onnx
 import pytest
 
 from app import models, runtimes
 from app.measure import loading
 from app.measure.inputs import ModelInputs
+from app.measure.quality import samples
 from app.messages import LocalFile
-from benchd import Fill, parse_job
+from benchd import Fill, LatencyJob, parse_job
 from tests.support import skipping
 from tests.support.skipping import onnx_bytes
 
@@ -158,6 +160,35 @@ def test_speech_has_a_frame_for_each_part_of_each_token_under_any_fill(set_up):
     model_inputs = set_up(skipping.speaking(), dimensions={"text": 60})
     assert output(model_inputs).size == output(model_inputs.refilled(Fill.RANDOM, 3)).size == 300
     assert output(set_up(skipping.speaking(), dimensions={"text": 60}, inputs={"b": {"value": 2}})).size == 10
+
+
+def test_tokens_that_predict_a_size_are_not_all_padding(set_up):
+    text = """net (int64[1, 50] a) => (float[] y)
+        {d = Gather(table, a)  total = ReduceSum<keepdims=0>(d)  y = Range(zero, total, one)}"""
+    model_inputs = set_up(onnx_bytes(text, table=[0.0, *[4.0] * 99], zero=0.0, one=1.0))
+    assert output(model_inputs).size > 150
+    assert model_inputs.feeds()[0].values.endswith("and its entries decide a size in Range")
+
+
+def test_a_mask_whose_sum_is_a_length_is_all_ones(set_up):
+    body = "s = ReduceSum<keepdims=0>(n, one)  y = ReverseSequence<time_axis=1, batch_axis=0>(x, s)"
+    model_inputs = set_up(measuring(body, n="int64[1, t]", one=[1]), dimensions={"t": 12}, fill="random")
+    assert model_inputs.values(0).sum() == 12
+
+
+def test_a_scale_is_found_inside_a_function(set_up):
+    text = """<ir_version: 8, opset_import: ["" : 18, "own" : 1]>
+        net (float[1] s) => (float[] y) {y = own.Stretch(s)}
+        <domain: "own", opset_import: ["" : 18]> Stretch (by) => (out)
+        {base = Constant<value_floats=[7.0]>()  d = Mul(by, base)  n = Cast<to=7>(d)  out = ConstantOfShape(n)}"""
+    assert output(set_up(onnx.parser.parse_model(text).SerializeToString())).size == 7
+
+
+def test_a_checks_random_samples_keep_lengths_and_scales(set_up):
+    model_inputs = set_up(skipping.speaking(), dimensions={"text": 60})
+    drawn = list(samples.chosen(LatencyJob(model="m"), model_inputs, {}).stream({}))
+    assert len({each.arrays[0].tobytes() for each in drawn}) == len(drawn) == 5
+    assert all((each.arrays[1].tolist(), each.arrays[2].tolist()) == ([60], [1, 1, 1]) for each in drawn)
 
 
 POSITIONS = {

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import models, skipping
 from tests.support.programs import CORPUS
-from tests.support.server import codes
+from tests.support.server import Server, codes
 
 
 def run(server, content, **job):
@@ -47,6 +47,20 @@ def test_a_run_on_another_fill_that_never_ends_is_stopped_and_costs_no_result(sq
     report = sqlite_server.run(model="endless.tflite", fill="ones", iterations=3)
     assert report["passed"]
     assert ", and over " in said(report, "input_dependent")
+
+
+def test_another_fill_cannot_take_the_job_past_its_memory_limit(tmp_path):
+    text = """net (float[64] x) => (float[] y) {top = ReduceMax(x)  c = Greater(top, half)
+        n = Where(c, many, few)  all = ConstantOfShape(n)  y = ReduceSum(all)}"""
+    with contextlib.closing(Server(tmp_path, memory_limit_bytes=400 * 2**20)) as server:
+        server.start()
+        assert run(server, skipping.onnx_bytes(text, half=[0.5], many=[2**29], few=[2**22]))["passed"]
+
+
+def test_the_command_names_a_model_that_is_a_folder(sqlite_server, tmp_path):
+    (tmp_path / "Data" / "com.apple.CoreML").mkdir(parents=True)
+    done = sqlite_server.command("run", tmp_path)
+    assert (done.returncode, "a Core ML model" in done.stderr) == (2, True)
 
 
 def test_the_command_sets_a_flag_with_true(sqlite_server, tmp_path):
