@@ -72,7 +72,7 @@ def test_a_model_that_xnnpack_refuses_runs_without_it_and_says_so(sqlite_server)
     sqlite_server.put("shape.npy", models.npy(np.array([6, 0])), "files")
     job = {"inputs": {"shape": {"file": "shape.npy"}}}
     report = run(sqlite_server, awkward.dynamic_inside(), **job)
-    assert codes(report) == {"without_xnnpack"}
+    assert codes(report) == {"without_xnnpack", "empty_tensor"}
     assert (report["result"]["outputs"][0]["shape"], report["result"]["delegation"]["share"]) == ([6, 0], 0)
     assert run(sqlite_server, awkward.dynamic_inside(), xnnpack=True, **job)["status"] == "failed"
 

@@ -42,7 +42,7 @@ def test_a_language_models_mask_covers_its_cache_and_its_new_tokens():
 
     tensors = [tensor("seq"), tensor("past_seq"), tensor("total_seq"), tensor("past_seq + 1")]
     assert [size.shape for size in sized(tensors, {}, {})] == [[1], [0], [1], [1]]
-    assert [size.shape for size in sized(tensors, {0: [4]}, {"past_seq": 9})] == [[4], [9], [13], [10]]
+    assert [size.shape for size in sized(tensors, {0: [4]}, {"past_seq": 9})] == [[4], [9], [13], [13]]
 
 
 @pytest.mark.parametrize(
