@@ -11,7 +11,11 @@ from app.messages import LocalFile
 from app.models.binding import input_position, select_signature
 from app.targets.protocol import Measurement
 from app.wording import told_apart
-from benchd import InputSpec, LatencyJob, Notice, SweepJob
+from benchd import Device, InputSpec, LatencyJob, Notice, SweepJob
+
+_CALLING = {"IF", "WHILE", "STABLEHLO_COMPOSITE"}
+_BEYOND_A_FEED = {"text", "file", "array", "pixel_range"}
+"""A feed's words do not show all of these."""
 
 
 def job_for(job: SweepJob, settings: Mapping[str, Any], files: Mapping[str, LocalFile]) -> LatencyJob:
@@ -48,14 +52,16 @@ def labels(job: SweepJob, files: Mapping[str, LocalFile]) -> list[str]:
 def _effect(key: str, measured: Measurement[Any]) -> tuple[object, str]:
     """What a key decides of a run, and the words for runs that are alike in it."""
     job, model_inputs = measured.job, measured.model_inputs
-    if key == "xnnpack" and measured.delegation:
+    # A delegation counts only the main graph's operators, and on a device only that device's.
+    has_one_graph = not any(each.type in _CALLING for each in model_inputs.facts.operators)
+    if key == "xnnpack" and measured.delegation and job.device == Device.CPU and has_one_graph:
         return measured.delegation.delegated_operators, "the same operators in XNNPACK"
     if key == "cpu_masks":
         return measured.cpus, "the same CPUs"
     if key in ("inputs", "shape") or key.startswith("dimensions."):
         unread = set() if measured.pipeline else model_inputs.unread_inputs
         fed = [
-            (shape, feed.values, (spec := model_inputs.spec(at)).file, spec.array, spec.pixel_range)
+            (shape, feed.values, model_inputs.spec(at).model_dump(include=_BEYOND_A_FEED))
             for at, (shape, feed) in enumerate(zip(model_inputs.shapes, model_inputs.feeds(), strict=True))
             if at not in unread
         ]
