@@ -57,6 +57,16 @@ def test_an_ort_file_has_the_inputs_of_its_onnx_model(inspect, tmp_path, build):
     assert inspect(as_ort(build(), tmp_path)).inputs == inspect(build()).inputs
 
 
+def test_an_operator_that_differs_is_located_in_an_ort_file(sqlite_server, tmp_path):
+    text = "net (float[1, 8] x) => (float[1, 8] y) {a = Sin(x)  b = Mul(a, w)  y = Cos(b)}"
+    sqlite_server.put("sound.onnx", skipping.onnx_bytes(text, w=[2.0] * 8))
+    sqlite_server.put("spoilt.ort", as_ort(skipping.onnx_bytes(text, w=[5.0] * 8), tmp_path))
+    result = sqlite_server.result(
+        model="spoilt.ort", iterations=1, check={"reference": "sound.onnx", "locate": True}
+    )
+    assert result["quality"]["first_divergence"]["type"] == "Mul"
+
+
 def test_a_cut_off_ort_file_is_refused(inspect, tmp_path):
     content = as_ort(skipping.speaking(), tmp_path)
     with pytest.raises(InvalidError, match="cut off"):

@@ -119,7 +119,7 @@ class OnnxGraph(Graph):
     def exposing(self, tensors: Sequence[int]) -> bytes:
         """A reader of Protocol Buffers merges messages that follow each other."""
         more = onnx.ModelProto(graph=onnx.GraphProto(output=self._untyped(tensors)))
-        return self._path.read_bytes() + bytes(more.SerializeToString())
+        return protobuf.serialised(self._path) + bytes(more.SerializeToString())
 
     def part(self, nodes: Set[int], inputs: Mapping[int, NDArray[Any]], output: int) -> bytes:
         model, whole = self._model, self._model.graph

@@ -34,6 +34,11 @@ def read(source: Path | bytes) -> onnx.ModelProto:
     return model
 
 
+def serialised(path: Path) -> bytes:
+    """The model as an .onnx file holds it."""
+    return bytes(read(path).SerializeToString()) if is_ort(path) else path.read_bytes()
+
+
 def everywhere(message: Message, wanted: type[Message]) -> Iterator[Any]:
     """Walks the whole schema, so that nothing in a branch, an attribute or a function is missed."""
     if isinstance(message, wanted):
