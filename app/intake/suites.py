@@ -49,9 +49,11 @@ class SuiteIntake:
         spec, admitted = await self._admit_all(document, parts)
         used = {source.blob.sha256 for each in admitted for source in each.sources.values()}
         unused = [part for part in parts if part.upload.sha256 not in used]
-        runs_stored_model = any(not each.sources[each.new.job.refs()[0]].upload for each in admitted)
+        runs_stored_model = any(not next(iter(each.sources.values())).upload for each in admitted)
         warnings = account_for(unused, runs_stored_model=runs_stored_model, has_job=True)
-        new_jobs = [replace(each.new, warnings=[*each.new.warnings, *warnings]) for each in admitted]
+        new_jobs = [
+            replace(each.new, warnings=[*_telling(each.new.warnings), *warnings]) for each in admitted
+        ]
 
         for at, each in enumerate(admitted if not spec.force else ()):
             if outcome := await self._of_same_file(each):
@@ -136,6 +138,11 @@ class SuiteIntake:
             for each in machine.runtimes
             if each.name == runtime and machine.state != MachineState.LOST
         }
+
+
+def _telling(warnings: Sequence[Notice]) -> list[Notice]:
+    """Most models of a suite do not change, so that is no sign of a mistake."""
+    return [each for each in warnings if each.code != "identical_sides"]
 
 
 def _has_reference(side: Measurement) -> bool:
