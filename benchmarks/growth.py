@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import httpx
@@ -30,6 +31,12 @@ QUERIES = (
     "/jobs?tag=branch=main&status=succeeded&pool=local&kind=latency",
     f"/jobs?model={MODEL}",
     "/jobs?model=rare.tflite",
+    "/jobs?passed=false",
+    "/jobs?passed=true&tag=branch=main",
+    "/jobs?since=2000-02-01",
+    "/jobs?until=2000-01-02",
+    "/jobs?since=2000-01-02&until=2000-01-03&name=series-1",
+    "/jobs?id_prefix={id:.8}",
     "/jobs/{id}",
     "/reports/{id}?wait={round}",  # A new address each time, so that it is not answered from memory.
     "/history?name=series-1",
@@ -49,6 +56,8 @@ async def copy_last_job(server: Server, total: int) -> None:
         seqs = range(start, min(start + 5000, total + 1))
         tags = {seq: {"branch": "main" if seq // NAMES % 2 else "other", "commit": str(seq)} for seq in seqs}
         own = {seq: {"seq": seq, "id": str(uuid.uuid4()), "name": f"series-{seq % NAMES}"} for seq in seqs}
+        for seq in seqs:
+            own[seq]["created_at"] = datetime(2000, 1, 1, tzinfo=UTC) + timedelta(hours=seq / 4)
         async with database.write() as connection:
             await connection.execute(
                 jobs.insert(),

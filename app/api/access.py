@@ -118,7 +118,7 @@ def _scope_for(method: str, route: str) -> Scope:
         return Scope.AGENT
     if method in ("GET", "HEAD") or route == "/predictions":
         return Scope.READ
-    return Scope.ADMIN if route.startswith("/machines/") else Scope.SUBMIT
+    return Scope.ADMIN if method == "DELETE" or route.startswith("/machines/") else Scope.SUBMIT
 
 
 async def authorise(request: Request, credentials: _Bearer) -> Caller:

@@ -23,7 +23,7 @@ async def get_history(
     limit: Annotated[int, Query(ge=1, le=2000, description="The latest so many reports.")] = 500,
 ) -> History:
     """A name's figures over time: a series for each pool and set of settings, with the points at which it changed."""
-    wanted = JobFilter(Status.SUCCEEDED, pool=pool, name=name, tags=read_pairs("tag", tag))
+    wanted = JobFilter(Status.SUCCEEDED, pool=pool, name=name, tags=read_pairs("tag", tag), in_history=True)
     page = await service.store.reports.page(wanted, None, limit, _MAX_BYTES)
     found = await asyncio.to_thread(history, page.items[::-1])
     found.truncated = bool(page.next_cursor) and len(page.items) < limit

@@ -7,9 +7,10 @@ from fastapi.sse import EventSourceResponse
 
 from app.api.access import Authorised
 from app.api.bodies import received_job
-from app.api.parameters import Cursor, PageSize, Tags, TheService, Wait, WithSamples, only
+from app.api.job_lists import ListFormat, as_csv
+from app.api.parameters import Cursor, PageSize, Tags, TheService, Time, Wait, WithSamples, only
 from app.api.problems import documented
-from app.api.reports import as_json, wait_for
+from app.api.reports import submitted
 from app.store.filters import JobFilter
 from benchd import JobState, Kind, Report, Status
 from benchd.parsing import JOB_TYPES, read_pairs
@@ -109,19 +110,21 @@ async def submit_job(
         await service.store.queue.require_room(service.settings.max_queued_jobs)
     async with received_job(request, service) as (document, parts):
         job_id = await service.intake.submit(document, overrides, parts, caller.name, idempotency_key)
-    report = (await wait_for(request, service, job_id, wait)).report
-    response = await as_json(service, report, iterations)
-    response.status_code = 200 if report.status.finished else 202
-    response.headers["Location"] = f"/reports/{job_id}"
-    return response
+    return await submitted(request, service, job_id, wait, iterations)
+
+
+_FILTERS = "status", "kind", "pool", "name", "model", "tag", "passed", "since", "until", "id_prefix"
 
 
 @router.get(
     "",
+    response_model=Page[Report],
     response_model_exclude_unset=True,
-    dependencies=[only("status", "kind", "pool", "name", "model", "tag", "cursor", "limit")],
+    responses={200: {"content": {"text/csv": {}}}},
+    dependencies=[only(*_FILTERS, "format", "cursor", "limit")],
 )
 async def list_jobs(
+    request: Request,
     service: TheService,
     tag: Tags,
     status: Status | None = None,
@@ -129,11 +132,22 @@ async def list_jobs(
     pool: str | None = None,
     name: str | None = None,
     model: Annotated[str | None, Query(description="A name, or `sha256:<hex>`.")] = None,
+    passed: Annotated[bool | None, Query(description="A job with no verdict is neither.")] = None,
+    since: Annotated[Time | None, Query(description="Submitted then or later. A date will do.")] = None,
+    until: Annotated[Time | None, Query(description="Submitted before then.")] = None,
+    id_prefix: Annotated[str | None, Query(pattern="^[0-9a-f-]{1,36}$")] = None,
+    format: ListFormat = ListFormat.JSON,
     cursor: Cursor = None,
     limit: PageSize = 50,
-) -> Page[Report]:
-    """Reports without their raw samples, newest first."""
-    wanted = JobFilter(status, kind, pool, name, model, read_pairs("tag", tag))
+) -> Page[Report] | Response:
+    """Reports without their raw samples, newest first. As CSV it holds all of them, unless `limit` is given."""
+    wanted = JobFilter(
+        status, kind, pool, name, model, read_pairs("tag", tag), passed, since, until, id_prefix
+    )
+    if format == ListFormat.CSV:
+        return await as_csv(
+            service.store.reports, wanted, cursor, limit if "limit" in request.query_params else None
+        )
     return await service.store.reports.page(wanted, cursor, limit)
 
 

@@ -1,5 +1,6 @@
 """Parameters that several routes share."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
@@ -31,6 +32,21 @@ WithSamples = Annotated[
     bool, BeforeValidator(_not_a_count), Query(description="False leaves out raw samples.")
 ]
 Tags = Annotated[list[str], Query(default_factory=list, description="`key=value`; may be repeated.")]
+
+
+def _in_utc(written: str) -> datetime:
+    """Pydantic would read a year alone as seconds since 1970."""
+    try:
+        moment = datetime.fromisoformat(written)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{quote(written)} is no time; write it as 2026-03-01 or 2026-03-01T14:30:00Z, and in an address"
+            " write + as %2B"
+        ) from None
+
+
+Time = Annotated[datetime, BeforeValidator(_in_utc)]
 
 
 def only(*known: str) -> Any:

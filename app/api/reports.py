@@ -90,6 +90,17 @@ async def wait_for(request: Request, service: Service, job_id: str, wait_s: floa
     return await service.store.reports.get(job_id)
 
 
+async def submitted(
+    request: Request, service: Service, job_id: str, wait_s: float, iterations: bool
+) -> Response:
+    """The answer to a request that queued a job."""
+    report = (await wait_for(request, service, job_id, wait_s)).report
+    response = await as_json(service, report, iterations)
+    response.status_code = 200 if report.status.finished else 202
+    response.headers["Location"] = f"/reports/{job_id}"
+    return response
+
+
 @router.get("/{id}", response_model=Report, responses={304: {"description": "The ETag still holds"}})
 async def get_report(
     id: str,

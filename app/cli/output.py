@@ -73,7 +73,7 @@ def show_suite(client: Client, suite: Suite, format: str | None, *, is_served: b
     elif format == ReportFormat.JSON:
         emit_json([client.export_suite(suite.id, format).rstrip("\n")])
     else:
-        _export(lambda: EXPORTS[ReportFormat(format)].of_suite(suite), suite.reports)
+        emit_export(lambda: EXPORTS[ReportFormat(format)].of_suite(suite), suite.reports)
     _tell_page(client, client.page(suite.id, "suites"), is_served)
 
 
@@ -83,10 +83,10 @@ def show(client: Client, reports: Sequence[Report], format: str | None) -> None:
     elif format == ReportFormat.JSON:
         emit_json([client.export(each.id, format).rstrip("\n") for each in reports])
     else:
-        _export(lambda: EXPORTS[ReportFormat(format)].write(reports), reports)
+        emit_export(lambda: EXPORTS[ReportFormat(format)].write(reports), reports)
 
 
-def _export(write: Callable[[], str], reports: Sequence[Report]) -> None:
+def emit_export(write: Callable[[], str], reports: Sequence[Report]) -> None:
     try:
         emit(write())
     except ConflictError as error:

@@ -4,9 +4,11 @@ from typing import Annotated
 import typer
 
 from app.cli.connection import Server, Token, connect
+from app.cli.ids import whole_id
 from app.cli.outcome import complain, emit, exit_code, printable
 from app.cli.output import AsJson, Format, show, tell_pages
 from app.cli.progress import wait_with_progress
+from app.cli.saved import print_saved, read_saved
 from app.cli.views import render_profile
 from app.formats.controls import escaped_json
 from app.formats.profile_views import Rows
@@ -15,7 +17,10 @@ from benchd.fields import quote
 
 
 def report(
-    id: Annotated[str, typer.Argument(help="The job's id, or a recorder's log to read with no server.")],
+    id: Annotated[
+        str,
+        typer.Argument(help="An id or its start. Or a file: a saved report or suite, or a recorder's log."),
+    ],
     profile: Annotated[bool, typer.Option("--profile", help="Print the whole profile instead.")] = False,
     run: Annotated[int | None, typer.Option(min=0, help="Whose profile, among several runs.")] = None,
     by: Annotated[
@@ -32,6 +37,12 @@ def report(
     format = "json" if json else format
     if profile and format not in (None, "text", "json", "csv"):
         raise typer.BadParameter("a profile is text, json or csv", param_hint="--format")
+    if Path(id).is_file() and (saved := read_saved(Path(id))):
+        if profile or log:
+            raise typer.BadParameter(
+                "a saved report holds no profile and no log; give its id", param_hint="ID"
+            )
+        raise typer.Exit(print_saved(saved, format))
     if Path(id).is_file():
         from app.cli.local_report import print_file
 
@@ -39,7 +50,7 @@ def report(
     if Path(id).suffix or Path(id).name != id:
         raise typer.BadParameter(f"there is no file {quote(id)}", param_hint="ID")
     with connect(server, token, runs_jobs=False) as client:
-        found = client.report(id)
+        found = client.report(id := whole_id(client, id))
         if wait and not found.status.finished:
             if not server:
                 complain("waiting for a `benchd serve` on this data directory to run the job")

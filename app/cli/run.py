@@ -9,6 +9,7 @@ import typer
 from app.cli import flags
 from app.cli.artifacts import save_artifacts
 from app.cli.connection import Serial, Server, Token, connect
+from app.cli.ids import with_whole_ids
 from app.cli.jobfiles import LocalJob, collect
 from app.cli.outcome import exit_code
 from app.cli.output import AsJson, Format, show, tell_pages
@@ -85,7 +86,7 @@ def run_and_show(
     serial: str | None = None,
 ) -> None:
     with connect(server, token, runs_jobs=runs_jobs, serial=serial) as client:
-        reports = run_jobs(client, [job.uploaded(client) for job in local])
+        reports = run_jobs(client, [with_whole_ids(client, job.uploaded(client)) for job in local])
         for job, report in zip(local, reports, strict=True):
             save_artifacts(client, job, report)
         show(client, reports, format)

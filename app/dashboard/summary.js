@@ -12,6 +12,8 @@ const CAVEATS = {
   emulated: "The CPU stood in for a device that this machine lacks, so the times are not that device's.",
   software: "The CPU did this device's work, so the times are not the device's.",
   imported: "Another tool measured these figures.",
+  rerun: "It repeats an earlier report, so it is no baseline and no point of history.",
+  withdrawn: "It is no baseline and no point of history until it is restored.",
   broken: "The outputs hold NaN or infinity where the reference's do not, so the time does not count.",
 };
 
@@ -21,8 +23,8 @@ export const hasBest = (sweep) => sweep.has_best ?? true; // Older reports lack 
 export const explain = (caveat) => CAVEATS[caveat];
 export const label = (caveat) => caveat && Object.assign(badge(caveat, "label"), { title: explain(caveat) ?? "" });
 
-/** Why its figures are not plain measurements. */
-export function caveats({ kind, job, result }) {
+/** Why its figures are not plain measurements, or do not count. */
+export function caveats({ kind, job, result, withdrawn }) {
   const workers = result?.workers?.filter((each) => each.subgraphs_run) ?? [];
   const parts = [result, result?.baseline, result?.candidate, ...(result?.runs ?? []).map((run) => run.result)];
   const found = {
@@ -30,6 +32,8 @@ export function caveats({ kind, job, result }) {
     emulated: workers.some((each) => each.emulated),
     software: [...parts, ...workers].some((each) => each?.software),
     imported: kind === "import",
+    rerun: job.rerun_of,
+    withdrawn,
   };
   return Object.keys(CAVEATS).filter((each) => found[each]);
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from app.analysis.series import series_of
+from app.formats.origins import Origin, origins
 from app.formats.tables import csv_rows
 from benchd import CompareResult, Report, SweepResult
 from benchd.metrics import EXTRA_METRICS, at
@@ -29,7 +30,8 @@ _EXTRA = [metric.name for metric in EXTRA_METRICS]
 
 def _rows(report: Report) -> Iterator[Sequence[object]]:
     about = report.id, report.kind, report.name, report.pool, report.status, report.passed
-    for position, each in enumerate(series_of(result := report.result)):
+    series = series_of(result := report.result)
+    for position, (each, origin) in enumerate(zip(series, origins(report, series), strict=True)):
         standing: Sequence[object] = [None] * len(_STANDING)
         if isinstance(result, SweepResult):
             run = result.runs[position]
@@ -43,14 +45,15 @@ def _rows(report: Report) -> Iterator[Sequence[object]]:
             each.caveat,
             *map(each.figure, _FIGURES),
             *comparison,
-            each.figure("model_bytes"),
+            *origin,
             *standing,
             *(get(each.figures) for get in _QUALITY.values()),
             *map(each.figure, _EXTRA),
         )
 
 
-def summary_csv(reports: Sequence[Report]) -> str:
+def summary_csv(reports: Sequence[Report], *, with_header: bool = True) -> str:
     header = "id", "kind", "name", "pool", "status", "passed", "run", "caveat", *_FIGURES, *_COMPARISON
-    later = "model_bytes", *_STANDING, *_QUALITY, *_EXTRA
-    return csv_rows([(*header, *later), *(row for report in reports for row in _rows(report))])
+    later = *Origin._fields, *_STANDING, *_QUALITY, *_EXTRA
+    rows = [row for report in reports for row in _rows(report)]
+    return csv_rows([(*header, *later), *rows] if with_header else rows)

@@ -26,6 +26,13 @@ def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, 
 
 
 def with_baseline(job: CompareJob, report: Report) -> CompareJob:
+    if report.withdrawn or report.rerun_of:
+        cause = (
+            "was withdrawn; restore it, or name another"
+            if report.withdrawn
+            else f"is a rerun; name its original, {report.rerun_of}"
+        )
+        raise InvalidError("invalid_baseline", f"baseline.report: {report.id} {cause}")
     side = measured_side(report).model_copy(
         update={"check": Check()}
     )  # Its report has its own check's result.

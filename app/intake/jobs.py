@@ -112,6 +112,7 @@ class Intake:
         about_sources: Callable[[Sources], list[Notice]] = lambda sources: [],
         *,
         suite: str | None = None,
+        finds_baseline: bool = True,
     ) -> Admitted:
         """Validates a job and completes it, but stores nothing. `about_sources` may refuse the files that it found."""
         sources = await self._resolve_all(job.refs(), parts, job.paths)
@@ -123,7 +124,7 @@ class Intake:
             }
         )
         baseline, warnings, inherited = None, list[Notice](), ""
-        if isinstance(job, CompareJob) and not isinstance(job.baseline, Side):
+        if finds_baseline and isinstance(job, CompareJob) and not isinstance(job.baseline, Side):
             model = sources[job.refs()[0]].blob
             baseline, warnings = await baselines.find(job, model, self._store, suite)
             if baseline:

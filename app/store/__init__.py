@@ -17,6 +17,7 @@ from app.store.machines import Machines
 from app.store.ownership import Identity
 from app.store.pools import Pools
 from app.store.queue import Queue
+from app.store.removal import Removal
 from app.store.reports import Reports
 from app.store.schema import open_database
 from app.store.suites import Suites
@@ -35,6 +36,7 @@ class Store:
     queue: Queue
     expiry: Expiry
     reports: Reports
+    removal: Removal
     suites: Suites
     pools: Pools
     tokens: Tokens
@@ -87,6 +89,7 @@ async def open_store(
                 queue,
                 Expiry(database, changes, files),
                 reports,
+                Removal(database, changes),
                 Suites(database, changes, queue, reports),
                 Pools(database),
                 Tokens(database),

@@ -16,6 +16,7 @@ from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.files import FileStore
 from app.store.pools import ensure_pool
+from app.store.removal import unused_key
 from app.store.reports import unknown_job
 from app.store.tables import job_files, job_tags, jobs, machines
 from app.store.transitions import IS_QUEUED, IS_RUNNING, ended, explain_wait, finish, interrupt, locked, start
@@ -89,6 +90,7 @@ class Queue:
         if outcome:
             await ensure_pool(connection, job.pool)
         insert = upsert(connection, jobs).values(
+            **unused_key(connection),
             id=new.id,
             kind=job.kind.value,
             name=job.name,

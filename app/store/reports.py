@@ -15,24 +15,26 @@ from numpy.typing import NDArray
 from app.errors import NotFoundError
 from app.store.changes import Changes
 from app.store.database import Database
-from app.store.filters import JobFilter
+from app.store.filters import IS_IN_HISTORY, JobFilter
 from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
 from app.store.samples import read_samples
 from app.store.sharing import Shared
-from app.store.tables import job_logs, jobs, now, run_profiles, suites
+from app.store.tables import deleted_jobs, job_logs, jobs, now, run_profiles, suites
 from app.store.transitions import IS_QUEUED
 from benchd import JobState, Kind, Profile, Report, Status
 from benchd.fields import quote
 from benchd.reports import Page
 
-IS_BASELINE = (jobs.c.status == Status.SUCCEEDED.value) & (
-    (jobs.c.kind == Kind.LATENCY.value) | ((jobs.c.kind == Kind.COMPARE.value) & jobs.c.passed)
+IS_BASELINE = sa.and_(
+    jobs.c.status == Status.SUCCEEDED.value,
+    (jobs.c.kind == Kind.LATENCY.value) | ((jobs.c.kind == Kind.COMPARE.value) & jobs.c.passed),
+    IS_IN_HISTORY,
 )
 """Only a passed comparison counts. Otherwise a rerun of a failed one would compare its candidate with itself."""
 _VERSION_COLUMNS = "revision", "status", "stage", "progress", "created_at", "started_at", "finished_at"
 """After a restore `revision` counts through the same numbers again, but the times differ."""
 _VERSION = sa.select(*(jobs.c[name] for name in _VERSION_COLUMNS)).where(jobs.c.id == sa.bindparam("id"))
-_ONLY_IF_SET = {"suite"}
+_ONLY_IF_SET = {"suite", "rerun_of", "withdrawn"}
 """Columns that are newer than some reports, which must be served as they were."""
 _SIZE = stored_bytes(jobs.c.job, jobs.c.files, jobs.c.warnings, jobs.c.budgets, jobs.c.result)
 
@@ -71,9 +73,11 @@ class Reports:
 
     async def _row(self, job_id: str, *columns: Any) -> sa.Row[Any]:
         row = await self._database.row(sa.select(*columns).where(jobs.c.id == job_id))
-        if row is None:
-            raise unknown_job(job_id)
-        return row
+        if row is not None:
+            return row
+        if gone := await self._database.row(sa.select(deleted_jobs).where(deleted_jobs.c.id == job_id)):
+            raise NotFoundError("unknown_job", f"report {job_id} was deleted on {gone.deleted_at:%Y-%m-%d}")
+        raise unknown_job(job_id)
 
     async def get(self, job_id: str) -> Snapshot:
         row = await self._row(job_id, jobs)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.errors import ConflictError
+from app.errors import ConflictError, NotFoundError
 from app.store.database import Database
 from app.store.tables import jobs, samples
 
@@ -32,7 +32,7 @@ async def write_samples(connection: AsyncConnection, job: int, series: Mapping[s
 
 
 async def read_samples(database: Database, job_id: str, series: str, start: int, stop: int) -> NDArray[Any]:
-    """Raises ConflictError if they have been pruned, so that a part is never taken for the whole."""
+    """Raises an error if they have been pruned or deleted, so that a part is never taken for the whole."""
     wanted = samples.c.series == series, samples.c.stop > start, samples.c.start < stop
     rows = await database.rows(
         sa.select(jobs.c.pruned, samples.c.start, samples.c.data)
@@ -40,9 +40,11 @@ async def read_samples(database: Database, job_id: str, series: str, start: int,
         .where(jobs.c.id == job_id)
         .order_by(samples.c.start)
     )
-    if rows and rows[0].pruned:
+    if not rows:
+        raise NotFoundError("unknown_job", "the report has been deleted")
+    if rows[0].pruned:
         raise pruned()
-    if not rows or rows[0].data is None:
+    if rows[0].data is None:
         return np.empty(0)
     values: NDArray[Any] = np.concatenate([np.load(io.BytesIO(row.data), allow_pickle=False) for row in rows])
     return values[start - rows[0].start : stop - rows[0].start]

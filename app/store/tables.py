@@ -126,6 +126,8 @@ jobs = sa.Table(
     sa.Index(None, "name", "seq"),
     sa.Index(None, "pool", "seq"),
     sa.Index(None, "kind", "seq"),
+    sa.Index(None, "passed", "seq"),
+    sa.Index(None, "created_at", "seq"),
     # A machine runs one job at a time.
     sa.Index(
         "uq_jobs_running_machine",
@@ -135,6 +137,14 @@ jobs = sa.Table(
         sqlite_where=sa.text("status = 'running'"),
         postgresql_where=sa.text("status = 'running'"),
     ),
+)
+
+deleted_jobs = sa.Table(
+    "deleted_jobs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("job", sa.BigInteger, nullable=False, index=True),  # its `seq`, which no other job may get
+    sa.Column("deleted_at", UtcTime, nullable=False),
 )
 
 suites = sa.Table(

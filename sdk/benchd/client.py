@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -188,6 +189,22 @@ class Client:
     def cancel(self, job_id: str) -> Report:
         return self._call(Report, "POST", _route("jobs", job_id, "cancel"))
 
+    def rerun(self, job_id: str) -> Report:
+        """Queues a report's job again, and returns the new report so far. That one is never a baseline."""
+        return self._call(Report, "POST", _route("reports", job_id, "rerun"))
+
+    def withdraw(self, job_id: str) -> Report:
+        """Until `restore`, the report is no baseline and no point of history."""
+        return self._call(Report, "POST", _route("reports", job_id, "withdraw"))
+
+    def restore(self, job_id: str) -> Report:
+        return self._call(Report, "POST", _route("reports", job_id, "restore"))
+
+    def delete_report(self, job_id: str) -> None:
+        """Removes a finished report for good. It needs the scope `admin`."""
+        with self._request("DELETE", _route("reports", job_id)):
+            pass
+
     def jobs(
         self,
         *,
@@ -197,9 +214,14 @@ class Client:
         name: str | None = None,
         model: str | None = None,
         tags: Mapping[str, str] | None = None,
+        passed: bool | None = None,
+        since: date | str | None = None,
+        until: date | str | None = None,
+        id_prefix: str | None = None,
     ) -> Iterator[Report]:
-        """Reports without raw samples, newest first, fetched a page at a time."""
-        filters = {"status": status, "kind": kind, "pool": pool, "name": name, "model": model}
+        """Reports without raw samples, newest first, fetched a page at a time. A time with no zone is in UTC."""
+        filters: dict[str, Any] = {"status": status, "kind": kind, "pool": pool, "name": name, "model": model}
+        filters |= {"passed": passed, "since": since, "until": until, "id_prefix": id_prefix}
         params: dict[str, Any] = {key: value for key, value in filters.items() if value is not None}
         params["tag"] = _words(tags)
         return self._pages(Page[Report], "/jobs", params)

@@ -153,6 +153,8 @@ class Report(JobState):
     result: Result | None
     pruned: bool = Field(False, description="`benchd db prune` has removed its raw samples.")
     suite: str | None = Field(None, description="The id of the suite that it belongs to.")
+    rerun_of: str | None = Field(None, description="The id of the report that it repeats.")
+    withdrawn: bool = Field(False, description="Like a rerun, it is no baseline and no point of history.")
 
     def reason(self) -> str:
         """Why `passed` is what it is, in one line."""

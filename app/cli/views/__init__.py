@@ -10,7 +10,9 @@ from app.analysis.series import extra_metrics, series_of
 from app.cli.views import (
     calibrate,
     compare,
+    history,
     imported,
+    jobs,
     latency,
     machine,
     prediction,
@@ -24,6 +26,7 @@ from app.cli.views.parts import cells, facts, headings, in_line, table
 from app.formats.numbers import budget_value
 from app.formats.quality_lines import quality_lines
 from benchd import Kind, MachineInfo, Prediction, Profile, Report, Status, Suite
+from benchd.history import History
 from benchd.metrics import QUALITY_METRICS
 from benchd.quality import NOT_FINITE
 
@@ -59,6 +62,10 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
         notes.append(
             ("machine", ", ".join([machine.in_words(report.machine), *machine.vitals(report.machine)]))
         )
+    if report.rerun_of:
+        notes.append(("rerun of", report.rerun_of))
+    if report.withdrawn:
+        notes.append(("withdrawn", "it is no baseline and no point of history; `benchd restore` undoes that"))
     if report.tags:
         notes.append(("tags", ", ".join(f"{key}={value}" for key, value in report.tags.items())))
     notes += [
@@ -76,6 +83,14 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
 
 def render_suite(found: Suite) -> str:
     return _text(suite.view(found))
+
+
+def render_jobs(reports: Sequence[Report]) -> str:
+    return _text(jobs.view(reports))
+
+
+def render_history(found: History, most_points: int) -> str:
+    return _text(list(history.view(found, most_points)))
 
 
 def render_profile(found: Profile) -> str:

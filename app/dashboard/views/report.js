@@ -5,6 +5,7 @@ import { action, address, card, empty, facts, h, notes, prose, region } from "..
 import { gibibytes, joined, moment, pairs, percent, plural, sixDecimals } from "../format.js";
 import { loadPlotly } from "../plot.js";
 import { caveats, explain, isFinished, label, NOT_FINITE, outcome, reportAddress } from "../summary.js";
+import { actions } from "./actions.js";
 import { calibrate } from "./calibrate.js";
 import { compare } from "./compare.js";
 import { imported } from "./imported.js";
@@ -20,7 +21,6 @@ const KINDS = { latency, sweep, scenario, compare, calibrate, import: imported }
 const LOG_TAIL = 200_000;
 
 function heading(report) {
-  const runAgain = async () => (location.hash = reportAddress((await post("jobs", JSON.stringify(report.job))).id));
   const where = joined([report.kind, `pool ${report.pool}`, moment(report.created_at), ...pairs(report.tags)], " · ");
   return h(
     "div.row.apart",
@@ -30,7 +30,7 @@ function heading(report) {
       report.result && report.kind !== "calibrate" &&
         h("a.button", { href: address("history", { name: report.name, pool: report.pool }) }, "History"),
       !isFinished(report) && action("Cancel", () => post(route`jobs/${report.id}/cancel`)),
-      isFinished(report) && report.kind !== "import" && action("Run again", runAgain),
+      isFinished(report) && actions(report),
     ),
   );
 }
@@ -60,6 +60,8 @@ function budget({ name, subject, value, limit, met, cause }) {
 function doubts(report) {
   return notes([
     ...(report.kind === "import" ? [["label", explain("imported")]] : []), // The other labels come with warnings.
+    ...(report.withdrawn ? [["doubt", h("strong", "Withdrawn: "), explain("withdrawn")]] : []),
+    ...(report.rerun_of ? [["label", explain("rerun"), " ", h("a", { href: reportAddress(report.rerun_of) }, "See the original"), "."]] : []),
     ...report.budgets.toSorted((a, b) => a.met - b.met).map(budget),
     ...report.warnings.map(({ message }) => ["doubt", h("strong", "Warning: "), prose(message)]),
   ]);

@@ -1,0 +1,46 @@
+"""The commands that act on a stored report."""
+
+import typer
+
+from app.cli.connection import Serial, Server, Token, connect
+from app.cli.ids import Id, whole_id
+from app.cli.outcome import emit, exit_code
+from app.cli.output import AsJson, Format, show, tell_pages
+from app.cli.run import follow
+from benchd.fields import quote
+from benchd.jobs import phone_pool
+
+
+def rerun(
+    id: Id,
+    json: AsJson = False,
+    format: Format = None,
+    server: Server = None,
+    token: Token = None,
+    adb: Serial = None,
+) -> None:
+    """Run a report's job again. The new report is no baseline and no point of history."""
+    with connect(server, token, serial=adb) as client:
+        original = client.report(whole_id(client, id), iterations=False)
+        if adb and original.pool != phone_pool(adb):
+            raise typer.BadParameter(
+                f"the report is of the pool {quote(original.pool)}, not of this phone", param_hint="--adb"
+            )
+        reports = follow(client, [client.rerun(original.id)])
+        show(client, reports, "json" if json else format)
+        tell_pages(client, reports, is_served=bool(server))
+    raise typer.Exit(exit_code(reports))
+
+
+def withdraw(id: Id, server: Server = None, token: Token = None) -> None:
+    """Keep a report from being a baseline or a point of history. It stays readable."""
+    with connect(server, token, runs_jobs=False) as client:
+        report = client.withdraw(whole_id(client, id))
+    emit(f"withdrew {report.id} ({quote(report.name)}); `benchd restore` undoes this\n")
+
+
+def restore(id: Id, server: Server = None, token: Token = None) -> None:
+    """Undo a withdrawal."""
+    with connect(server, token, runs_jobs=False) as client:
+        report = client.restore(whole_id(client, id))
+    emit(f"restored {report.id} ({quote(report.name)})\n")

@@ -1,0 +1,53 @@
+import json
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from app.cli.views.jobs import ID_LENGTH, MINUTE, tag_words
+from app.cli.views.parts import facts, in_line, table
+from app.formats.numbers import number
+from app.wording import counted
+from benchd.history import ChangePoint, History, HistorySeries, Point
+
+
+def _setup(series: HistorySeries) -> str:
+    settings = {"threads": series.threads, **series.settings}
+    words = (
+        f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+        for key, value in settings.items()
+        if value is not None
+    )
+    return ", ".join(filter(None, (f"pool {series.pool}", series.runtime, series.device, *words)))
+
+
+def _marks(marks: list[str]) -> list[str]:
+    return [f"another {mark.replace('_', ' ')}" for mark in marks]
+
+
+def _row(point: Point) -> list[str]:
+    notes = ", ".join(filter(None, (point.caveat, *_marks(point.marks))))
+    about = point.report[:ID_LENGTH], f"{point.finished_at:{MINUTE}}", tag_words(point.tags), notes
+    return [*about, number(point.value_ms), number(point.p95_ms)]
+
+
+def _change(change: ChangePoint) -> str:
+    after = change.after
+    where = ", ".join(filter(None, (f"{after.finished_at:{MINUTE}}", tag_words(after.tags))))
+    words = (
+        f"{change.change_pct:+.1f}%, from {number(change.before_ms)} to {number(change.after_ms)} ms,"
+        f" at {after.report[:ID_LENGTH]} ({where})"
+    )
+    return f"{words}, with {' and '.join(_marks(change.marks))}" if change.marks else words
+
+
+def view(history: History, most_points: int) -> Iterator[RenderableType]:
+    for series in history.series:
+        headers = "id", "finished (UTC)", "tags", "notes", series.metric.replace("_", " "), "p95 ms"
+        points = table(headers, map(_row, series.points[-most_points:]), 4)
+        points.columns[0].no_wrap = True
+        notes = [("change", in_line(_change(each))) for each in series.change_points]
+        if (hidden := len(series.points) - most_points) > 0:
+            notes.append(("not shown", f"{counted(hidden, 'earlier point')}; raise --points"))
+        yield from (Text.assemble((in_line(series.name), "bold"), f"  {in_line(_setup(series))}"), points)
+        yield from (facts(notes), "") if notes else ()

@@ -1,0 +1,59 @@
+from collections.abc import Sequence
+
+from rich.console import RenderableType
+
+from app.analysis.series import headline_series
+from app.cli.views.parts import marked, table
+from app.formats.markdown import OUTCOMES
+from app.formats.numbers import number
+from app.wording import counted
+from benchd import CompareResult, Report, Status, SweepResult
+
+ID_LENGTH = 8
+MINUTE = "%Y-%m-%d %H:%M"
+
+
+def tag_words(tags: dict[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in tags.items())
+
+
+def _outcome(report: Report) -> str:
+    words = OUTCOMES[report.passed] if report.status == Status.SUCCEEDED else report.status
+    return marked(words, rerun=report.rerun_of, withdrawn=report.withdrawn)
+
+
+def _result(report: Report) -> str:
+    if not (result := report.result):
+        return report.error.code if report.error and report.status == Status.FAILED else ""
+    if isinstance(result, SweepResult):
+        failed, runs = sum(not run.result for run in result.runs), len(result.runs)
+        return f"{failed} of {runs} failed" if failed else f"sweep of {counted(runs, 'run')}"
+    series, *others = headline_series(result)
+    if isinstance(result, CompareResult) and result.same_file:
+        words = "same file"
+    elif isinstance(result, CompareResult) and result.change_pct is not None:
+        words = f"{result.verdict} {result.change_pct:+.1f}%"
+    elif not others and series.figure("p50_ms") is not None:
+        words = f"p50 {number(series.figure('p50_ms'))} ms"
+    else:
+        words = report.kind
+    return f"{words} ({series.caveat})" if series.caveat else words
+
+
+def view(reports: Sequence[Report]) -> list[RenderableType]:
+    headers = "id", "submitted (UTC)", "name", "pool", "outcome", "result", "tags"
+    rows = (
+        [
+            each.id[:ID_LENGTH],
+            f"{each.created_at:{MINUTE}}",
+            each.name,
+            each.pool,
+            _outcome(each),
+            _result(each),
+            tag_words(each.tags),
+        ]
+        for each in reports
+    )
+    listed = table(headers, rows, len(headers))
+    listed.columns[0].no_wrap = True  # An id is there to be copied.
+    return [listed]

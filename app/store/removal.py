@@ -1,0 +1,58 @@
+"""Takes reports out of history: for a time by withdrawing them, or for good by deleting them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.errors import ConflictError
+from app.store.changes import Changes
+from app.store.database import Database
+from app.store.reports import unknown_job
+from app.store.tables import deleted_jobs, jobs, now
+from app.store.transitions import locked, update
+from benchd import Status
+
+
+def unused_key(connection: AsyncConnection) -> dict[str, Any]:
+    """The `seq` of a new job, where the database cannot be left to choose it.
+
+    SQLite would give the key of a deleted newest job to the next one. A cursor, or a pruning that has chosen its
+    jobs, would then take the new job for the old.
+    """
+    if connection.dialect.name != "sqlite":
+        return {}
+    highest = (
+        sa.select(sa.func.coalesce(sa.func.max(key), 0)).scalar_subquery()
+        for key in (jobs.c.seq, deleted_jobs.c.job)
+    )
+    return {"seq": sa.func.max(*highest) + 1}
+
+
+async def _held(connection: AsyncConnection, job_id: str) -> sa.Row[Any]:
+    if not (found := await locked(connection, jobs.c.id == job_id)):
+        raise unknown_job(job_id)
+    return found[0]
+
+
+class Removal:
+    def __init__(self, database: Database, changes: Changes) -> None:
+        self._database = database
+        self._changes = changes
+
+    async def set_withdrawn(self, job_id: str, *, withdrawn: bool) -> None:
+        """Doing it again changes nothing."""
+        async with self._database.write() as connection:
+            if (job := await _held(connection, job_id)).withdrawn != withdrawn:
+                await update(connection, job, withdrawn=withdrawn)
+        self._changes.announce(job_id)
+
+    async def delete(self, job_id: str) -> None:
+        """Its samples, log, profiles, tags and hold on its files go with its row."""
+        async with self._database.write() as connection:
+            job = await _held(connection, job_id)
+            if not Status(job.status).finished:
+                raise ConflictError("not_finished", f"the job is still {job.status}; cancel it first")
+            await connection.execute(jobs.delete().where(jobs.c.seq == job.seq))
+            await connection.execute(deleted_jobs.insert().values(id=job.id, job=job.seq, deleted_at=now()))
+        self._changes.announce(job_id)
