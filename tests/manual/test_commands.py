@@ -87,6 +87,7 @@ def folder(tmp_path):
         "vad.onnx": awkward.onnx_model(voice).SerializeToString(),
         "model.onnx": with_weights,
         "model.onnx_data": weights,
+        "suite.json": blocks("suites", "json")[0].encode(),
         "config.json": json.dumps(band).encode(),
         "exec_time.json": b'{"cpu": {"Add": {"0": [[1024, 5], [8192, 20]]}}}',
         "stats.csv": outputs.SNPE_BENCH.replace("30500.5,31000,30000", "3050.5,3100,3000").encode(),
