@@ -101,6 +101,10 @@ def test_the_list_is_live_and_outlasts_a_restart_and_a_job_is_cancelled_and_run_
     page.get_by_role("button", name="Run again").click()
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     again = server.report(page.url.rpartition("/")[2])
+    assert (again["job"].pop("rerun_of"), [*again["job"].pop("paths").values()]) == (
+        first,
+        ["endless.tflite"],
+    )
     assert (server.report(first)["status"], server.report(first)["job"]) == ("cancelled", again["job"])
     assert again["id"] != first
 
