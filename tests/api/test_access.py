@@ -15,6 +15,8 @@ ALLOWED = [  # The first row that matches counts.
     (r"\w+ /agents/.*", {"agent", "admin"}),
     (r"get .*|post /predictions", {"read", "submit", "admin"}),
     (r"(post|delete) /machines/.*", {"admin"}),
+    (r"delete /reports/.*", {"admin"}),
+    (r"post /reports/.*", {"submit", "admin"}),
     (r"(put|post) /(jobs|imports|models|files|costs).*", {"submit", "admin"}),
 ]
 
