@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from app.analysis.series import Series
@@ -46,21 +47,21 @@ def _model_files(report: Report) -> list[list[str | None]]:
     return []
 
 
+def _time(moment: datetime) -> str:
+    """Always with microseconds, since pandas expects one form throughout a column."""
+    return moment.isoformat(timespec="microseconds")
+
+
 def origins(report: Report, series: Sequence[Series]) -> Iterator[Origin]:
     """One for each of the report's series."""
     files = {HASH_PREFIX + file.sha256: file for file in reversed(report.files)}
     models, tags = _model_files(report), escaped_json(json.dumps(report.tags, ensure_ascii=False))
-    created_at, finished_at = (
-        # Always with microseconds, since pandas expects one form throughout a column.
-        each and each.isoformat(timespec="microseconds")
-        for each in (report.created_at, report.finished_at)
-    )
     for at, each in enumerate(series):
         own = [files.get(ref or "") for ref in dict.fromkeys(models[at] if models else [None])]
         sizes, runtime = [file.size_bytes for file in own if file], each.figure("runtime")
         yield Origin(
-            created_at=str(created_at),
-            finished_at=finished_at,
+            created_at=_time(report.created_at),
+            finished_at=_time(report.finished_at) if report.finished_at else None,
             machine=report.machine.name if report.machine else None,
             runtime=runtime and runtime.name,
             runtime_version=runtime and runtime.version,

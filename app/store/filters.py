@@ -94,8 +94,9 @@ class JobFilter:
         key = (
             jobs.c.seq + 0
         )  # Otherwise a planner would walk the table by its key, and not the index of times.
-        ((first, last),) = await database.rows(sa.select(sa.func.min(key), sa.func.max(key)).where(*times))
-        return range(0) if first is None else range(first, min(last + 1, before))
+        ends = sa.func.min(key).label("first"), sa.func.max(key).label("last")
+        (keys,) = await database.rows(sa.select(*ends).where(*times))
+        return range(0) if keys.first is None else range(keys.first, min(keys.last + 1, before))
 
     async def newest(
         self,
