@@ -88,7 +88,10 @@ class JobFilter:
         return [*since, jobs.c.created_at < self.until] if self.until else since
 
     async def _span(self, database: Database, before: int) -> range:
-        """The keys among which the matches lie. Keys follow the times, except where the clock was set back."""
+        """The keys among which the matches lie. Keys follow the times, except where the clock was set back.
+
+        This is the one step that grows with the table: it reads an index entry for each job in those times.
+        """
         if not (times := self._times()):
             return range(before)
         key = (
