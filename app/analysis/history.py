@@ -52,6 +52,8 @@ def _measurement(job: Measurement, series: Series) -> dict[str, Any]:
         "xnnpack": "off" if job.xnnpack is False else None,
         "cpu_masks": job.cpu_masks,
         **paced,
+        "duration_s": job.duration_s,
+        "cold": job.cold,
         "fill": job.fill != Fill.ZEROS and job.fill,
         "values": {name: spec.value for name, spec in job.inputs.items() if spec.value is not None},
         "reset_state": job.reset_state,

@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from benchd import LatencyResult, Notice
 from benchd.reports import BackgroundLoad
+from benchd.sustained import Sustained
 
 RUNS_NEEDED = {"p95": 130, "p99": 662}
 """The fewest with which MLPerf's early-stopping rule bounds the percentile."""
 _DRIFT, _MIN_RUNS_FOR_DRIFT = 0.1, 30
+_MIN_RUNS_IN_A_WINDOW = 10
 _BUSY_PCT, _STOLEN_PCT = 20, 5
 _KEPT_RATE = 0.95
 _THROTTLED = {
@@ -41,6 +43,30 @@ def about_samples(times_ms: NDArray[np.float64]) -> Iterator[Notice]:
                 message=f"the median went from {early[1]:.4g} ms in the first third of the runs to {late[1]:.4g} ms"
                 f" in the last; {fix}, or measure again when the machine is quiet",
             )
+
+
+def about_sustained(found: Sustained, kept: int) -> Iterator[Notice]:
+    """In place of `about_samples`, whose advice does not fit a run of a set duration."""
+    span, fewest = f"{found.window_s:g} s", min(found.first.runs, found.last.runs)
+    if short := [name for name, needed in RUNS_NEEDED.items() if found.runs < needed]:
+        message = f"{found.runs} runs are too few for {' and '.join(short)}; raise `duration_s`"
+        yield Notice(code="few_samples", message=message)
+    if fewest < _MIN_RUNS_IN_A_WINDOW:
+        message = f"a window of {span} has only {fewest} of the runs, too few to tell a slowdown from noise"
+        yield Notice(code="few_samples", message=message)
+    elif found.slowdown_pct and abs(found.slowdown_pct) > 100 * _DRIFT:
+        fix = "check for heat, or state that grows" if found.slowdown_pct > 0 else "raise `warmup`"
+        yield Notice(
+            code="drift",
+            message=f"the median went from {found.first.p50_ms:.4g} ms in the first {span} to"
+            f" {found.last.p50_ms:.4g} ms in the last; {fix}, or measure again when the machine is quiet",
+        )
+    if kept < found.runs:
+        yield Notice(
+            code="samples_thinned",
+            message=f"{kept:,} of {found.runs:,} runs were kept, evenly over the whole time, and the percentiles are"
+            " theirs; for all runs, lower `duration_s` or raise BENCHD_MAX_ITERATIONS",
+        )
 
 
 def about_machine(load: BackgroundLoad | None) -> Iterator[Notice]:

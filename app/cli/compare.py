@@ -43,6 +43,8 @@ def compare(
     baseline_set: _Settings = None,
     candidate_set: _Settings = None,
     threads: flags.Threads = None,
+    duration_s: flags.Duration = None,
+    cold: flags.Cold = None,
     device: flags.Device = None,
     cpu_masks: flags.CpuMasks = None,
     runtime: flags.Runtime = None,

@@ -40,6 +40,10 @@ Locate = Annotated[
 NoCheck = Annotated[
     bool, typer.Option("--no-check", help="Do not check the outputs.", rich_help_panel=_PANEL)
 ]
+Duration = Annotated[
+    float | None, job_field("Run for this long, and compare the first minute with the last.")
+]
+Cold = Annotated[bool | None, job_field("Load with the model's files out of the page cache.")]
 Budget = Annotated[list[str] | None, job_field("Such as p95_ms=12. Repeatable.", "NAME=LIMIT")]
 Name = Annotated[str | None, job_field("Default: the model's name.")]
 Tag = Annotated[list[str] | None, job_field("Repeatable.", "KEY=VALUE")]

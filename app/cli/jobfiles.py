@@ -132,14 +132,16 @@ def _job_document(path: Path) -> dict[str, Any] | None:
 
 
 def as_fields(flags: Mapping[str, Any], document: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The flags as fields of this kind of job. A baseline keeps its `check`, and if it is from a report, all."""
+    """The flags as fields of this kind of job. A baseline keeps its `check` and `duration_s`, and a stored one all."""
     if (kind := kind_of(document)) == Kind.COMPARE:
         shared = {key: value for key, value in flags.items() if key not in CompareJob.model_fields}
         written = {side: document.get(side) for side in SIDES}
         sides = {side: {"model": each} if isinstance(each, str) else each for side, each in written.items()}
         own = {key: value for key, value in flags.items() if key not in shared}
         return own | {
-            side: overridden(each, shared if side == "candidate" else shared | {"check": None})
+            side: overridden(
+                each, shared if side == "candidate" else shared | {"check": None, "duration_s": None}
+            )
             for side, each in sides.items()
             if isinstance(each, dict) and "model" in each
         }

@@ -25,6 +25,8 @@ def run(
     threads: flags.Threads = None,
     iterations: Annotated[int | None, flags.job_field("Measured runs. Default: at least 50 and 1 s.")] = None,
     warmup: Annotated[int | None, flags.job_field("Runs before those. Default: 5.")] = None,
+    duration_s: flags.Duration = None,
+    cold: flags.Cold = None,
     device: flags.Device = None,
     cpu_masks: flags.CpuMasks = None,
     runtime: flags.Runtime = None,

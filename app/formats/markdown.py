@@ -10,6 +10,7 @@ from app.analysis.series import Series, extra_metrics, present_metrics, series_o
 from app.formats.controls import one_line
 from app.formats.numbers import budget_value, cell, heading, number
 from app.formats.quality_lines import quality_lines, remarks
+from app.formats.sustained_lines import sustained_lines
 from benchd import CompareResult, LatencyResult, Report, SweepResult
 from benchd.metrics import METRICS, QUALITY_METRICS
 from benchd.quality import NOT_FINITE
@@ -110,6 +111,8 @@ def _section(report: Report, most: int) -> str:
     ]
     if report.result:
         blocks += [_figures(report, checks, most), *_quality(report, most)]
+        lines = [f"{label.capitalize()}: {words}" for label, words in sustained_lines(report)]
+        blocks += _list("How it ran", lines, most)
     if isinstance(report.result, LatencyResult) and report.result.stages:
         rows = ([name, number(times.p50_ms), number(times.p95_ms)] for name, times in report.result.stages)
         blocks.append(table(["Stage", "p50 ms", "p95 ms"], rows))

@@ -73,5 +73,7 @@ def github_action_benchmark(reports: Sequence[Report]) -> str:
             value, unit = series.figure(extra.name), extra.unit
             if extra.higher_is_better:  # The action reads a whole file as "smaller is better".
                 value, unit = 1 / max(value, 1e-9), f"1/({unit or extra.name})"
+            if unit == "%":  # It judges the ratio of two values, which means nothing near 0.
+                value, unit = 100 + value, "100 + %"
             entries.append({"name": f"{name}: {extra.name}", "unit": unit, "value": value})
     return json.dumps(entries) + "\n"

@@ -2,9 +2,9 @@
 
 Spawn, suspend   `spawner.Spawner` for the event loop, `processes.Worker` for a job's processes, `messages`
 Lock, sync       `lock.MachineLock`, `files`, `permissions`
-Memory           `memory`: sizes and limits; `shared_memory`; `machine.peak_rss_bytes`
+Memory           `memory`: sizes and limits; `shared_memory`; `page_cache`; `machine.peak_rss_bytes`
 Pin, wait        `cpus`, `waiting`
-Machine facts    `machine`, `vitals`, `sensors`, `clock`. A figure that cannot be read is left out.
+Machine facts    `machine`, `vitals`, `sensors`, `sensor_log`, `clock`. A figure that cannot be read is left out.
 Serve            `serving`, `descriptors`
 """
 

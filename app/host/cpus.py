@@ -11,7 +11,7 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 
 from app.errors import InvalidError
-from app.host.reading import PROC, find, read_text
+from app.host.reading import PROC, find, read_integer, read_text
 from benchd.jobs import Cluster
 
 SYSFS = Path("/sys/devices/system/cpu")
@@ -38,6 +38,13 @@ def confine(cpus: Set[int], pid: int | None = None) -> None:
 
 def cpufreq(cpu: int, entry: str, sysfs: Path = SYSFS) -> str:
     return read_text(sysfs / f"cpu{cpu}" / "cpufreq" / entry)
+
+
+def frequency_mhz(cpu: int, sysfs: Path = SYSFS) -> float | None:
+    """The hardware's own figure, which only root may read, or else the one that the kernel has set."""
+    folder = sysfs / f"cpu{cpu}" / "cpufreq"
+    readings = (read_integer(folder / entry) for entry in ("cpuinfo_cur_freq", "scaling_cur_freq"))
+    return next((khz / 1000 for khz in readings if khz and 0 < khz < 10**8), None)
 
 
 def top_frequency_khz(cpu: int, sysfs: Path = SYSFS) -> int:

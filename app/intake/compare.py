@@ -11,7 +11,7 @@ from app.intake.parts import Part
 from benchd import Budgets, Check, CompareJob, Device, Kind, Notice, Report
 from benchd.compare import SIDES, ByLatest, Side
 
-_UNUSED = "iterations", "profiling_level", "warmup", "check"
+_UNUSED = "iterations", "profiling_level", "warmup", "check", "duration_s"
 
 
 def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, Any]:
@@ -27,8 +27,8 @@ def with_parts(document: Mapping[str, Any], parts: Sequence[Part]) -> dict[str, 
 
 def with_baseline(job: CompareJob, report: Report) -> CompareJob:
     side = measured_side(report).model_copy(
-        update={"check": Check()}
-    )  # Its report has its own check's result.
+        update={"check": Check(), "duration_s": None}
+    )  # Its report has the results of both.
     fields = {"baseline": side, "baseline_report": report.id}
     is_by_path = isinstance(job.baseline, ByLatest) and not job.baseline.latest.name
     return job.model_copy(update=fields | ({"name": report.name} if is_by_path else {}))
@@ -36,6 +36,7 @@ def with_baseline(job: CompareJob, report: Report) -> CompareJob:
 
 async def prepare(job: CompareJob, context: Context) -> Prepared:
     job.check_distinct({ref: (file.path, file.name) for ref, file in context.files.items()})
+    job = _with_like_loads(job)
     fields: dict[str, Any] = {}
     doubts: list[Notice] = []
     for name, side in job.sides.items():
@@ -51,16 +52,33 @@ async def prepare(job: CompareJob, context: Context) -> Prepared:
             )
         fields[name] = Side.of(single)
         fields.setdefault("name", job.name or single.name)
+    if isinstance(job.baseline, Side) and job.baseline.duration_s:
+        raise InvalidError(
+            "invalid_job", "baseline.duration_s: only the candidate makes a sustained run; set it there alone"
+        )
+    measuring_s = job.max_time_s + (job.candidate.duration_s or 0)
     if "timeout_s" not in job.model_fields_set:
-        fields["timeout_s"] = job.timeout_s + job.max_time_s
-    elif job.timeout_s <= job.max_time_s:
+        fields["timeout_s"] = job.timeout_s + measuring_s
+    elif job.timeout_s <= measuring_s:
+        source = "`max_time_s` and `duration_s`" if job.candidate.duration_s else "`max_time_s`"
         raise InvalidError(
             "invalid_job",
-            f"timeout_s: it would end the {job.max_time_s:g} s of `max_time_s`; raise it, or lower that",
+            f"timeout_s: it would end the {measuring_s:g} s of {source}; raise it, or lower that",
         )
     job = job.model_copy(update=fields)
     by_content = job.pinned({ref: file.sha256 for ref, file in context.files.items()})
     return Prepared(job, [*doubts, *_doubts(by_content)])
+
+
+def _with_like_loads(job: CompareJob) -> CompareJob:
+    """A stored baseline is run again, so it can load as the candidate does."""
+    if not isinstance(job.baseline, Side) or bool(job.baseline.cold) == bool(job.candidate.cold):
+        return job
+    if not job.baseline_report:
+        raise InvalidError(
+            "invalid_job", "cold: a cold load cannot be compared with a warm one; set it on both sides"
+        )
+    return job.model_copy(update={"baseline": job.baseline.model_copy(update={"cold": job.candidate.cold})})
 
 
 def _doubts(job: CompareJob) -> Iterator[Notice]:

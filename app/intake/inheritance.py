@@ -15,7 +15,7 @@ from benchd.catalog import ModelFacts, Signature, TensorInfo
 from benchd.compare import Side
 from benchd.fields import quote
 
-_SETTINGS = "threads", "device", "cpu_masks", "fill", "seed", "batch_axis", "reset_state", "pipeline"
+_SETTINGS = "threads", "device", "cpu_masks", "fill", "seed", "batch_axis", "reset_state", "pipeline", "cold"
 _PACE = "delay_ms", "rate_per_s"
 _VALUES = {"value", "text", "range", "file", "array", "pixel_range"}
 
@@ -31,6 +31,7 @@ def inherit(job: CompareJob, report: Report, facts: ModelFacts, baseline_facts: 
     own, old = job.candidate, measured_side(report)
     stated = own.model_fields_set
     fields = [*_SETTINGS, *(() if stated & set(_PACE) else _PACE)]
+    fields += [] if own.iterations else ["duration_s"]
     fields += ["xnnpack"] if facts.format == baseline_facts.format else []
     taken = {name: getattr(old, name) for name in fields if name not in stated}
     if not own.signature and _runs_another_graph(old, facts, baseline_facts):

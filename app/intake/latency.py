@@ -9,9 +9,11 @@ from app.errors import InvalidError
 from app.host.cpus import clusters, masked
 from app.intake import input_checks, output_checks
 from app.intake.context import Context, Prepared
+from app.intake.durations import time_limit_s
 from app.kinds.sweep.combinations import job_for
 from app.measure.inputs import ModelInputs
 from app.measure.pipeline.planning import planned
+from app.measure.sustained import window_s
 from app.measure.timing import DEFAULT_EXTENT
 from benchd import Device, LatencyJob, Notice, Runtime, SweepJob
 from benchd.catalog import State
@@ -23,6 +25,7 @@ _STARTING_S = 60
 
 async def prepare(job: LatencyJob, context: Context) -> Prepared:
     doubts = list(output_checks.check_goals(job, job.budgets, has_usual_reference=job.device != Device.CPU))
+    job = job.model_copy(update={"timeout_s": time_limit_s(job, "timeout_s", job.duration_s)})
     return Prepared(await completed(job, context), doubts)
 
 
@@ -36,6 +39,7 @@ async def completed(job: LatencyJob, context: Context) -> LatencyJob:
         "name": job.name or model_inputs.model.name,
         "runtime": runtime if isinstance(runtime, Runtime) else None,
         "signature": model_inputs.signature.name,
+        "cold": job.cold or None,
     }
     return job.model_copy(update=defaults)
 
@@ -47,6 +51,8 @@ async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
         list(output_checks.check_goals(job, job.budgets, has_usual_reference=True)),
     )
     await output_checks.check_reference(job, context)
+    run_timeout_s = time_limit_s(job, "run_timeout_s", job.duration_s)
+    job = job.model_copy(update={"run_timeout_s": run_timeout_s, "cold": job.cold or None})
 
     def expand() -> list[tuple[LatencyJob, ModelInputs]]:
         singles = (job_for(job, settings, files) for settings in job.sweep.combinations())
@@ -69,6 +75,8 @@ async def prepare_sweep(job: SweepJob, context: Context) -> Prepared:
     }
     if "timeout_s" not in job.model_fields_set:
         defaults["timeout_s"] = len(runs) * job.run_timeout_s + _STARTING_S
+    elif job.duration_s:
+        time_limit_s(job, "timeout_s", len(runs) * job.duration_s)
     return Prepared(job.model_copy(update=defaults), [*doubts, *_repeated_models(job, context)])
 
 
@@ -129,6 +137,15 @@ def _check_runs(job: LatencyJob, context: Context, limit_field: str, limit_s: fl
                 f"{field}: it is past the limit of {most:,} runs; ask for fewer, or raise BENCHD_MAX_ITERATIONS",
             )
     pause_s = 1 / job.rate_per_s if job.rate_per_s else (job.delay_ms or 0) / 1000
+    if job.duration_s and pause_s >= window_s(job.duration_s):
+        raise InvalidError(
+            "invalid_job",
+            f"duration_s: with {pause_s:g} s between runs, its first {window_s(job.duration_s):g} s would have none;"
+            " raise it, or shorten the pauses",
+        )
+    for budget, field in (("slowdown_pct", "duration_s"), ("cold_start_ms", "cold")):
+        if budget in job.budgets.limits() and not getattr(job, field):
+            raise InvalidError("invalid_job", f"budgets.{budget}: only a job with `{field}` has it; set that")
     if (paused_s := pause_s * (job.iterations or 1)) >= limit_s:
         raise InvalidError(
             "invalid_job",

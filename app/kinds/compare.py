@@ -27,6 +27,8 @@ _TRIAL_RUNS = 3
 _MEASURED = 0.95
 _SPARE_S = 2
 _OF_THE_TRIAL_ALONE = {"few_samples", "drift", "background_load", "throttled", "rate_not_kept"}
+_OF_ITS_SAMPLES = {"samples_thinned"}
+"""The result has the samples of the pairs, and not those of a sustained run."""
 
 
 def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Outcome:
@@ -37,16 +39,22 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
     began = time.monotonic()
     deadline = began + job.timeout_s
     checking_share = 0.5 if job.candidate.check and job.candidate.check.dataset else 0
-    trials = {side: _trial(target, context, job, side, on_progress) for side in SIDES}
-    trials_s = time.monotonic() - began
+    duration_s = job.candidate.duration_s or 0
+    sustained_share = duration_s / (duration_s + job.max_time_s)
+    trials = {
+        side: _trial(target, context, job, side, within(on_progress, 0, share, f"the {side}"))
+        for side, share in zip(SIDES, (0, sustained_share), strict=True)
+    }
+    trials_s = time.monotonic() - began - duration_s
+    on_progress = within(on_progress, sustained_share, 1)
     trials = _checked(target, context, trials, within(on_progress, 0, checking_share))
-    began = time.monotonic() - trials_s  # The check does not use up `max_time_s`.
+    began = time.monotonic() - trials_s  # Neither the check nor a sustained run uses up `max_time_s`.
     on_progress = within(on_progress, checking_share, 1)
     warnings = [
         Notice(code=each.code, message=f"the {side}: {each.message}")
         for side, trial in trials.items()
         for each in latency.outcome_of(target, trial).warnings
-        if each.code not in _OF_THE_TRIAL_ALONE
+        if each.code not in (_OF_ITS_SAMPLES if trial.sustained else _OF_THE_TRIAL_ALONE)
     ]
     runner = target.pair_runner(job, trials)
     pairs, log_ratios = list[dict[str, Turn]](), list[float]()
@@ -124,10 +132,12 @@ def run(target: Target[Any], context: JobContext, on_progress: OnProgress) -> Ou
 def _trial(
     target: Target[Any], context: JobContext, job: CompareJob, side: str, on_progress: OnProgress
 ) -> Measurement[Any]:
-    """A short latency job for one side, which shows all about it but its time."""
-    single = job.sides[side].job().model_copy(update={"iterations": _TRIAL_RUNS, "warmup": 1})
+    """A short latency job for one side, which shows all about it but its time; or its sustained run."""
+    single = job.sides[side].job()
+    if not single.duration_s:
+        single = single.model_copy(update={"iterations": _TRIAL_RUNS, "warmup": 1})
     with blaming(side):
-        return latency.measure(target, context, single, within(on_progress, 0, 0, f"the {side}"))
+        return latency.measure(target, context, single, on_progress)
 
 
 def _checked(

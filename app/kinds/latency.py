@@ -73,7 +73,7 @@ def outcome_of(target: Target[Any], measured: Measurement[Any]) -> Outcome:
 
 def result_of(measured: Measurement[Any]) -> LatencyResult:
     job, hardware, times_ms = measured.job, measured.hardware, measured.times_ms
-    summary: Any = measured.summary if times_ms is None else summarise(times_ms)
+    summary: Any = measured.summary if times_ms is None else {**summarise(times_ms), **measured.summary}
     items = measured.inputs[0].shape[job.batch_axis] if job.batch_axis >= 0 else 1
     result = LatencyResult(
         **{name: summary.get(name) for name in Statistics.model_fields},
@@ -106,6 +106,9 @@ def result_of(measured: Measurement[Any]) -> LatencyResult:
         achieved_rate_per_s=measured.achieved_rate_per_s,
         model_bytes=_model_bytes(measured.model_inputs),
         quality=measured.quality,
+        sustained=measured.sustained,
+        cold=bool(job.cold),
+        cold_start_ms=measured.load_ms + (measured.first_call_ms or 0) if job.cold else None,
     )
     return measured.pipeline.added_to(result) if measured.pipeline else result
 
@@ -130,7 +133,9 @@ def _warnings(target: Target[Any], measured: Measurement[Any], result: LatencyRe
         message = f"the model's {state.replace('_', ' ')} carry state from run to run; {advice}"
         yield Notice(code="state_carried", message=message)
     yield from trust.about_result(result, measured.job.rate_per_s)
-    if measured.times_ms is not None:
+    if measured.sustained:
+        yield from trust.about_sustained(measured.sustained, measured.iterations)
+    elif measured.times_ms is not None:
         yield from trust.about_samples(measured.times_ms)
     elif result.p95_ms is not None:
         yield from trust.about_count(result.iterations, ["p95"])

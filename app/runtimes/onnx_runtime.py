@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,11 @@ def _open(request: Load, options: Any, phase: Phase) -> "Session":
     onnxruntime.disable_telemetry_events()
     request.setup.enter()
     provider = _provider(request)
-    source = _source(request, options)
+    model = request.model
+    if request.external_data and isinstance(model, Path):
+        with phase("create"):  # The runtime gets a changed copy, but an application has to read the file too.
+            model = model.read_bytes()
+    source = _source(replace(request, model=model), options)
     providers = {provider: dict(request.setup.provider_options)}
     providers.setdefault(_CPU, {})
     try:
@@ -112,6 +117,8 @@ def _open(request: Load, options: Any, phase: Phase) -> "Session":
             session = onnxruntime.InferenceSession(
                 source, options, list(providers.items()), enable_fallback=False
             )
+    except RunError:
+        raise
     except Exception as error:
         raise RunError(
             "load_failed", f"onnxruntime cannot load the model: {_words(error, request)}"

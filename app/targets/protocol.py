@@ -24,6 +24,7 @@ from benchd.catalog import TensorShape
 from benchd.latency import Delegation, RuntimeInfo
 from benchd.quality import Divergence, Quality
 from benchd.reports import BackgroundLoad
+from benchd.sustained import Sustained
 
 Setup = TypeVar("Setup")
 OnProgress = Callable[[Progress], None]
@@ -51,11 +52,14 @@ class Measurement(Generic[Setup]):
     iterations: int
     times_ms: NDArray[np.float64] | None = None
     summary: Mapping[str, float | None] = field(default_factory=dict)
-    """The statistics, from a target that gives no `times_ms`."""
+    """The statistics, from a target that gives no `times_ms`. Beside them, those that cover runs which they lack."""
     peak_rss_bytes: int | None = None
     baseline_rss_bytes: int | None = None
     outputs_reused: bool | None = None
     achieved_rate_per_s: float | None = None
+    sustained: Sustained | None = None
+    began_s: float = 0
+    """When a sustained run began, by `time.perf_counter`."""
     pipeline: PipelineFacts | None = None
     background_load: BackgroundLoad | None = None
     quality: Quality | None = None

@@ -13,6 +13,7 @@ from benchd.pipeline import Pipeline, PipelineResult, Stages
 from benchd.profile import Level
 from benchd.quality import Quality
 from benchd.statistics import Statistics
+from benchd.sustained import Sustained
 
 Threads = Annotated[Integer, Field(ge=1, le=256)]
 Delay = Annotated[Number, Field(ge=0, le=3_600_000)]
@@ -116,6 +117,22 @@ class Measurement(RunSettings):
             check == Check()
         ),  # An agent of an older release refuses a key that it lacks.
     )
+    duration_s: Annotated[Positive, Field(le=43_200)] | None = Field(
+        None,
+        description="Run for this long, and compare the first minute with the last.",
+        exclude_if=lambda seconds: seconds is None,
+    )
+    cold: bool | None = Field(
+        None,
+        description="Load with the model's files out of the page cache.",
+        exclude_if=lambda cold: cold is None,  # A candidate's `false` must arrive, or it would inherit.
+    )
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.iterations and self.duration_s:
+            raise ValueError("iterations and duration_s exclude each other; keep one")
+        return self
 
     @property
     def reference(self) -> Reference | None:
@@ -227,6 +244,9 @@ class LatencyResult(Statistics[float, float | None]):
     has_samples: bool = Field(True, description="False on a phone, whose binary prints only a summary.")
     model_bytes: int | None = Field(None, description="The model's file, with its external data.")
     quality: Quality | None = Field(None, description="Null if `check` is off, and on a phone.")
+    sustained: Sustained | None = Field(None, description="With `duration_s`.")
+    cold: bool = Field(False, description="The model's files were out of the page cache when it was loaded.")
+    cold_start_ms: float | None = Field(None, description="With `cold`: `load_ms` plus `first_call_ms`.")
 
     @property
     def is_broken(self) -> bool:

@@ -73,7 +73,11 @@ QUALITY_METRICS = [
     )
 ]
 
-EXTRA_METRICS: list[Metric] = [*QUALITY_METRICS]
+EXTRA_METRICS: list[Metric] = [
+    *QUALITY_METRICS,
+    Metric("slowdown_pct", "slowdown", "%", at("sustained.slowdown_pct")),
+    Metric("cold_start_ms", "cold start", "ms", at("cold_start_ms")),
+]
 """Add a new metric here. It becomes a budget, and every view shows it when a result has it."""
 
 METRICS = {metric.name: metric for metric in (*CORE_METRICS, *EXTRA_METRICS)}

@@ -82,6 +82,8 @@ REFUSED = {
     "no scenario job": SCENARIO,
     "no calibrate job": {"kind": "calibrate"},
     "times only the model": {"model": "add.tflite", "pipeline": {}},
+    "duration_s: a phone": {"model": "add.tflite", "duration_s": 5},
+    "cold: a phone": {"model": "add.tflite", "cold": True},
     "cannot clear": {"model": "add.tflite", "reset_state": True},
     "benchmark_model does not check outputs": {"model": "add.tflite", "check": {"reference": "add.tflite"}},
     "budgets.cosine": {"baseline": "add.tflite", "candidate": "add.tflite", "budgets": {"cosine": 0.9}},

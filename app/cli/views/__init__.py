@@ -23,6 +23,7 @@ from app.cli.views import (
 from app.cli.views.parts import cells, facts, headings, in_line, table
 from app.formats.numbers import budget_value
 from app.formats.quality_lines import quality_lines
+from app.formats.sustained_lines import sustained_lines
 from benchd import Kind, MachineInfo, Prediction, Profile, Report, Status, Suite
 from benchd.metrics import QUALITY_METRICS
 from benchd.quality import NOT_FINITE
@@ -54,7 +55,7 @@ def render(report: Report, profiles: Mapping[int, Profile] | None = None) -> str
             *profile.view(each, _MOST_OPERATORS),
             "",
         ]
-    notes = quality_lines(report)
+    notes = [*sustained_lines(report), *quality_lines(report)]
     if report.machine:
         notes.append(
             ("machine", ", ".join([machine.in_words(report.machine), *machine.vitals(report.machine)]))

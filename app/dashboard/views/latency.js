@@ -4,6 +4,7 @@ import { metricTiles } from "./metrics.js";
 import { pipeline } from "./pipeline.js";
 import { hasFindings, inOneLine, qualityCard } from "./quality.js";
 import { samples } from "./samples.js";
+import { sustained } from "./sustained.js";
 
 const MOST_INPUTS = 8;
 
@@ -14,7 +15,10 @@ function method(report, result) {
   return card("How it ran", facts({
     Runs: `${count(result.iterations)}, after ${count(result.warmup)} to warm up`,
     Times: `mean ${ms(result.mean_ms)}, standard deviation ${ms(result.stddev_ms)}, from ${ms(result.min_ms)} to ${ms(result.max_ms)}`,
-    Start: `loading ${ms(result.load_ms)}, first call ${ms(result.first_call_ms)}`,
+    Start: joined([
+      `loading ${ms(result.load_ms)}, first call ${ms(result.first_call_ms)}`,
+      result.cold && "cold, with the model's files out of the page cache",
+    ], "; "),
     Pace: result.achieved_rate_per_s && `${number(result.achieved_rate_per_s)} runs a second`,
     Runtime: joined([`${runtime.name} ${runtime.version} on ${result.device}`, result.device_name, plural(result.threads, "thread")]),
     Delegate: taken && `${taken.delegate} runs ${taken.delegated_operators} of ${taken.operators} operators`,
@@ -27,8 +31,12 @@ function method(report, result) {
 }
 
 /** All about one latency result: a job's own, a sweep's run, or a comparison's side. */
-export const details = async (report, run, result, context) =>
-  [await samples(report, run, result, context), result.stages && pipeline(result), method(report, result)];
+export const details = async (report, run, result, context) => [
+  result.sustained && sustained(result.sustained),
+  await samples(report, run, result, context),
+  result.stages && pipeline(result),
+  method(report, result),
+];
 
 export const latency = async (report, context) => ({
   first: metricTiles(context.metrics, [

@@ -69,15 +69,15 @@ class Compiled:
         texts = {"cpu_options": f"num_threads = {request.threads}\n{kernels}"}
         if traced:
             texts["runtime_options_string"] = "enable_profiling = true"
-        # An accelerator cannot resize what it has compiled, so the shapes go into the model.
-        self._content = np.frombuffer(
-            flatbuffer.with_shapes(request.model, request.subgraph, request.shapes), np.uint8
-        )
-        root = flatbuffer.root(request.model)
-        graphs = [root.SignatureDefs(at).SubgraphIndex() for at in range(root.SignatureDefsLength())]
-        self._signature = c_size_t((graphs or [0]).index(request.subgraph))
-        self._graph = root.Subgraphs(request.subgraph)
-        with phase("create"):
+        with phase("create"):  # From the first read of the file, which may have to come from the disk.
+            # An accelerator cannot resize what it has compiled, so the shapes go into the model.
+            self._content = np.frombuffer(
+                flatbuffer.with_shapes(request.model, request.subgraph, request.shapes), np.uint8
+            )
+            root = flatbuffer.root(request.model)
+            graphs = [root.SignatureDefs(at).SubgraphIndex() for at in range(root.SignatureDefsLength())]
+            self._signature = c_size_t((graphs or [0]).index(request.subgraph))
+            self._graph = root.Subgraphs(request.subgraph)
             self._environment = c_api.environment(accelerators)
             address, size = c_void_p(self._content.ctypes.data), c_size_t(self._content.size)
             self._model = get("CreateModelFromBuffer", self._environment, address, size)

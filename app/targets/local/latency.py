@@ -17,6 +17,7 @@ from app.host.memory import resident_bytes
 from app.host.messages import Progress
 from app.host.processes import Parent, Worker
 from app.measure import loading
+from app.measure.cold import ColdPhases
 from app.measure.inputs import ModelInputs
 from app.measure.pacing import Pacer
 from app.measure.pipeline import results, tuning
@@ -25,12 +26,14 @@ from app.measure.pipeline.plan import Plan
 from app.measure.pipeline.planning import planned
 from app.measure.profiling.load_spec import LoadSpec
 from app.measure.quality.values import of_last_run
+from app.measure.sustained import Recording
 from app.measure.timing import DEFAULT_EXTENT, Extent, time_runs
 from app.messages import JobContext
 from app.runtimes.protocol import Load
+from app.targets.local import sustained
 from app.targets.local.loaded_model import LoadedModel, load_model
 from app.targets.local.placing import take_cpus
-from app.targets.protocol import TIMED, Measurement, OnProgress
+from app.targets.protocol import TIMED, Measurement, OnProgress, within
 from benchd import Device, LatencyJob
 from benchd.pipeline import Tip
 
@@ -49,6 +52,7 @@ def measure(
 ) -> Measurement[LoadSpec]:
     runtime = runtimes.runtime_for(model_inputs.facts.format, job.runtime)
     plan = planned(job.pipeline, model_inputs) if job.pipeline else None
+    measuring = partial(_work, job=job, most_runs=sustained.most_samples(context))
 
     def in_a_worker(work: Callable[..., Value], threads: int, request: Load) -> Value:
         cpus = take_cpus(parent, context, max(job.threads, threads), job.cpu_masks)
@@ -60,12 +64,12 @@ def measure(
     def attempt(request: Load) -> Measurement[LoadSpec]:
         if not (plan and job.pipeline):
             untuned = tuning.TuningResult(frozenset())
-            return in_a_worker(partial(_work, job=job, plan=None, tuned=untuned), 1, request)
+            return in_a_worker(partial(measuring, plan=None, tuned=untuned), 1, request)
         # Tuning runs in its own process, because it may load the model twice.
         tune = partial(tuning.choose_optimizations, pipeline=job.pipeline, plan=plan)
         tuned = tuning.without_tuning(job.pipeline) or in_a_worker(tune, plan.heads, request)
         threads = plan.heads if Tip.THREADS in tuned.tips else 1
-        return in_a_worker(partial(_work, job=job, plan=plan, tuned=tuned), threads, request)
+        return in_a_worker(partial(measuring, plan=plan, tuned=tuned), threads, request)
 
     request = replace(
         context.on(job.device, model_inputs.request()),
@@ -77,11 +81,17 @@ def measure(
 
 
 def _work(
-    parent: Parent, job: LatencyJob, plan: Plan | None, tuned: tuning.TuningResult, load_spec: LoadSpec
+    parent: Parent,
+    job: LatencyJob,
+    plan: Plan | None,
+    tuned: tuning.TuningResult,
+    most_runs: int,
+    load_spec: LoadSpec,
 ) -> Measurement[LoadSpec]:
     confine(load_spec.cpus)
     model_inputs = load_spec.input_sets[0]
-    adapter, phases = runtimes.adapter(load_spec.runtime), loading.Phases()
+    adapter = runtimes.adapter(load_spec.runtime)
+    phases = ColdPhases(model_inputs) if job.cold else loading.Phases()
     place = "" if job.device == Device.CPU else f" on the {job.device}"
     parent.send(Progress(0, f"loading the model{place}"))
     meter, baseline_rss_bytes = LoadMeter(), resident_bytes(os.getpid())
@@ -90,7 +100,7 @@ def _work(
     tuned.reasons |= model.refused_tips
     forget_peak_rss()  # Making the inputs is benchd's cost, not the model's.
     with loading.running(), explaining_step_errors() if loop else contextlib.nullcontext():
-        runs = _time(parent, model, job, model_inputs)
+        runs = _time(parent, model, job, model_inputs, most_runs)
     peak, background_load = max(model.peak_rss_bytes, peak_rss_bytes()), meter.read()
 
     inputs, outputs = session.inputs(), session.outputs()
@@ -115,6 +125,9 @@ def _work(
         baseline_rss_bytes=baseline_rss_bytes,
         outputs_reused=runs.outputs_reused,
         achieved_rate_per_s=runs.achieved_rate_per_s,
+        summary=runs.recording.statistics() if runs.recording else {},
+        sustained=runs.recording.result(job.duration_s) if runs.recording and job.duration_s else None,
+        began_s=runs.recording.began_s if runs.recording else 0,
         pipeline=results.facts(model_inputs.feeds(), job.pipeline.io, loop, tuned, runs.stages_ms)
         if loop and job.pipeline
         else None,
@@ -130,9 +143,12 @@ class _Runs:
     stages_ms: NDArray[np.float64]
     outputs_reused: bool
     achieved_rate_per_s: float | None
+    recording: Recording | None
 
 
-def _time(parent: Parent, model: LoadedModel, job: LatencyJob, model_inputs: ModelInputs) -> _Runs:
+def _time(
+    parent: Parent, model: LoadedModel, job: LatencyJob, model_inputs: ModelInputs, most_runs: int
+) -> _Runs:
     session, loop = model.session, model.loop
     fewer, first = "ask for fewer runs, or raise `timeout_s`", "raise `timeout_s`"
     if endless := next(
@@ -158,19 +174,25 @@ def _time(parent: Parent, model: LoadedModel, job: LatencyJob, model_inputs: Mod
         loop.restart()
     addresses = session.output_addresses()
     pacer = Pacer(job.delay_ms, job.rate_per_s) if job.delay_ms or job.rate_per_s else None
-    measured_ms = time_runs(
-        model.step,
-        Extent.exactly(job.iterations) if job.iterations else extent,
-        lambda done: parent.send(Progress(_WARM + (TIMED - _WARM) * done, "measuring", fewer)),
-        before_each=[*resets, pacer.wait] if pacer else resets,
-    )
-    stages_ms = np.empty((0, 3))
-    if loop:
-        measured_ms = (stages_ms := loop.take_ms()).sum(axis=1)
+    before_each = [*resets, pacer.wait] if pacer else resets
+    on_progress, recording = within(parent.send, _WARM, TIMED), None
+    if job.duration_s:
+        recording = sustained.record(model, job.duration_s, most_runs, before_each, on_progress)
+        stages_ms = recording.rows_ms
+    else:
+        times_ms = time_runs(
+            model.step,
+            Extent.exactly(job.iterations) if job.iterations else extent,
+            lambda done: on_progress(Progress(done, "measuring", fewer)),
+            before_each=before_each,
+        )
+        stages_ms = loop.take_ms() if loop else times_ms[:, None]
+    measured_ms = stages_ms.sum(axis=1) if loop else stages_ms[:, 0]
     return _Runs(
         first_call_ms=float(warmup_ms[0] if job.warmup else measured_ms[0]),
         measured_ms=measured_ms,
         stages_ms=stages_ms,
         outputs_reused=None not in addresses and addresses == session.output_addresses(),
         achieved_rate_per_s=pacer.achieved_rate_per_s if pacer else None,
+        recording=recording,
     )

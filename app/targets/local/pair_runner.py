@@ -72,6 +72,7 @@ class LocalPairRunner:
             trial,
             times_ms=(times_ms := np.concatenate([each.times_ms for each in processes])),
             iterations=len(times_ms),
+            summary={},
             cpus=self._sides[side].load_spec.cpus,
             warmup=self._schedule.warmup,
             load_ms=statistics.median(each.load_ms for each in processes),

@@ -6,13 +6,14 @@ import random
 import statistics
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from app.host.cpus import confine
 from app.host.machine import forget_peak_rss, peak_rss_bytes
 from app.host.processes import Parent, Worker
 from app.measure import loading
+from app.measure.cold import ColdPhases
 from app.measure.pacing import Pacer
 from app.measure.pipeline.planning import planned
 from app.measure.profiling.load_spec import LoadSpec
@@ -51,6 +52,25 @@ class SideTimes:
 
 
 def run_pair(
+    parent: Parent, sides: Mapping[str, PairSide], schedule: Schedule, chance: random.Random
+) -> dict[str, SideTimes]:
+    cold = [side for side in sides if sides[side].job.cold]
+    starts = {side: _start_cold(parent, side, sides[side]) for side in chance.sample(cold, len(cold))}
+    times = _run_warm(parent, sides, schedule, chance)
+    for side, start in starts.items():
+        times[side] = replace(times[side], load_ms=start.load_ms, first_call_ms=start.first_call_ms)
+    return times
+
+
+def _start_cold(parent: Parent, name: str, side: PairSide) -> SideTimes:
+    """In a process that runs alone. The sides may share a file, which cannot be dropped while one has it mapped."""
+    with blaming(name), Worker(parent, partial(_serve, side=side, warmup=1, padding=0, cold=True)) as worker:
+        worker.stage = "loading or running the model"
+        start: SideTimes = worker.receive()
+        return start
+
+
+def _run_warm(
     parent: Parent, sides: Mapping[str, PairSide], schedule: Schedule, chance: random.Random
 ) -> dict[str, SideTimes]:
     if not all(each.needs_device_alone for each in sides.values()):
@@ -97,8 +117,8 @@ def _take_turns(
     return times
 
 
-def _serve(parent: Parent, side: PairSide, warmup: int, padding: int) -> None:
-    job, phases = side.job, loading.Phases()
+def _serve(parent: Parent, side: PairSide, warmup: int, padding: int, cold: bool = False) -> None:
+    job, phases = side.job, ColdPhases(side.load_spec.input_sets[0]) if cold else loading.Phases()
     confine(side.load_spec.cpus)
     # All workers start with the same heap. Without this, a side's tensors would have the same addresses in each pair.
     _shift = bytearray(padding)

@@ -1,6 +1,7 @@
 """This machine as a target."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from app.measure.locating.run import locate
 from app.measure.profiling import run as profiling
 from app.measure.profiling.load_spec import LoadSpec
 from app.messages import JobContext, Outcome
-from app.targets.local import latency
+from app.targets.local import latency, sustained
 from app.targets.local.evaluator import LocalEvaluator
 from app.targets.local.pair_runner import LocalPairRunner
 from app.targets.protocol import Measurement, OnProgress
@@ -28,7 +29,10 @@ class LocalTarget:
     def measure(
         self, job: LatencyJob, model_inputs: ModelInputs, on_progress: OnProgress, limit_s: float | None
     ) -> Measurement[LoadSpec]:
-        return latency.measure(self._parent, self._context, job, model_inputs, on_progress, limit_s)
+        measure = partial(
+            latency.measure, self._parent, self._context, job, model_inputs, on_progress, limit_s
+        )
+        return sustained.with_sensors(measure, job.duration_s, self._context) if job.duration_s else measure()
 
     def profile(
         self, measured: Measurement[LoadSpec], level: Level, limit_s: float | None

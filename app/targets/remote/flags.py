@@ -29,6 +29,12 @@ def _check(job: LatencyJob, model_inputs: ModelInputs) -> None:
         ("pipeline", job.pipeline, "times only the model"),
         ("check", job.check not in (Check(), False), "does not check outputs"),
         ("reset_state", job.reset_state, "cannot clear a model's state"),
+        (
+            "duration_s",
+            job.duration_s,
+            "prints no single times, so it cannot compare the first with the last",
+        ),
+        ("cold", job.cold, "cannot drop a model from the page cache"),
         ("profiling_level", job.profiling_level == Level.MODERATE, "profiles at basic or detailed"),
         ("inputs", is_one_scalar, "cannot feed a model whose only input is a scalar"),
         ("inputs", resizes_strings, "cannot resize an input of strings"),
