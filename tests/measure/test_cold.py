@@ -56,9 +56,9 @@ def test_a_file_that_was_just_written_is_read_from_the_disk_again(tmp_path):
 
 
 def test_a_file_in_memory_is_refused():
-    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
-        with pytest.raises(page_cache.StillCachedError, match=r"tmpfs.*BENCHD_DATA_DIR"):
-            page_cache.evict(Path(file.name))
+    refused = pytest.raises(page_cache.StillCachedError, match=r"tmpfs.*BENCHD_DATA_DIR")
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file, refused:
+        page_cache.evict(Path(file.name))
 
 
 @pytest.mark.parametrize("way", ["load", "load_exchanging"])
@@ -115,7 +115,7 @@ def test_each_pair_is_cold_on_both_sides_even_for_one_file(sqlite_server):
     result = sqlite_server.result(baseline=side, candidate=side, max_time_s=0.1)
     assert (result["baseline"]["cold"], result["candidate"]["cold"]) == (True, True)
 
-    endless = sqlite_server.submit(baseline=side, candidate=side, threshold_pct=1e-6)
+    endless = sqlite_server.submit(baseline=side, candidate=side, threshold_pct=1e-6, confidence=0.999999)
     sqlite_server.reaches(endless, "comparing")
     with mapped(path):
         assert sqlite_server.finished(endless)["error"]["code"] == "not_cold"
