@@ -65,7 +65,8 @@ class Recording:
     def _wanted(self, positions: NDArray[np.int64]) -> NDArray[np.bool_]:
         """The first group is always among them."""
         ranks = (positions // self._group).astype(np.uint64) * _GOLDEN
-        return np.less_equal(ranks, np.uint64((2**64 - 1) >> self._halvings))
+        wanted: NDArray[np.bool_] = ranks <= np.uint64((2**64 - 1) >> self._halvings)
+        return wanted
 
     def _keep(self, rows_ms: NDArray[np.float64], positions: NDArray[np.int64]) -> None:
         place = slice(self._kept, self._kept + len(positions))
