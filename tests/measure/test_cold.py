@@ -1,6 +1,7 @@
 """`cold`, on the real page cache. The kernel's count of bytes read from the disk is the witness."""
 
 import contextlib
+import gc
 import json
 import mmap
 import os
@@ -14,6 +15,7 @@ from app import runtimes
 from app.host import page_cache
 from app.measure.cold import ColdPhases
 from app.models.tflite.networks import conv_chain
+from benchmarks.networks import accumulators
 from tests.support import awkward
 from tests.support.looping import job_and_inputs
 from tests.support.server import problem
@@ -76,6 +78,7 @@ def test_a_tflite_model_is_read_from_the_disk_while_the_clock_runs(tmp_path, way
 
     content = conv_chain(4, size=8, channels=64)
     _, model_inputs = job_and_inputs(tmp_path / "m.tflite", content)
+    gc.collect()  # Reading the model's facts mapped it. In a job, another process does that.
     phases = Witness(model_inputs)
     getattr(runtimes.adapter("litert"), way)(model_inputs.request(), phases).close()
     assert phases.read_bytes >= len(content)
@@ -92,6 +95,13 @@ def test_a_cold_job_gives_its_start_and_has_a_history_of_its_own(sqlite_server):
     assert "out of the page cache" in sqlite_server.http.get(f"/reports/{report['id']}?format=markdown").text
     series = sqlite_server.http.get("/history?name=chilly").json()["series"]
     assert [each["settings"].get("cold") for each in series] == [None, True]
+
+
+def test_a_pipeline_is_cold_although_choosing_its_tips_loaded_the_model(sqlite_server):
+    sqlite_server.put("stateful.tflite", accumulators(1, 32))
+    pipeline = {"io": "compare", "tips": ["state"]}
+    result = sqlite_server.result(model="stateful.tflite", pipeline=pipeline, cold=True, iterations=2)
+    assert (result["cold"], result["pipeline"]["state"][0]["copied"]) == (True, False)
 
 
 @pytest.mark.parametrize("held", ["frozen.onnx", "frozen.data"])
