@@ -1,5 +1,6 @@
 """A repository of five models on two pools of a real lab: python -m benchmarks.suites [ROUNDS]"""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -68,9 +69,10 @@ def write_changes(folder: Path) -> None:
 
 def main() -> None:
     rounds = int(sys.argv[1]) if sys.argv[1:] else 20
-    with tempfile.TemporaryDirectory() as name, open_lab(Path(name, "lab"), free_port()) as lab:
-        (folder := Path(name, "repository")).mkdir()
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         Path(name).chmod(0o755)  # PostgreSQL runs as another user.
+        lab = stack.enter_context(open_lab(Path(name, "lab"), free_port()))
+        (folder := Path(name, "repository")).mkdir()
         server = lab.serve()
         # Each agent has a lock of its own, so the two measure at once and disturb each other.
         agents = [
