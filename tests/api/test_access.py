@@ -17,7 +17,7 @@ ALLOWED = [  # The first row that matches counts.
     (r"(post|delete) /machines/.*", {"admin"}),
     (r"delete /reports/.*", {"admin"}),
     (r"post /reports/.*", {"submit", "admin"}),
-    (r"(put|post) /(jobs|imports|models|files|costs).*", {"submit", "admin"}),
+    (r"(put|post) /(jobs|suites|imports|models|files|costs).*", {"submit", "admin"}),
 ]
 
 
