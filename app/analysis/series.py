@@ -23,7 +23,7 @@ class Series:
     figures: LatencyResult | ImportedRun | ModelResult | None
     """None for a run that failed."""
     caveat: str | None = None
-    """`simulated`, `emulated`, `software`, `imported`, `broken` for its outputs, or `not run` for stored figures."""
+    """`simulated`, `emulated`, `software`, `imported`, `failed`, `broken` outputs, or `not run` for stored figures."""
 
     def figure(self, name: str) -> Any:
         """A metric, or another field of the result. None if this series does not have it."""
@@ -60,7 +60,10 @@ def series_of(result: Result | None) -> list[Series]:
         caveat = "simulated" if result.simulated else caveat
         return [Series(model.graph, model, caveat) for model in result.models]
     if isinstance(result, SweepResult):
-        return [_measured(run.label, run.result) for run in result.runs]
+        return [
+            _measured(run.label, run.result) if run.result else Series(run.label, None, "failed")
+            for run in result.runs
+        ]
     if isinstance(result, CompareResult) and result.same_file:
         return [Series(side, getattr(result, side), NOT_RUN) for side in SIDES]
     if isinstance(result, CompareResult):

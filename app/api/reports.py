@@ -108,7 +108,7 @@ async def get_report(
     elif format != ReportFormat.JSON:
         export = EXPORTS[format]
         body = await asyncio.to_thread(export.write, [snapshot.report])
-        response = Response(body, media_type=export.media_type)
+        response = Response(body, headers=export.headers, media_type=export.media_type)
     else:
         try:
             response = await as_json(service, snapshot.report, iterations)

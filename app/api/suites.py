@@ -56,9 +56,9 @@ async def _answer(suite: Suite, format: ReportFormat) -> Response:
     if format == ReportFormat.JSON:
         text = await asyncio.to_thread(partial(suite.model_dump_json, exclude_unset=True))
         return Response(text + "\n", media_type="application/json")
-    return Response(
-        await asyncio.to_thread(EXPORTS[format].of_suite, suite), media_type=EXPORTS[format].media_type
-    )
+    export = EXPORTS[format]
+    body = await asyncio.to_thread(export.of_suite, suite)
+    return Response(body, headers=export.headers, media_type=export.media_type)
 
 
 @router.post(

@@ -21,6 +21,9 @@ export const gibibytes = (bytes) => `${formatter(1).format(bytes / 2 ** 30)} GiB
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const change = (pct) => `${pct < 0 ? "−" : "+"}${Math.abs(pct).toFixed(2)}%`;
 
+/** Such as 99.95%, and never 100%. */
+export const confidence = (share) => `${Number((100 * share).toPrecision(share > 0.999999 ? 8 : 6))}%`;
+
 /** Rounded down, so that 100% means every one. */
 export const satisfaction = (share) => (share == null ? ABSENT : percent(Math.floor(share * 1000 + 1e-9) / 1000));
 

@@ -10,9 +10,10 @@ import { machines } from "./views/machines.js";
 import { report } from "./views/report.js";
 import { signIn } from "./views/sign-in.js";
 import { submit } from "./views/submit.js";
+import { suites } from "./views/suites.js";
 
 // A view gets `{path, query, signal, show}`, and calls `show` once or whenever its data changes.
-const VIEWS = new Map(Object.entries({ "": jobs, submit, reports: report, history, machines, costs }));
+const VIEWS = new Map(Object.entries({ "": jobs, suites, submit, reports: report, history, machines, costs }));
 const THEME = "benchd.theme";
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);

@@ -2,7 +2,7 @@
 
 import { route } from "./api.js";
 import { address, badge } from "./dom.js";
-import { change, ms, number, plural, satisfaction, sixDecimals } from "./format.js";
+import { change, count, ms, number, plural, satisfaction, sixDecimals } from "./format.js";
 
 /** The budget that every job has, and that broken outputs miss. */
 export const NOT_FINITE = "outputs_not_finite";
@@ -12,6 +12,7 @@ const CAVEATS = {
   emulated: "The CPU stood in for a device that this machine lacks, so the times are not that device's.",
   software: "The CPU did this device's work, so the times are not the device's.",
   imported: "Another tool measured these figures.",
+  "not run": "The candidate is the same file as its baseline. The figures are the baseline's stored ones.",
   broken: "The outputs hold NaN or infinity where the reference's do not, so the time does not count.",
 };
 
@@ -30,11 +31,35 @@ export function caveats({ kind, job, result }) {
     emulated: workers.some((each) => each.emulated),
     software: [...parts, ...workers].some((each) => each?.software),
     imported: kind === "import",
+    "not run": result?.same_file,
   };
   return Object.keys(CAVEATS).filter((each) => found[each]);
 }
 
-export function outcome({ status, passed, result, budgets }) {
+/** It added nothing to the cost table. */
+export const failedToCalibrate = ({ error, skipped, measured, unsupported }) =>
+  Boolean(error || (skipped.length && !measured && !unsupported.length));
+
+const total = (items, of) => items.reduce((sum, each) => sum + of(each), 0);
+const PARTS = {
+  sweep: ({ runs }) => [total(runs, (run) => !run.result), count(runs.length)],
+  calibrate: ({ calibrated }) => [total(calibrated, failedToCalibrate), count(calibrated.length)],
+  scenario: ({ models }) => [total(models, (each) => each.failed), `${count(total(models, (each) => each.requests))} requests`],
+};
+
+/** As `Report.failures` in the client. */
+function failures({ kind, result }) {
+  const [failed, all] = (result && PARTS[kind]?.(result)) ?? [];
+  return failed ? `${count(failed)} of ${all} failed` : null;
+}
+
+export function outcome(report) {
+  const failed = failures(report);
+  if (!failed) return plainOutcome(report);
+  return report.passed ? badge(`passed, but ${failed}`, "doubt") : [plainOutcome(report), " ", badge(failed, "bad")];
+}
+
+function plainOutcome({ status, passed, result, budgets }) {
   if (status !== "succeeded") return badge(status, { running: "active", failed: "bad" }[status]);
   if (passed === null) return badge("inconclusive", "doubt");
   if (passed) return badge("passed", "good");
@@ -46,7 +71,7 @@ const typical = (run) => (run.p50_ms == null ? `mean ${ms(run.mean_ms)}` : `p50 
 const HEADLINES = {
   latency: typical,
   sweep: (result) => (hasBest(result) ? `best ${typical(result.runs[result.best].result)}` : "no run is fit"),
-  compare: (result) => (result.change_pct === null ? typical(result.candidate) : change(result.change_pct)),
+  compare: ({ same_file: isSame, change_pct: pct, candidate }) => (isSame ? "same file" : pct === null ? typical(candidate) : change(pct)),
   import: ({ runs }) => (runs.length === 1 ? typical(runs[0]) : plural(runs.length, "run")),
   calibrate: ({ calibrated }) => plural(calibrated.reduce((sum, each) => sum + each.measured, 0), "operator"),
   scenario: ({ slo_satisfaction: met, throughput_requests_per_s: rate }) =>

@@ -1,10 +1,11 @@
 """Other tools' files, in and out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from app.formats import trackers
 from app.formats.band_text import band_text
+from app.formats.html import markup, pages
 from app.formats.junit import junit, suite_junit
 from app.formats.markdown import markdown
 from app.formats.suite_markdown import suite_markdown
@@ -20,6 +21,7 @@ class Export(NamedTuple):
     """One document, for one report or for several."""
     write_suite: Callable[[Suite], str] | None = None
     """For a format that shows a suite as more than its reports."""
+    headers: Mapping[str, str] | None = None
 
     def of_suite(self, suite: Suite) -> str:
         return self.write_suite(suite) if self.write_suite else self.write(suite.worst_first())
@@ -27,6 +29,7 @@ class Export(NamedTuple):
 
 EXPORTS = {
     ReportFormat.MARKDOWN: Export("text/markdown", markdown, suite_markdown),
+    ReportFormat.HTML: Export("text/html", pages.reports_html, pages.suite_html, markup.HEADERS),
     ReportFormat.CSV: Export("text/csv", summary_csv),
     ReportFormat.JUNIT: Export("application/xml", junit, suite_junit),
     ReportFormat.BENCHER: Export("application/json", trackers.bencher),

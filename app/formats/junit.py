@@ -21,7 +21,12 @@ def _cases(report: Report) -> list[tuple[str, str | None, str]]:
     """Each one's name, how it went wrong if it did, and its message."""
     if not (result := report.result):
         return [("job", "error", report.reason())]
-    name, fault, lines = "job", None, ["the job succeeded"]
+    failures = report.failures()
+    name, fault, lines = (
+        "job",
+        None,
+        [f"the job succeeded, but {failures}" if failures else "the job succeeded"],
+    )
     if isinstance(result, CompareResult):
         # No verdict must not show as a pass, and many viewers take `skipped` for one.
         passes = False if result.candidate.is_broken else result.verdict.passes
@@ -32,6 +37,8 @@ def _cases(report: Report) -> list[tuple[str, str | None, str]]:
     lines += [one_line(f"{label}: {words}") for label, words in quality_lines(report)]
     return [
         (name, fault, "\n".join(lines)),
+        # Viewers hide the text of a case that passed. This one shows, and leaves the outcome as `passed` has it.
+        *([(failures, "skipped", report.reason())] if failures else []),
         *((check.label, _FAULTS[check.outcome], check.in_words()) for check in report.budgets),
     ]
 
@@ -74,6 +81,8 @@ def junit(reports: Sequence[Report]) -> str:
             f"{kind}s": str(sum(fault == kind for _, fault, _ in cases)) for kind in ("failure", "error")
         }
         suite = ElementTree.SubElement(root, "testsuite", counts, name=report.name, tests=str(len(cases)))
+        if report.failures():
+            suite.set("skipped", "1")
         if report.started_at and report.finished_at:
             suite.set("time", f"{(report.finished_at - report.started_at).total_seconds():.3f}")
         properties = ElementTree.SubElement(suite, "properties")

@@ -1,7 +1,8 @@
 """A suite as one comment for a pull request: its table, and then the reports that did not pass."""
 
-from app.formats.markdown import MOST_BYTES, OUTCOMES, escaped, markdown, table
+from app.formats.markdown import MOST_BYTES, escaped, markdown, table
 from app.formats.numbers import false_alarms
+from app.formats.sections import OUTCOMES
 from benchd.suites import Cell, Suite
 
 _MARKS = {False: "\u274c", None: "\u2754", True: "\u2705"}

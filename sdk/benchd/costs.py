@@ -75,6 +75,11 @@ class CalibratedModel(BaseModel):
     whole_ms: float | None = Field(None, description="The median run of the whole model.")
     error: Notice | None = None
 
+    @property
+    def has_failed(self) -> bool:
+        """It added nothing to the cost table. An operator that the device refuses is an entry there."""
+        return bool(self.error or (self.skipped and not (self.measured or self.unsupported)))
+
 
 class CalibrateResult(BaseModel):
     backend: str

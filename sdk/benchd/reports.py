@@ -43,6 +43,7 @@ class ReportFormat(Choice):
     BENCHER = "bencher"
     GITHUB_ACTION_BENCHMARK = "github-action-benchmark"
     BAND = "band"
+    HTML = "html"
 
 
 class BackgroundLoad(BaseModel):
@@ -163,8 +164,24 @@ class Report(JobState):
         missed = [self.result.in_words()] if isinstance(self.result, CompareResult) else []
         missed += [check.in_words() for check in self.budgets if not check.met]
         is_simulated = isinstance(self.result, ScenarioResult) and self.result.simulated
+        if failures := self.failures():
+            missed.append(failures if missed else f"the job succeeded, but {failures}")
         reason = "; ".join(missed) or "the job succeeded and met its budgets"
         return f"simulated: {reason}" if is_simulated else reason
+
+    def failures(self) -> str | None:
+        """Such as "1 of 2 failed", for the parts of a job that failed while others ran. `passed` ignores them."""
+        result, noun = self.result, ""
+        if isinstance(result, SweepResult):
+            failed, total = sum(not run.result for run in result.runs), len(result.runs)
+        elif isinstance(result, CalibrateResult):
+            failed, total = sum(each.has_failed for each in result.calibrated), len(result.calibrated)
+        elif isinstance(result, ScenarioResult):
+            failed = sum(each.failed for each in result.models)
+            total, noun = sum(each.requests for each in result.models), " requests"
+        else:
+            return None
+        return f"{failed:,} of {total:,}{noun} failed" if failed else None
 
 
 class Page(BaseModel, Generic[Item]):

@@ -112,6 +112,8 @@ def _text(blocks: list[RenderableType]) -> str:
 
 
 def _verdict(report: Report) -> Text:
+    if report.passed and (failures := report.failures()):
+        return Text(f"PASSED, but {failures}", "bold yellow")
     if report.passed:
         return Text("PASSED", "bold green")
     if report.passed is None and report.result:

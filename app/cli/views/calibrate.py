@@ -11,7 +11,7 @@ def view(result: CalibrateResult) -> list[RenderableType]:
             each.name,
             *(
                 ["failed", "-", "-"]
-                if each.error
+                if each.has_failed
                 else [str(each.measured), number(each.operators_ms), number(each.whole_ms)]
             ),
         ]

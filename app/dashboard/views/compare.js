@@ -1,13 +1,16 @@
 import { card, h, notes, prose } from "../dom.js";
-import { change, count, plural } from "../format.js";
+import { change, confidence, count, number, plural } from "../format.js";
 import { caption, plot, rows, rule } from "../plot.js";
 import { reportAddress } from "../summary.js";
-import { name, table } from "../table.js";
+import { figure, minor, name, table } from "../table.js";
+import { growthCard } from "./growth.js";
 import { details } from "./latency.js";
 import { qualityCard } from "./quality.js";
 import { chosenRun, runLink, TIMES } from "./runs.js";
 
 const TONES = { regressed: "bad", inconclusive: "doubt", improved: "good", unchanged: "good", no_baseline: "active" };
+const SAME_FILE = ["The candidate is the same file as its baseline.", "Nothing ran. The figures are the baseline's stored ones."];
+const SIZE = minor(figure("Size MiB", ({ result }) => result.model_bytes && result.model_bytes / 2 ** 20, number));
 
 function verdict({ verdict, change_pct: pct, threshold_pct: threshold, needed_time_s: needed, interval_pct: ends }) {
   const amount = `${Math.abs(pct).toFixed(2)}%`;
@@ -28,8 +31,10 @@ function lead({ result, budgets, warnings }) {
   if (result.candidate.quality?.broken) {
     return ["bad", "The candidate is broken.", "Its outputs hold NaN or infinity where the reference's do not, so its time does not count."];
   }
-  const [tone, [title, sentence]] = [TONES[result.verdict], verdict(result)];
-  if (tone === "good" && budgets.some((each) => !each.met)) return ["bad", title, `${sentence} But it misses a budget.`];
+  const [tone, [title, sentence]] = [TONES[result.verdict], result.same_file ? SAME_FILE : verdict(result)];
+  const unmet = budgets.filter((each) => !each.met);
+  if (tone !== "bad" && unmet.some((each) => !each.inconclusive)) return ["bad", title, `${sentence} But it misses a budget.`];
+  if (tone === "good" && unmet.length) return ["doubt", title, `${sentence} But noise hides whether it meets a budget.`];
   if (tone === "good" && warnings.some(({ code, message }) => code === "outputs_differ" && message.startsWith("the candidate"))) {
     return ["doubt", title, `${sentence} But its outputs differ from the reference's.`];
   }
@@ -65,26 +70,27 @@ export async function compare(report, context) {
   const chosen = sides[chosenRun(context.query, sides, 1)];
   const [tone, title, sentence] = lead(report);
   const ends = result.interval_pct;
-  const sureness = ends ? `${Math.round(100 * result.confidence)}% interval ${ends.map(change).join(" to ")}` : "too few pairs for an interval";
+  const sureness = ends ? `${confidence(result.confidence)} interval ${ends.map(change).join(" to ")}` : "too few pairs for an interval";
   const sideName = ({ side, at }) => [runLink(report, at, chosen.at, side), " ", h("small", fileOf(side))];
   return {
     first: card(
       null,
       h(`p.lead.note.${tone}`, h("strong", title), " ", prose(sentence)),
-      result.change_pct !== null && [
+      result.pairs > 0 && [
         interval(result),
         h("small", `${change(result.change_pct)}, ${sureness}, from ${plural(result.pairs, "pair")} of processes that took turns.`),
       ],
     ),
     rest: [
-      qualityCard(report, result.candidate.quality, context, "The candidate's outputs"),
+      growthCard(report),
+      qualityCard(report, result.candidate.quality, context, result.same_file ? "The stored check of outputs" : "The candidate's outputs"),
       result.causes.length > 0 && card("What differs", notes(result.causes.map((cause) => ["plain", prose(cause.message)]))),
       card(
-        "The two sides",
-        table("Sides", [name("Side", sideName), ...TIMES], sides.filter(Boolean)),
-        job.baseline_report && h("p", "The baseline's model and settings are from ", h("a", { href: reportAddress(job.baseline_report) }, "this report"), "."),
+        result.same_file ? "The stored figures" : "The two sides",
+        table("Sides", [name("Side", sideName), ...TIMES, SIZE], sides.filter(Boolean)),
+        job.baseline_report && h("p", `The baseline's ${result.same_file ? "figures" : "model and settings"} are from `, h("a", { href: reportAddress(job.baseline_report) }, "this report"), "."),
       ),
-      h("h2", `The ${chosen.side}`),
+      h("h2", result.same_file ? "The baseline's stored run" : `The ${chosen.side}`),
       chosen.side === "baseline" && qualityCard(report, result.baseline.quality, context),
       await details(report, chosen.at, chosen.result, context),
     ],

@@ -13,6 +13,7 @@ import { phoneFacts } from "./machines.js";
 import { extraMetrics } from "./metrics.js";
 import { profile } from "./profile.js";
 import { scenario } from "./scenario.js";
+import { linkToSuite } from "./suites.js";
 import { sweep } from "./sweep.js";
 
 // Each gives `{first, rest}`; budgets and warnings stand between the two.
@@ -42,18 +43,19 @@ function tabs({ id, kind, job, result }, tab, { run }) {
     h("a", { href: address(joined([route`reports/${id}`, each], "/"), { run }), "aria-current": each === tab && "page" }, text)));
 }
 
-function budget({ name, subject, value, limit, met, cause }) {
+function budget({ name, subject, value, limit, met, cause, inconclusive }) {
   if (name === NOT_FINITE) {
     return ["bad", h("strong", "Broken: "), `${joined(["the outputs", subject], " of ")} hold NaN or infinity where the reference's do not`];
   }
   const rounded = value === null ? "absent" : Number(name === "cosine" ? sixDecimals(value) : value.toPrecision(6));
   const figure = !met && rounded === limit ? value : rounded; // A miss must not read as the limit itself.
+  const [tone, title] = met ? ["good", "met"] : inconclusive ? ["doubt", "inconclusive"] : ["bad", "missed"];
   return [
-    met ? "good" : "bad",
-    h("strong", met ? "Budget met: " : "Budget missed: "),
+    tone,
+    h("strong", `Budget ${title}: `),
     joined([name, subject], " of "),
     met && value === null ? ` is above ${limit}, as the outputs are identical` : ` is ${figure} against ${limit}`,
-    cause && `, but ${cause}`,
+    cause && prose(`, but ${cause}`),
   ];
 }
 
@@ -116,8 +118,9 @@ function job({ id, kind, job, files, result, pruned }) {
     card("Download", h(
       "div.row",
       file("Report", route`reports/${id}`, "json"),
+      file("HTML", route`reports/${id}?format=html`, "html"),
       file("Log", route`jobs/${id}/log`, "log"),
-      result && !pruned && kind !== "calibrate" && file("Samples as CSV", route`reports/${id}/iterations?format=csv`, "csv"),
+      result && !pruned && kind !== "calibrate" && !result.same_file && file("Samples as CSV", route`reports/${id}/iterations?format=csv`, "csv"),
       result && !pruned && kind === "scenario" && file("Chrome trace", route`reports/${id}/trace`, "trace.json"),
     )),
     files.length > 0 && card("Files", files.map((each) => h("p", each.name, h("small", ` sha256:${each.sha256}`)))),
@@ -130,7 +133,7 @@ const TABS = new Map(Object.entries({ "": result, profile, log, job }));
 export async function report(context) {
   const [, id, tab = ""] = context.path.split("/");
   const path = route`reports/${id}?iterations=false`;
-  const frame = (found, content) => context.show(heading(found), tabs(found, tab, context.query), content);
+  const frame = (found, content) => context.show(linkToSuite(found), heading(found), tabs(found, tab, context.query), content);
   let found = await get(path, context.signal);
   if (!isFinished(found)) {
     const ended = new AbortController();

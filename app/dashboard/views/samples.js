@@ -56,6 +56,7 @@ function sequence(spread, { listeners, buttons }) {
 }
 
 export async function samples(report, run, figures, context) {
+  if (report.result.same_file) return null;
   if (report.pruned) return card(null, empty(prose("`benchd db prune` has removed the raw samples. Run it again for plots.")));
   if (figures.has_samples === false) return card(null, empty("The tool that timed these runs gives only their summary, so there is nothing to plot."));
   const [start, stop] = stretchOf(context.query, figures.iterations)?.map(Math.round) ?? [];
