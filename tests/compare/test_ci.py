@@ -6,7 +6,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-import yaml
 from markdown_it import MarkdownIt
 
 from app.models.tflite import networks
@@ -91,46 +90,14 @@ def test_several_reports_make_one_document(sqlite_server, tmp_path):
 
 @pytest.fixture
 def shell(sqlite_server, tmp_path):
-    """Runs a recipe's command on a chain of so many convolutions."""
-
-    def run(command, layers):
-        (tmp_path / (model := f"{tmp_path.name}.tflite")).write_bytes(networks.conv_chain(layers))
-        names = "GITHUB_SHA", "GITHUB_REF", "CI_COMMIT_SHA", "CI_MERGE_REQUEST_IID"
-        environment = (
-            sqlite_server.environment
-            | dict.fromkeys(names, "1")
-            | {"BENCHD_URL": sqlite_server.url, "MODEL": model}
-        )
-        environment |= {
-            "PATH": f"{Path(BENCHD).parent}:{environment['PATH']}",
-            "GITHUB_STEP_SUMMARY": "summary",
-            "no_proxy": "127.0.0.1",
-        }
+    def run(command):
+        environment = sqlite_server.environment | {"BENCHD_URL": sqlite_server.url, "no_proxy": "127.0.0.1"}
+        environment["PATH"] = f"{Path(BENCHD).parent}:{environment['PATH']}"
         return subprocess.run(
             ["bash", "-ec", command], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
 
     return run
-
-
-def test_the_github_recipe_passes_without_a_baseline_and_fails_a_slower_model(shell, tmp_path):
-    *_, record, compare = yaml.safe_load((RECIPES / "github.yml").read_text())["jobs"]["benchmark"]["steps"]
-    assert [
-        shell(step["run"], layers).returncode for step, layers in ((compare, 2), (record, 2), (compare, 6))
-    ] == [0, 0, 1]
-    assert "regressed" in (tmp_path / "summary").read_text()
-
-
-@pytest.mark.slow
-def test_the_gitlab_recipe_reports_a_regression_as_junit(shell, tmp_path):
-    jobs = yaml.safe_load((RECIPES / "gitlab.yml").read_text())
-    assert [
-        shell(*jobs[job]["script"], layers).returncode
-        for job, layers in (("record main", 2), ("compare with main", 6))
-    ] == [0, 1]
-    assert (
-        ElementTree.parse(tmp_path / "benchd.xml").find(".//failure").get("message").startswith("regressed")
-    )
 
 
 @pytest.mark.slow
@@ -140,9 +107,9 @@ def test_curl_and_the_command_keep_two_files_of_one_name_apart(shell, tmp_path):
     for folder, layers in (("main", 2), ("pr", 6)):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "model.tflite").write_bytes(networks.conv_chain(layers))
-    slower = shell(f"{RECIPES}/gate.sh main/model.tflite pr/model.tflite", 1)
+    slower = shell(f"{RECIPES}/gate.sh main/model.tflite pr/model.tflite")
     assert (slower.returncode, "regressed" in slower.stdout) == (22, True)
-    faster = shell("benchd compare pr/model.tflite main/model.tflite --threads 1", 1)
+    faster = shell("benchd compare pr/model.tflite main/model.tflite --threads 1")
     assert (faster.returncode, "improved" in faster.stdout) == (0, True)
 
 

@@ -1,5 +1,6 @@
 """Whatever a report holds, its exports are safe to print, and its Markdown fits in a comment."""
 
+import html
 import json
 import re
 import unicodedata
@@ -35,11 +36,13 @@ def steering(sqlite_server):
     return imported(sqlite_server, sheet, name="net\u202e", tag="who=\u202eme", budget="max_ms=5")
 
 
-@pytest.mark.parametrize("format", ["markdown", "csv", "junit", "bencher", "github-action-benchmark"])
+@pytest.mark.parametrize("format", ["markdown", "html", "csv", "junit", "bencher", "github-action-benchmark"])
 def test_no_export_holds_a_control_character(sqlite_server, steering, format):
     text = sqlite_server.http.get(f"/reports/{steering.id}", params={"format": format}).text
     if format in ("bencher", "github-action-benchmark"):
         text = " ".join(each if isinstance(each, str) else each["name"] for each in json.loads(text))
+    if format == "html":
+        text = html.unescape(text)
     assert (controls_in(text), "\ufffd31m\ufffd\ufffd\ufffd PASSED" in text) == (set(), True)
 
 

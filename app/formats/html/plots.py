@@ -50,7 +50,8 @@ def _figure(shapes: Iterable[str], height: int, caption: str) -> str:
 
 
 def _rectangle(style: str, left_pct: float, right_pct: float, top: int, height: int) -> str:
-    return f'<rect class="{style}" x="{left_pct:.2f}%" width="{right_pct - left_pct:.2f}%" y="{top}" height="{height}"/>'
+    across = f'x="{left_pct:.2f}%" width="{right_pct - left_pct:.2f}%"'
+    return f'<rect class="{style}" {across} y="{top}" height="{height}"/>'
 
 
 def _bars(bars: Sequence[_Bar], caption: str) -> str:
