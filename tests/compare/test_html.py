@@ -75,7 +75,7 @@ def test_a_report_has_its_own_figures_in_the_table_and_the_plot(sqlite_server, l
     text = served(sqlite_server, route)
     assert served(sqlite_server, route) == text  # The second answer comes from memory.
     page = Parsed(text)
-    assert {NASTY, number(result["p50_ms"]), "not passed", "missed"} <= set(page.texts)
+    assert {f"{NASTY} on local: ", number(result["p50_ms"]), "not passed", "missed"} <= set(page.texts)
     shares = [100 * result[f"{name}_ms"] / result["max_ms"] for name in ("min", "p50", "p95", "p99", "max")]
     assert [float(each[:-1]) for each in page.all("rect", "width")] == pytest.approx(shares, abs=0.01)
     printed = sqlite_server.command(

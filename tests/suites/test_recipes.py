@@ -148,6 +148,7 @@ def test_the_workflow_comments_after_a_failure_and_puts_no_expression_in_a_shell
     assert not any("${{" in step.get("run", "") for job in GITHUB["jobs"].values() for step in job["steps"])
 
 
+@pytest.mark.slow
 def test_curl_alone_records_and_gates_a_suite(repository, shell):
     suite = json.loads((repository.folder / "suite.json").read_text())
     suite["models"].append("text/my encoder.onnx")

@@ -26,7 +26,7 @@ def reports_html(reports: Sequence[Report]) -> str:
     ranked = sections.worst_first(reports)
     title = f"{counted(len(reports), 'report')}: {sections.counts(reports)}"
     rows = [
-        (each.name, _cell(each.id, each.pool, each.passed, sections.outcome(each), _tone(each)))
+        (_name(each), _cell(each.id, each.pool, each.passed, sections.outcome(each), _tone(each)))
         for each in ranked[:MAX_JOBS]
     ]
     overview = table(["Report", "Outcome"], rows, len(reports) - len(rows), "overview")
@@ -79,13 +79,17 @@ def _sections(ranked: Sequence[Report], most_bytes: int, level: str) -> list[str
     return shown
 
 
+def _name(report: Report) -> str:
+    return f"{report.name} on {report.pool}"
+
+
 def _tone(report: Report) -> str:
     return "doubt" if report.passed and report.failures() else TONES[report.passed]
 
 
 def _section(report: Report, most: int, level: str) -> str:
     tone = _tone(report)
-    name = f"{text(report.name)} on {text(report.pool)}"
+    name = text(_name(report))
     blocks = [*sections.details(report, most), *sections.listed("How it ran", list(_setup(report)), most)]
     parts = [
         f'<section id="report-{text(report.id)}">',

@@ -72,7 +72,7 @@ def _change(result: CompareResult, most_dots: int) -> str:
     if not result.pairs or result.change_pct is None:
         return ""
     pairs, threshold_pct = result.pair_changes_pct[:most_dots], result.threshold_pct
-    marks = [-threshold_pct, threshold_pct, result.change_pct, *(result.interval_pct or ()), *pairs]
+    marks = [0, threshold_pct, result.change_pct, *(result.interval_pct or ()), *pairs]
     low, high = min(marks), max(marks)
 
     def place(change_pct: float) -> float:
