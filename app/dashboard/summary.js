@@ -8,11 +8,11 @@ import { change, count, ms, number, plural, satisfaction, sixDecimals } from "./
 export const NOT_FINITE = "outputs_not_finite";
 
 const CAVEATS = {
+  "not run": "The candidate is the same file as its baseline. The figures are the baseline's stored ones.",
   simulated: "These figures come from a virtual clock and stored profiles. No model ran.",
   emulated: "The CPU stood in for a device that this machine lacks, so the times are not that device's.",
   software: "The CPU did this device's work, so the times are not the device's.",
   imported: "Another tool measured these figures.",
-  "not run": "The candidate is the same file as its baseline. The figures are the baseline's stored ones.",
   broken: "The outputs hold NaN or infinity where the reference's do not, so the time does not count.",
 };
 
@@ -27,11 +27,11 @@ export function caveats({ kind, job, result }) {
   const workers = result?.workers?.filter((each) => each.subgraphs_run) ?? [];
   const parts = [result, result?.baseline, result?.candidate, ...(result?.runs ?? []).map((run) => run.result)];
   const found = {
+    "not run": result?.same_file,
     simulated: job.simulate,
     emulated: workers.some((each) => each.emulated),
     software: [...parts, ...workers].some((each) => each?.software),
     imported: kind === "import",
-    "not run": result?.same_file,
   };
   return Object.keys(CAVEATS).filter((each) => found[each]);
 }

@@ -90,7 +90,7 @@ def _tone(report: Report) -> str:
 def _section(report: Report, most: int, level: str) -> str:
     tone = _tone(report)
     name = text(_name(report))
-    blocks = [*sections.details(report, most), *sections.listed("How it ran", list(_setup(report)), most)]
+    blocks = [*sections.details(report, most), *sections.listed("Setup", list(_setup(report)), most)]
     parts = [
         f'<section id="report-{text(report.id)}">',
         f'<{level}>{name}: <strong class="{tone}">{text(sections.outcome(report))}</strong></{level}>',
