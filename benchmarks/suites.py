@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -24,8 +25,13 @@ SUITE = {
     "pools": POOLS,
     "threshold_pct": 5,
     "thresholds_pct": {"model_bytes": 5, "peak_rss_bytes": 10, "load_ms": 25},
-    "defaults": {"budgets": {"cosine": 0.99}},
-    "models": ["kws/model.tflite", "vww/model.tflite", "chain.tflite", "resnet.tflite", "text/model.onnx"],
+    "models": [
+        "kws/model.tflite",
+        "vww/model.tflite",
+        {"model": "chain.tflite", "thresholds_pct": {"model_bytes": 50, "load_ms": 50}},
+        {"model": "resnet.tflite", "budgets": {"cosine": 0.99}},
+        "text/model.onnx",
+    ],
 }
 GATE = "--baseline-latest", "branch=main"
 
@@ -35,7 +41,10 @@ def write_text_model(path: Path, rows: int) -> None:
     graph = """<ir_version: 8, opset_import: ["" : 17]> net (float[1, 256] x) => (float[1, 256] y)
         {rows = Gather(table, used)  scores = Gemm<transB = 1>(x, rows)  y = MatMul(scores, rows)}"""
     network = onnx.parser.parse_model(graph)
-    weights = {"table": np.random.default_rng(0).random((rows, 256), np.float32), "used": np.arange(1000)}
+    weights: dict[str, Any] = {
+        "table": np.random.default_rng(0).random((rows, 256), np.float32),
+        "used": np.arange(1000),
+    }
     network.graph.initializer.extend(
         onnx.numpy_helper.from_array(each, name) for name, each in weights.items()
     )
@@ -58,7 +67,7 @@ def write_changes(folder: Path) -> None:
     """`chain` gets slower, `text` larger, and `resnet` wrong: the signs of some of its weights are turned."""
     from ai_edge_litert.interpreter import Interpreter
 
-    (folder / "chain.tflite").write_bytes(conv_chain(10, size=36))
+    (folder / "chain.tflite").write_bytes(conv_chain(12))
     write_text_model(folder / "text/model.onnx", 1200)
     content = (folder / "resnet.tflite").read_bytes()
     interpreter = Interpreter(model_content=content)
