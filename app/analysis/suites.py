@@ -106,7 +106,10 @@ def _findings(report: Report) -> Iterator[str]:
         )
         return
     (series,) = headline_series(result := report.result)
-    missed = [_missed(check) for check in report.budgets if not check.met]
+    has_failed = report.passed is False  # What noise left open would then only hide the cause.
+    missed = [
+        _missed(each) for each in report.budgets if not (each.met or (each.inconclusive and has_failed))
+    ]
     time = f"{series.figure('typical_ms'):.4g} ms"
     if not isinstance(result, CompareResult):
         yield from (*missed, time)
@@ -124,9 +127,7 @@ def _findings(report: Report) -> Iterator[str]:
     codes = {each.code for each in report.warnings} - {each.name for each in report.budgets}
     if "outputs_differ" in codes:
         cosine = series.figure("cosine")
-        yield "outputs differ" + (
-            "" if cosine is None or report.passed is False else f" (cosine {cosine:.4f})"
-        )
+        yield "outputs differ" + ("" if cosine is None or has_failed else f" (cosine {cosine:.4f})")
     yield from (words for code, words in _DOUBTS.items() if code in codes)
     if series.caveat == "software":
         yield "a software device"
