@@ -135,6 +135,8 @@ def details(report: Report, most: int) -> Iterator[Block]:
 def about(report: Report) -> str:
     parts = [f"Report {report.id}", f"pool {report.pool}"]
     parts += [f"machine {report.machine.name}"] if report.machine else []
+    parts += [f"rerun of {report.rerun_of}"] if report.rerun_of else []
+    parts += ["withdrawn"] if report.withdrawn else []
     return ", ".join([*parts, *(f"{key}={value}" for key, value in report.tags.items())])
 
 

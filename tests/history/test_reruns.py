@@ -1,4 +1,6 @@
-from tests.support import models
+import csv
+
+from tests.support import models, scenarios
 from tests.support.history import baseline_of, compared, imported, points_of, recorded, rerun
 from tests.support.server import codes, problem
 
@@ -52,6 +54,16 @@ def test_a_suites_job_is_measured_against_its_old_baseline_and_the_suite_stays(s
     assert (again["job"]["baseline_report"], again["files"]) == (baseline["id"], baseline["files"])
     assert (again["result"]["pairs"] > 0, "suite" in again) == (True, False)
     assert sqlite_server.http.get(f"/suites/{gate['id']}").json() == gate
+
+
+def test_a_scenario_runs_again_and_its_rows_name_their_models(sqlite_server):
+    names = ["residual.tflite", "add.tflite"]
+    original = sqlite_server.run(**scenarios.config(*names))
+    again = rerun(sqlite_server, original)
+    text = sqlite_server.http.get(f"/reports/{again['id']}?format=csv").text
+    assert [(row["run"], row["model"], row["rerun_of"]) for row in csv.DictReader(text.splitlines())] == [
+        (name, name, original["id"]) for name in names
+    ]
 
 
 def test_an_import_cannot_be_run_again(sqlite_server):

@@ -4,8 +4,8 @@ from rich.console import RenderableType
 
 from app.analysis.series import headline_series
 from app.cli.views.parts import marked, table
-from app.formats.markdown import OUTCOMES
 from app.formats.numbers import number
+from app.formats.sections import outcome
 from app.wording import counted
 from benchd import CompareResult, Report, Status, SweepResult
 
@@ -18,7 +18,7 @@ def tag_words(tags: dict[str, str]) -> str:
 
 
 def _outcome(report: Report) -> str:
-    words = OUTCOMES[report.passed] if report.status == Status.SUCCEEDED else report.status
+    words = outcome(report) if report.status == Status.SUCCEEDED else report.status
     return marked(words, rerun=report.rerun_of, withdrawn=report.withdrawn)
 
 
@@ -26,8 +26,7 @@ def _result(report: Report) -> str:
     if not (result := report.result):
         return report.error.code if report.error and report.status == Status.FAILED else ""
     if isinstance(result, SweepResult):
-        failed, runs = sum(not run.result for run in result.runs), len(result.runs)
-        return f"{failed} of {runs} failed" if failed else f"sweep of {counted(runs, 'run')}"
+        return f"sweep of {counted(len(result.runs), 'run')}"
     series, *others = headline_series(result)
     if isinstance(result, CompareResult) and result.same_file:
         words = "same file"
