@@ -79,8 +79,10 @@ class JobContext:
     @property
     def preload(self) -> tuple[str, ...]:
         """A job that names no model is a calibration, which builds TFLite models."""
+        facts = [file.facts for file in self.files.values() if file.facts]
         return runtimes.preload_for(
-            {file.facts.format for file in self.files.values() if file.facts} or {"tflite"}
+            {each.format for each in facts} or {"tflite"},
+            has_external_data=any(each.external_files for each in facts),
         )
 
     def on(self, device: Device, request: Load) -> Load:

@@ -60,6 +60,11 @@ def forget_peak_rss() -> None:
         (PROC / "self/clear_refs").write_text("5")
 
 
+def queued_ns() -> int:
+    """How long this thread has been ready to run while others had its CPU. 0 if the system does not say."""
+    return or_none(lambda: int(read_text(PROC / "thread-self/schedstat").split()[1])) or 0
+
+
 def load_average_1m() -> float | None:
     return or_none(lambda: os.getloadavg()[0])
 

@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 
 from app import runtimes
 from app.errors import RunError
+from app.host.machine import queued_ns
 from app.measure.inputs import ModelInputs
 from app.measure.refusals import explained
 from app.runtimes.protocol import Coverage, Load, Session, one_line
@@ -22,17 +23,22 @@ class Phases:
 
     def __init__(self) -> None:
         self.times_ms: dict[str, float] = defaultdict(float)
+        self.queued_ms = 0.0
+        """The part of those times in which other processes had the CPU."""
 
     def __call__(self, name: str) -> Self:
         self._name = name
         return self
 
     def __enter__(self) -> None:
+        self._queued_ns, self._cpu_ns = queued_ns(), time.thread_time_ns()
         self._start = time.perf_counter_ns()
 
     def __exit__(self, *exception: object) -> None:
         elapsed_ns = time.perf_counter_ns() - self._start
         self.times_ms[self._name] += elapsed_ns / 1e6
+        idle_ns = max(elapsed_ns - (time.thread_time_ns() - self._cpu_ns), 0)
+        self.queued_ms += min(queued_ns() - self._queued_ns, idle_ns) / 1e6
 
 
 def feed(session: Session, model_inputs: ModelInputs) -> None:

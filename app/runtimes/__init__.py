@@ -22,6 +22,8 @@ class Listing(NamedTuple):
     """Faster CPU kernels that it uses unasked. A model that they refuse runs again without them."""
     preload: tuple[str, ...] = ()
     """What a fork server imports once for this format's jobs. It must be safe to fork afterwards."""
+    preload_for_weights: tuple[str, ...] = ()
+    """The same, where a model has external data. Otherwise each process of a comparison would import it."""
 
 
 _LITERT, _TFLITE_PROFILER = "app.runtimes.litert.adapter", "app.measure.profiling.tflite"
@@ -48,6 +50,7 @@ RUNTIMES = [
         "app.runtimes.onnx_runtime",
         extra="onnx",
         profiler="app.measure.profiling.onnx_nodes:measure",
+        preload_for_weights=("app.models.onnx.protobuf",),
     ),
 ]
 """The first for a format is its default. Jobs can name only those in `benchd.Runtime`, which is a closed list."""
@@ -66,9 +69,10 @@ def runtime_for(format: str, asked: str | None = None) -> str:
     return asked or fitting[0]
 
 
-def preload_for(formats: Iterable[str]) -> tuple[str, ...]:
+def preload_for(formats: Iterable[str], *, has_external_data: bool = False) -> tuple[str, ...]:
     """Nothing for a job of several formats, or one runtime would count towards the peak memory of another."""
-    wanted = {named(runtime_for(each)).preload for each in formats}
+    listings = (named(runtime_for(each)) for each in formats)
+    wanted = {each.preload + (each.preload_for_weights if has_external_data else ()) for each in listings}
     return wanted.pop() if len(wanted) == 1 else ()
 
 

@@ -8,6 +8,7 @@ from benchd import CompareJob
 _MIN_TURNS, _MAX_TURNS = 12, 48
 _TURN_MS, _MOST_IN_A_TURN = 2, 25
 _SLOW_MS = 200
+_EXTRA_LOADS = 2
 
 
 def pause_ms(job: CompareJob) -> float:
@@ -25,6 +26,8 @@ class Schedule:
     runs_a_turn: int
     min_turns: int
     max_turns: int
+    extra_loads: int = 0
+    """In processes of their own. Noise only adds to a load's time, so the quickest of a few varies far less."""
 
     @classmethod
     def of(cls, job: CompareJob, run_ms: float) -> Self:
@@ -37,4 +40,5 @@ class Schedule:
             runs_a_turn=min(max(round(_TURN_MS / step_ms), 1), _MOST_IN_A_TURN),
             min_turns=min(affordable, _MIN_TURNS),
             max_turns=min(affordable, _MAX_TURNS),
+            extra_loads=_EXTRA_LOADS if job.thresholds_pct.load_ms else 0,
         )

@@ -58,7 +58,10 @@ class LocalPairRunner:
         self._pairs.append(pair := run_pair(self._parent, self._sides, self._schedule, chance))
         return {
             side: Turn(
-                statistics.median(each.times_ms), each.load_ms, len(each.times_ms), each.peak_rss_bytes
+                statistics.median(each.times_ms),
+                each.own_load_ms,
+                len(each.times_ms),
+                each.peak_rss_bytes,
             )
             for side, each in pair.items()
         }

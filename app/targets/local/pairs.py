@@ -47,6 +47,8 @@ class SideTimes:
     load_ms: float
     first_call_ms: float
     peak_rss_bytes: int
+    own_load_ms: float
+    """The quickest of its loads, without the time in which other processes had the CPU."""
     times_ms: list[float] = field(default_factory=list)
     cpu_s: float = 0
 
@@ -55,16 +57,22 @@ def run_pair(
     parent: Parent, sides: Mapping[str, PairSide], schedule: Schedule, chance: random.Random
 ) -> dict[str, SideTimes]:
     cold = [side for side in sides if sides[side].job.cold]
-    starts = {side: _start_cold(parent, side, sides[side]) for side in chance.sample(cold, len(cold))}
+    starts = {side: _start_alone(parent, side, sides[side]) for side in chance.sample(cold, len(cold))}
     times = _run_warm(parent, sides, schedule, chance)
     for side, start in starts.items():
-        times[side] = replace(times[side], load_ms=start.load_ms, first_call_ms=start.first_call_ms)
+        times[side] = replace(start, times_ms=times[side].times_ms, cpu_s=times[side].cpu_s + start.cpu_s)
+    for _ in range(schedule.extra_loads):
+        for side in chance.sample(list(sides), len(sides)):
+            start = _start_alone(parent, side, sides[side])
+            times[side].own_load_ms = min(times[side].own_load_ms, start.own_load_ms)
+            times[side].cpu_s += start.cpu_s
     return times
 
 
-def _start_cold(parent: Parent, name: str, side: PairSide) -> SideTimes:
-    """In a process that runs alone. The sides may share a file, which cannot be dropped while one has it mapped."""
-    with blaming(name), Worker(parent, partial(_serve, side=side, warmup=1, padding=0, cold=True)) as worker:
+def _start_alone(parent: Parent, name: str, side: PairSide) -> SideTimes:
+    """The sides may share a file, which cannot be dropped for a cold load while one of them has it mapped."""
+    call = partial(_serve, side=side, warmup=1, padding=0, cold=side.job.cold)
+    with blaming(name), Worker(parent, call) as worker:
         worker.stage = "loading or running the model"
         start: SideTimes = worker.receive()
         return start
@@ -131,7 +139,9 @@ def _serve(parent: Parent, side: PairSide, warmup: int, padding: int, cold: bool
     with loading.running():
         first_ms = time_runs(step, Extent.exactly(warmup), before_each=resets)[0]
         peak = max(model.peak_rss_bytes, peak_rss_bytes())
-        parent.send(SideTimes(sum(phases.times_ms.values()), float(first_ms), peak))
+        load_ms = sum(phases.times_ms.values())
+        own_load_ms = load_ms - phases.queued_ms
+        parent.send(SideTimes(load_ms, float(first_ms), peak, own_load_ms, cpu_s=time.process_time()))
         while True:
             runs = parent.channel.receive()
             time_runs(
