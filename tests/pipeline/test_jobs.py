@@ -17,7 +17,7 @@ NET = "mobilenet_int8.tflite"
 @pytest.fixture(scope="module")
 def stocked(sqlite_server):
     sqlite_server.put("states.tflite", accumulators(3, 64))
-    sqlite_server.put("counting.tflite", looping.counting_decoder())
+    sqlite_server.put("counting_decoder.tflite", looping.counting_decoder())
     sqlite_server.put("growing.onnx", looping.growing_decoder())
     return sqlite_server
 
@@ -67,7 +67,7 @@ def test_the_command_compares_and_gives_each_tips_saving_or_why_it_has_none(stoc
 
 
 def test_a_decode_loop_reports_its_tokens_and_their_rate(stocked):
-    for name in ("counting.tflite", "growing.onnx"):
+    for name in ("counting_decoder.tflite", "growing.onnx"):
         report = stocked.run(
             model=name, pipeline={"decode": {"prompt": [4, 1], "tokens": 9}, "tips": []}, iterations=25
         )
@@ -112,8 +112,8 @@ def test_a_comparison_times_the_whole_step_and_history_keeps_it_apart(stocked):
         ("states.tflite", {"preprocess": {"op": "constant", "input": "state_in_0"}}, "fed by the loop"),
         ("states.tflite", {"state": {"output": "y", "input": "state_in_0"}},
          "'y' is float32 [1, 1], but the input 'state_in_0' takes float32 [1, 64]"),
-        ("counting.tflite", {"decode": {"tokens": 9}}, "'mask' allows 12 positions"),
-        ("counting.tflite", {"decode": {"prompt": [11]}}, "tokens below 11"),
+        ("counting_decoder.tflite", {"decode": {"tokens": 9}}, "'mask' allows 12 positions"),
+        ("counting_decoder.tflite", {"decode": {"prompt": [11]}}, "tokens below 11"),
     ],
 )  # fmt: skip
 def test_what_does_not_fit_is_refused_with_the_tensor_and_the_expectation(stocked, model, pipeline, said):

@@ -116,7 +116,7 @@ def test_relative_accuracy_is_one_budget(shop):
 
 def test_a_stored_baseline_is_the_reference_without_its_own_check(shop):
     stored = shop.run(model="float.tflite", iterations=1, check={"dataset": "val.npz"})
-    report = shop.run(baseline={"report": stored["id"]}, candidate="nan.tflite", **BRIEF)
+    report = shop.run(baseline={"report": stored["id"]}, candidate="nan.tflite", inherit=False, **BRIEF)
     assert (report["passed"], "different_settings" in codes(report)) == (False, False)
     assert "val.npz" not in [file["name"] for file in report["files"]]
 

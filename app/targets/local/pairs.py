@@ -71,7 +71,7 @@ def run_pair(
 
 def _start_alone(parent: Parent, name: str, side: PairSide) -> SideTimes:
     """The sides may share a file, which cannot be dropped for a cold load while one of them has it mapped."""
-    call = partial(_serve, side=side, warmup=1, padding=0, cold=side.job.cold)
+    call = partial(_serve, side=side, warmup=1, padding=0, cold=bool(side.job.cold))
     with blaming(name), Worker(parent, call) as worker:
         worker.stage = "loading or running the model"
         start: SideTimes = worker.receive()
