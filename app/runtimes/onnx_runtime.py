@@ -118,9 +118,8 @@ def _open(request: Load, options: Any, phase: Phase) -> "Session":
             )
     except Exception as error:
         words = _words(error, request)
-        if cause := _version_gap(request, words):
-            raise RunError("unsupported_opset", cause) from None
-        raise RunError("load_failed", f"onnxruntime cannot load the model: {words}") from None
+        message = _version_gap(request, words) or f"onnxruntime cannot load the model: {words}"
+        raise RunError("load_failed", message) from None
     if provider not in session.get_providers():  # It goes on without one that fails to start.
         raise RunError(
             "device_missing",

@@ -76,7 +76,7 @@ def test_a_cut_off_ort_file_is_refused(inspect, tmp_path):
 def refusal(content):
     with pytest.raises(RunError) as raised:
         onnx_runtime.load(Load(content))
-    assert raised.value.code == "unsupported_opset"
+    assert raised.value.code == "load_failed"
     return raised.value.message
 
 
