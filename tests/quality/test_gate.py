@@ -1,5 +1,6 @@
 """What the check of outputs does to `passed`, in a lone job and in a comparison."""
 
+import numpy as np
 import pytest
 
 from tests.support import awkward, classifiers, models
@@ -177,3 +178,12 @@ def test_a_stored_job_with_a_check_can_be_posted_again(shop):
 )
 def test_a_check_that_cannot_work_is_refused(shop, job, said):
     assert said in problem(shop.http.post("/jobs", json={"model": "float.tflite", **job}), 422)
+
+
+def test_an_output_that_is_only_nan_in_both_models_meets_no_budget(shop):
+    text = "net (float[1, 8] x) => (float[1, 8] y, float[1, 8] z) {y = Abs(x)  z = Mul(x, nan)}"
+    shop.put("half.onnx", awkward.onnx_model(text, nan=np.float32([np.nan])).SerializeToString())
+    for model in ("nan.tflite", "half.onnx"):
+        report = shop.run(baseline=model, candidate=model, budgets={"cosine": 0.9, "snr_db": 9}, **BRIEF)
+        assert set(missed(report)) == {"cosine", "snr_db"}
+        assert "outputs_not_compared" in codes(report)

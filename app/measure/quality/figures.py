@@ -24,6 +24,8 @@ class Differences:
 
     identical: bool = True
     is_measurable: bool = True
+    has_nan: bool = False
+    has_numbers: bool = False
     product: float = 0
     actual_energy: float = 0
     expected_energy: float = 0
@@ -39,6 +41,8 @@ class Differences:
         if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
             self.add_unmeasurable()
             return
+        self.has_nan |= bool(np.isnan(actual[~finite]).any())
+        self.has_numbers |= bool(finite.any())
         actual, expected = actual[finite], expected[finite]
         with np.errstate(over="ignore", invalid="ignore"):
             error = expected - actual
@@ -53,7 +57,14 @@ class Differences:
         self.identical &= identical
         self.is_measurable = False
 
+    @property
+    def is_only_nan(self) -> bool:
+        """Two models that give no number at all show nothing about each other."""
+        return self.identical and self.has_nan and not self.has_numbers
+
     def figures(self) -> dict[str, Any]:
+        if self.is_only_nan:
+            return {}
         if self.identical:
             return {"identical": True, "cosine": 1.0, "max_abs_error": 0.0}
         if not (

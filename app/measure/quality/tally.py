@@ -156,7 +156,8 @@ class Tally:
                 self._inspect(totals, output, expected)
         outputs = [self._quality(at, totals) for at, totals in enumerate(self._totals)]
         figures = worst(outputs)
-        if all(self._unmatched):  # Each has an output left over, so part of the answer is unchecked.
+        # Part of the answer is unchecked if each model has an output left over, or if both give only NaN in one.
+        if all(self._unmatched) or any(each.differences.is_only_nan for each in self._totals):
             figures |= dict.fromkeys(("identical", "cosine", "snr_db", "max_abs_error", "top1_agreement"))
         quality = Quality(
             **figures, samples=self._count, source=self._samples.source, reference=reference, outputs=outputs
@@ -192,6 +193,8 @@ class Tally:
             yield f"no name, shape or value shows that {listing(ours)} is its {listing(theirs)}"
         elif ours or theirs:
             yield f"only {'this model' if ours else 'the reference'} has {listing(ours or theirs)}"
+        if blank := [repr(each.name) for each in self._totals if each.differences.is_only_nan]:
+            yield f"both give only NaN in {listing(blank)}; choose another reference, or other inputs"
         if misfits := [totals.misfit for totals in self._totals if totals.misfit]:
             yield listing(misfits)
         if not self._reference_is_finite and any(
