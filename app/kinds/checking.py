@@ -109,7 +109,7 @@ class _Checker:
             name += f" on the {job.device}"
         try:
             match = InputMatch(self.model_inputs, samples.shapes, model_inputs)
-            evaluator = self.target.evaluator(job, model_inputs, self.limit_s)
+            evaluator = self._evaluator(job, model_inputs)
             return self._on_usable_samples(samples, _Reference(name, model_inputs, match, evaluator))
         except (UnmatchedError, RunError) as error:
             if self.job.reference and isinstance(error, RunError):
@@ -123,6 +123,13 @@ class _Checker:
             outputs = [each.model_copy(update={"broken": not each.finite}) for each in quality.outputs]
             quality = quality.model_copy(update={**worst(outputs), "outputs": outputs, "reference": name})
         return quality, [gap, *warnings]
+
+    def _evaluator(self, job: LatencyJob, model_inputs: ModelInputs) -> Evaluator[Any]:
+        """A dataset's samples are independent. Others share the state, as an empty one hides its weights' faults."""
+        resets = self.job.reset_state or bool(self.check.dataset)
+        return self.target.evaluator(
+            job.model_copy(update={"reset_state": resets}), model_inputs, self.limit_s
+        )
 
     def _is_finite(self) -> bool:
         try:
@@ -145,7 +152,7 @@ class _Checker:
         return quality, [Notice(code="weak_check", message=message), *warnings]
 
     def _run(self, samples: Samples, reference: _Reference | None) -> _Found:
-        evaluator = self.target.evaluator(self.job, self.model_inputs, self.limit_s)
+        evaluator = self._evaluator(self.job, self.model_inputs)
         tally = Tally(
             samples, self.check.output, moves_channels=bool(reference and reference.match.moves_channels)
         )

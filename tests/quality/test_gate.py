@@ -187,3 +187,16 @@ def test_an_output_that_is_only_nan_in_both_models_meets_no_budget(shop):
         report = shop.run(baseline=model, candidate=model, budgets={"cosine": 0.9, "snr_db": 9}, **BRIEF)
         assert set(missed(report)) == {"cosine", "snr_db"}
         assert "outputs_not_compared" in codes(report)
+
+
+def test_weights_that_act_only_on_the_state_are_checked(shop):
+    shop.put("keeps.tflite", classifiers.recurrent(0.9))
+    shop.put("flips.tflite", classifiers.recurrent(-0.9))
+
+    def is_identical(model, reset_state=False, **check):
+        job = {"model": model, "iterations": 1, "reset_state": reset_state}
+        return shop.result(**job, check={"reference": "keeps.tflite", **check})["quality"]["identical"]
+
+    assert (is_identical("keeps.tflite"), is_identical("flips.tflite")) == (True, False)
+    assert is_identical("flips.tflite", reset_state=True)
+    assert is_identical("flips.tflite", dataset="val.npz", samples=3)

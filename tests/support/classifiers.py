@@ -42,6 +42,19 @@ def int8(weights=WEIGHTS):
     return model.build()
 
 
+def recurrent(feedback):
+    """An RNN cell whose scores are its state. Each run adds the last state, times `feedback`."""
+    model = ModelBuilder()
+    graph = model.graph()
+    x, state = graph.input("x", [1, WIDTH]), graph.tensor("state", [1, CLASSES])
+    model.model.subgraphs[0].tensors[state].isVariable = True
+    values = {"w": WEIGHTS, "r": feedback * np.eye(CLASSES), "b": np.full(CLASSES, 0.01)}
+    weights = [graph.constant(name, each.astype(np.float32)) for name, each in values.items()]
+    graph.operator("RNN", [x, *weights, state], [scores := graph.tensor("scores", [1, CLASSES])], "RNNOptions")
+    graph.finish([scores])
+    return model.build()
+
+
 def onnx(weights=WEIGHTS, shape=(1, WIDTH)):
     text = f"""net (float{list(shape)} pixels) => (float[1, {len(weights)}] logits)
         {{flat = Flatten(pixels)  logits = MatMul(flat, weights)}}"""

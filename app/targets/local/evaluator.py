@@ -35,6 +35,7 @@ class LocalEvaluator:
         limit_s: float | None,
     ) -> None:
         self._parent, self._may_fall_back, self._limit_s = parent, job.xnnpack is None, limit_s
+        self._resets_state = job.reset_state and bool(model_inputs.facts.state)
         request = replace(
             context.on(job.device, model_inputs.request()),
             threads=job.threads,
@@ -62,7 +63,9 @@ class LocalEvaluator:
         def attempt(request: Load) -> list[NDArray[Any]]:
             self.__exit__()
             self.setup = replace(self.setup, request=request)
-            self._worker = Worker(self._parent, partial(_serve, spec=self.setup))
+            self._worker = Worker(
+                self._parent, partial(_serve, spec=self.setup, resets_state=self._resets_state)
+            )
             self._worker.stage = "running the model for its outputs"
             return self.outputs(arrays, may_not_end=may_not_end)
 
@@ -77,13 +80,13 @@ class LocalEvaluator:
         return outputs
 
 
-def _serve(parent: Parent, spec: LoadSpec) -> list[NDArray[Any]]:
+def _serve(parent: Parent, spec: LoadSpec, resets_state: bool) -> list[NDArray[Any]]:
     confine(spec.cpus)
     arrays = parent.channel.receive()  # Before loading, which may fail or hang while the sender waits.
     session, model_inputs = runtimes.adapter(spec.runtime).load(spec.request), spec.input_sets[0]
     while True:
         try:
-            if model_inputs.facts.state:
+            if resets_state:
                 session.reset_state()
             for at, values in enumerate(arrays):
                 session.write(at, np.array(values, order="C"))
