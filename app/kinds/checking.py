@@ -15,7 +15,7 @@ from app.measure.inputs import ModelInputs
 from app.measure.locating.suspects import Suspects
 from app.measure.quality import samples as sampling
 from app.measure.quality import values
-from app.measure.quality.doubts import about_randomness
+from app.measure.quality.doubts import about_randomness, about_timed_runs
 from app.measure.quality.figures import worst
 from app.measure.quality.input_matching import InputMatch, UnmatchedError
 from app.measure.quality.output_matching import Output
@@ -67,6 +67,8 @@ def checked(
             raise
         failure = Notice(code="outputs_not_compared", message=f"the outputs could not be checked: {error}")
         return replace(measured, warnings=[*measured.warnings, failure])
+    if measured.quality:
+        warnings += about_timed_runs(measured.quality, quality)
     return replace(measured, quality=quality, warnings=[*measured.warnings, *warnings])
 
 

@@ -200,3 +200,14 @@ def test_weights_that_act_only_on_the_state_are_checked(shop):
     assert (is_identical("keeps.tflite"), is_identical("flips.tflite")) == (True, False)
     assert is_identical("flips.tflite", reset_state=True)
     assert is_identical("flips.tflite", dataset="val.npz", samples=3)
+
+
+def test_a_sound_check_does_not_hide_what_the_timed_runs_gave(shop):
+    shop.put("grows.tflite", classifiers.recurrent(10))
+    report = shop.run(model="grows.tflite", iterations=60, check={"reference": "grows.tflite"})
+    assert (report["passed"], "outputs_not_finite" in codes(report)) == (True, True)
+    text = "net (float[1, 24] x) => (int64[2, found] y) {y = NonZero(x)}"
+    shop.put("finds.onnx", awkward.onnx_model(text).SerializeToString())
+    assert "empty_tensor" in codes(
+        shop.run(model="finds.onnx", iterations=1, check={"dataset": "unlabelled.npz"})
+    )

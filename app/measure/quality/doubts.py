@@ -47,6 +47,22 @@ def about_quality(quality: Quality) -> Iterator[Notice]:
         yield Notice(code="outputs_differ", message=_difference(quality))
 
 
+def about_timed_runs(timed: Quality, checked: Quality) -> Iterator[Notice]:
+    """What only the last timed run shows. It may have had other inputs than the check, or more state."""
+    if checked.finite and not timed.finite:
+        message = (
+            f"{_named([each for each in timed.outputs if not each.finite])} held NaN or infinity after the timed"
+            " runs, though not in the check; zeros or a growing state can cause that, so give real `inputs`"
+        )
+        yield Notice(code=NOT_FINITE, message=message)
+    if timed.empty and not checked.empty:
+        message = (
+            f"{_named([each for each in timed.outputs if each.empty])} had no elements in the timed runs, so they"
+            " may have skipped work; give real `inputs`"
+        )
+        yield Notice(code="empty_tensor", message=message)
+
+
 def about_randomness(quality: Quality, facts: ModelFacts) -> list[str]:
     drawing = [each.type for each in facts.operators if _DRAWS_NUMBERS.search(each.type)]
     if not (drawing and quality.identical is False):
