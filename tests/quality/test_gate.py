@@ -211,3 +211,20 @@ def test_a_sound_check_does_not_hide_what_the_timed_runs_gave(shop):
     assert "empty_tensor" in codes(
         shop.run(model="finds.onnx", iterations=1, check={"dataset": "unlabelled.npz"})
     )
+
+
+def test_labels_that_do_not_fit_the_model_are_pointed_out(shop):
+    inputs, _ = classifiers.labelled()
+    labels = (inputs @ classifiers.WEIGHTS.T).argmax(axis=1)
+    shop.put("background.tflite", classifiers.tflite(np.pad(classifiers.WEIGHTS, ((1, 0), (0, 0)))))
+
+    def said(model, labels, **check):
+        shop.put("other.npz", classifiers.npz(x=inputs, labels=labels), "files")
+        report = shop.run(model=model, iterations=1, check={"dataset": "other.npz", **check})
+        return " ".join(each["message"] for each in report["warnings"] if "accuracy" in each["code"])
+
+    assert "with 1 added to each label" in said("background.tflite", labels)
+    assert "count the classes from 0" in said("float.tflite", labels + 1)
+    assert "the reference's accuracy" in said("int8.tflite", labels[::-1], reference="float.tflite")
+    assert not said("ruined.tflite", labels, reference="float.tflite")
+    assert not said("float.tflite", labels, samples=2)

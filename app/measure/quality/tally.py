@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.measure.quality import output_matching
+from app.measure.quality.accuracy import Hits, about_guessing
 from app.measure.quality.figures import Differences, best_class, is_broken, worst
 from app.measure.quality.layouts import described, squeezed, value_kind
 from app.measure.quality.output_matching import Output, Partner
@@ -48,7 +49,8 @@ class Tally:
         self._unmatched: tuple[list[str], list[str]] = [], []
         self._scores: int | None = None
         self._warnings: list[Notice] = []
-        self._count = self._right = self._reference_right = 0
+        self._count = self._classes = 0
+        self._hits, self._reference_hits = Hits(), Hits()
 
     def add(self, sample: Sample, actual: Sequence[Output], expected: Sequence[Output]) -> None:
         """`expected` is empty where there is no reference."""
@@ -73,9 +75,9 @@ class Tally:
                 theirs = expected[totals.partner.position]
                 totals.misfit = totals.misfit or f"{_words(output)} is {_words(theirs)} in the reference"
         if self._scores is not None:
-            self._right += self._class_of(actual[self._scores].values) == sample.label
+            self._hits.add(self._class_of(actual[self._scores].values), sample.label)
             if partner := self._totals[self._scores].partner:
-                self._reference_right += self._class_of(expected[partner.position].values) == sample.label
+                self._reference_hits.add(self._class_of(expected[partner.position].values), sample.label)
 
     def _begin(self, actual: Sequence[Output], expected: Sequence[Output]) -> None:
         partners = output_matching.match(actual, expected, moves_channels=self._moves_channels)
@@ -139,7 +141,9 @@ class Tally:
             if self._scores_name in (None, each.tensor.name, each.tensor.signature_name or each.tensor.name)
         }
         fitting = [at for at, each in named.items() if gives_classes(each)]
+        widths = {at: row.size for at, each in named.items() if (row := self._row(each.values)) is not None}
         if len(fitting) == 1:
+            self._classes = max(widths[fitting[0]], largest_label + 1, 2)
             return fitting[0]
         cause = (
             f"each of {listing([_words(actual[at]) for at in fitting])} could hold the scores; set `check.output`"
@@ -147,6 +151,8 @@ class Tally:
             else f"the labels go up to {largest_label:,}, but {listing(list(map(_words, named.values())))} is"
             " neither one row with a score for each class nor a class's number"
         )
+        if not fitting and largest_label > 1 and largest_label in widths.values():
+            cause += "; count the classes from 0"
         self._warnings.append(Notice(code="accuracy_unknown", message=f"there is no accuracy: {cause}"))
         return None
 
@@ -169,19 +175,25 @@ class Tally:
             )
             for gap in self._gaps()
         ]
-        return quality, [*self._samples.warnings, *self._warnings, *gaps]
+        return quality, [*self._samples.warnings, *self._warnings, *self._about_labels(quality), *gaps]
+
+    def _about_labels(self, quality: Quality) -> Iterator[Notice]:
+        """The reference shows whether the labels fit. If there is none, the model must."""
+        if quality.reference_accuracy is not None:
+            yield from about_guessing(self._reference_hits, "the reference's", self._count, self._classes)
+        elif quality.accuracy is not None:
+            yield from about_guessing(self._hits, "the", self._count, self._classes)
 
     def _quality(self, at: int, totals: _Totals) -> OutputQuality:
         figures = totals.differences.figures() if totals.partner else {}
         if totals.rows == self._count:
             figures["top1_agreement"] = totals.agreed / self._count
         if at == self._scores:
-            figures["accuracy"] = self._right / self._count
+            right, reference_right = self._hits.right, self._reference_hits.right
+            figures["accuracy"] = right / self._count
             if totals.partner and not totals.misfit:
-                figures["reference_accuracy"] = self._reference_right / self._count
-                figures["relative_accuracy"] = (
-                    self._right / self._reference_right if self._reference_right else None
-                )
+                figures["reference_accuracy"] = reference_right / self._count
+                figures["relative_accuracy"] = right / reference_right if reference_right else None
         flags = {
             name: getattr(totals, name) for name in ("name", "reference_name", "finite", "empty", "broken")
         }
