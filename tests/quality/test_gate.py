@@ -1,7 +1,11 @@
 """What the check of outputs does to `passed`, in a lone job and in a comparison."""
 
+import io
+import zipfile
+
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import awkward, classifiers, models
 from tests.support.server import codes, problem
@@ -228,3 +232,26 @@ def test_labels_that_do_not_fit_the_model_are_pointed_out(shop):
     assert "the reference's accuracy" in said("int8.tflite", labels[::-1], reference="float.tflite")
     assert not said("ruined.tflite", labels, reference="float.tflite")
     assert not said("float.tflite", labels, samples=2)
+
+
+@pytest.mark.parametrize(
+    ("model", "reference"), [("int8.tflite", "float.tflite"), ("float.tflite", "int8.tflite")]
+)
+def test_a_dataset_that_either_model_clips_is_pointed_out(shop, model, reference):
+    shop.put("wide.npz", classifiers.npz(x=30 * classifiers.labelled(5)[0]), "files")
+    report = shop.run(model=model, iterations=1, check={"dataset": "wide.npz", "reference": reference})
+    assert "dataset_clipped" in codes(report)
+
+
+def test_a_quantised_reference_sets_the_range_of_pixels_only_if_the_job_does_not(shop):
+    shop.put("picture.tflite", classifiers.tflite(shape=(1, 2, 4, 3)))
+    shop.put("picture8.tflite", classifiers.int8(shape=(1, 2, 4, 3)))
+    Image.new("RGB", (4, 2), "white").save(white := io.BytesIO(), "PNG")
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("white.png", white.getvalue())
+    shop.put("white.png", white.getvalue(), "files")
+    shop.put("white.zip", packed.getvalue(), "files")
+    job = {"model": "picture.tflite", "check": {"dataset": "white.zip", "reference": "picture8.tflite"}}
+    assert "dataset_clipped" not in codes(shop.run(**job, iterations=1))
+    inputs = {"x": {"file": "white.png", "pixel_range": [0, 255]}}
+    assert "dataset_clipped" in codes(shop.run(**job, iterations=1, inputs=inputs))

@@ -31,10 +31,10 @@ def tflite(weights=WEIGHTS, shape=(1, WIDTH)):
     return model.build()
 
 
-def int8(weights=WEIGHTS):
+def int8(weights=WEIGHTS, shape=(1, WIDTH)):
     model = ModelBuilder()
     graph = model.graph()
-    x = graph.input("x", [1, WIDTH], "int8", _scale(INPUT_SCALE))
+    x = graph.input("x", shape, "int8", _scale(INPUT_SCALE))
     stored = graph.constant("weights", np.rint(weights * 127).astype(np.int8), _scale(1 / 127))
     scores = graph.tensor("scores", [1, CLASSES], "int8", _scale(OUTPUT_SCALE, 3))
     graph.operator("FULLY_CONNECTED", [x, stored, -1], [scores], "FullyConnectedOptions")

@@ -90,23 +90,29 @@ def _of_dataset(file: LocalFile, check: Check, model_inputs: ModelInputs) -> Sam
     def stream(twins: Twins) -> Iterator[Sample]:
         others = {at: [each for each in twins.get(at, ()) if _has_one_scale(each)] for at in dataset.shapes}
         source = dataset
-        if not (check.pixel_range or check.pixel_mean or check.pixel_std):
+        has_own_range = any(model_inputs.spec(at).pixel_range for at in dataset.shapes)
+        if not (has_own_range or check.pixel_range or check.pixel_mean or check.pixel_std):
             # All of a job's models must see an image as the same real values.
             twin = next((each for at in others for each in others[at] if not tensors[at].quantization), None)
             if twin and dataset.has_images:
                 source = datasets.read(
                     file, check.model_copy(update={"pixel_range": feeds.held(twin)}), model_inputs
                 )
-        arrays, clipped = _real(model_inputs), dict.fromkeys(dataset.shapes, 0.0)
+        # A reference that clips its inputs is less accurate, which flatters the checked model.
+        takers = {at: [tensors[at], *twins.get(at, ())[:1]] for at in dataset.shapes}
+        arrays, clipped = _real(model_inputs), {at: np.zeros(len(each)) for at, each in takers.items()}
         for sample in source.samples():
             for at, values in sample.arrays.items():
                 owner = next((each for each in (tensors[at], *others[at]) if _is_stored(values, each)), None)
                 arrays[at] = feeds.dequantise(values, owner) if owner else values
-                clipped[at] += feeds.saturated_share(arrays[at], tensors[at]) / dataset.count
+                clipped[at] += [
+                    feeds.saturated_share(arrays[at], each) / dataset.count for each in takers[at]
+                ]
             yield Sample(list(arrays), sample.label)
-        warnings.extend(
-            _clipping(tensors[at], share) for at, share in clipped.items() if share > _MOST_CLIPPED
-        )
+        for at, shares in clipped.items():
+            if shares.max() > _MOST_CLIPPED:
+                most = int(shares.argmax())
+                warnings.append(_clipping(takers[at][most], shares[most], is_own=most == 0))
 
     shapes = [dataset.shapes.get(at, shape) for at, shape in enumerate(model_inputs.shapes)]
     return Samples("dataset", dataset.count, shapes, stream, dataset.copies, dataset.largest_label, warnings)
@@ -116,10 +122,11 @@ def _is_stored(values: NDArray[Any], tensor: TensorInfo) -> bool:
     return bool(tensor.quantization) and values.dtype.name == tensor.dtype
 
 
-def _clipping(tensor: TensorInfo, share: float) -> Notice:
+def _clipping(tensor: TensorInfo, share: float, *, is_own: bool) -> Notice:
+    name = repr(tensor.name) if is_own else f"the other model's {tensor.name!r}"
     low, high = feeds.held(tensor)
     message = (
-        f"{share:.0%} of the dataset's values lie outside the range of {tensor.name!r} ({low:.4g} to {high:.4g}), and"
+        f"{share:.0%} of the dataset's values lie outside the range of {name} ({low:.4g} to {high:.4g}), and"
         f" were clipped; save real values in that range, or {tensor.dtype} as the model stores it"
     )
     return Notice(code="dataset_clipped", message=message)
