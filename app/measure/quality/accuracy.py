@@ -37,5 +37,5 @@ def about_guessing(hits: Hits, whose: str, samples: int, classes: int) -> Iterat
     if classes > 2 and hits.offsets[offset] > max(most, samples / 3):
         change = "added to each label, as for a background class" if offset > 0 else "taken from each label"
         fix = f"with 1 {change}, it would be {hits.offsets[offset] / samples:.1%}"
-    message = f"{whose} accuracy of {hits.right / samples:.1%} is no better than a guess among {classes:,} classes; {fix}"
-    yield Notice(code="accuracy_by_chance", message=message)
+    doubt = f"accuracy of {hits.right / samples:.1%} is no better than a guess among {classes:,} classes"
+    yield Notice(code="accuracy_by_chance", message=f"{whose} {doubt}; {fix}")
