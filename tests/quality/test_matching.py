@@ -79,6 +79,17 @@ def test_outputs_that_a_converter_numbered_are_matched_by_their_values(shop):
     ]
 
 
+def test_logits_and_their_probabilities_are_told_apart(shop):
+    quality, _ = against(
+        shop,
+        "(float[1, 64] x) => (float[1, 64] Identity, float[1, 64] Identity_1)"
+        " {Identity = Sigmoid(x)  Identity_1 = Identity(x)}",
+        "(float[1, 64] x) => (float[1, 64] output0, float[1, 64] output1)"
+        " {output0 = Identity(x)  output1 = Sigmoid(x)}",
+    )
+    assert [each["reference_name"] for each in quality["outputs"]] == ["output1", "output0"]
+
+
 def test_inputs_in_another_order_are_matched_by_name(shop):
     tail = "=> (float[1, 8] y) {y = Sub(left, right)}"
     quality, _ = against(

@@ -12,7 +12,8 @@ from benchd.catalog import TensorInfo
 _RELATED = 0.5
 """Outputs of one shape and with no telling names are paired by their values, from this correlation on."""
 _MARGIN = 0.1
-"""No other pairing may come this close."""
+"""No other pairing may come this close, unless it is much further from a perfect one."""
+_TIMES_FURTHER, _ROUNDING = 10, 1e-6
 
 
 class Output(NamedTuple):
@@ -71,7 +72,8 @@ def match(ours: Sequence[Output], theirs: Sequence[Output], *, moves_channels: b
     def stands_out(at: int, other: int) -> bool:
         rivals = (score for key, score in scores.items() if (key[0] == at) != (key[1] == other))
         own = scores.get((at, other), 0)
-        return own >= _RELATED and own - _MARGIN > max(rivals, default=0)
+        margin = min(_MARGIN, _TIMES_FURTHER * (1 - own) + _ROUNDING)
+        return own >= _RELATED and own - margin > max(rivals, default=0)
 
     pairs |= mutual(options(stands_out))
     pairs |= mutual(options(lambda at, other: names(ours[at].tensor) & names(theirs[other].tensor)))
