@@ -109,8 +109,8 @@ def _unset(model_inputs: ModelInputs, shapes: Sequence[list[int]], paired: Seque
 def _why(ours: Sequence[str], theirs: Sequence[str]) -> str:
     if ours and theirs:
         return (
-            f"no name, shape or type shows that the input {listing(ours)} is the reference's {listing(theirs)};"
-            " export both models with the same inputs"
+            f"the input {listing(ours)} and the reference's {listing(theirs)} differ in shape or type, or no name"
+            " shows that they are the same; export both models with the same inputs"
         )
     owner, field = ("the model", "inputs") if ours else ("the reference", "its `inputs`")
     return f"only {owner} has the input {listing(ours or theirs)}; give it a value under {field}"
