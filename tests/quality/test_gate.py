@@ -255,3 +255,10 @@ def test_a_quantised_reference_sets_the_range_of_pixels_only_if_the_job_does_not
     assert "dataset_clipped" not in codes(shop.run(**job, iterations=1))
     inputs = {"x": {"file": "white.png", "pixel_range": [0, 255]}}
     assert "dataset_clipped" in codes(shop.run(**job, iterations=1, inputs=inputs))
+
+
+def test_a_mask_in_the_baseline_does_not_excuse_nan_in_an_output_of_another_size(shop):
+    for name, tail in (("masked", [-np.inf]), ("longer", [-np.inf] * 2), ("spoilt", [np.nan] * 2)):
+        shop.put(f"{name}.onnx", classifiers.padded(tail))
+    for candidate, expected in (("longer.onnx", []), ("spoilt.onnx", ["outputs_not_finite"])):
+        assert missed(shop.run(baseline="masked.onnx", candidate=candidate, **BRIEF)) == expected

@@ -61,6 +61,13 @@ def onnx(weights=WEIGHTS, shape=(1, WIDTH)):
     return onnx_model(text, weights=weights.T.copy()).SerializeToString()
 
 
+def padded(tail, operator="Abs"):
+    """Its output ends in these values, as masked scores end in minus infinity."""
+    text = f"""net (float[1, 8] x) => (float[1, {8 + len(tail)}] y)
+        {{head = {operator}(x)  y = Concat<axis = 1>(head, tail)}}"""
+    return onnx_model(text, tail=np.float32([tail])).SerializeToString()
+
+
 def outputs(content, inputs):
     """The real scores of a TFLite classifier, without benchd."""
     interpreter = Interpreter(model_content=content)

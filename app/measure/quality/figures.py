@@ -18,6 +18,14 @@ def is_broken(actual: NDArray[Any], expected: NDArray[Any]) -> bool:
     return bool(np.any((np.isnan(actual) & ~np.isnan(expected)) | (np.isinf(actual) & np.isfinite(expected))))
 
 
+def is_broken_anywhere(actual: NDArray[Any], rivals: Sequence[NDArray[Any]]) -> bool:
+    """For an output whose places match none of the reference's. A mask there excuses infinity, but not NaN."""
+    numbers = [each for each in rivals if each.dtype.kind == "f"]
+    has_nan = any(np.isnan(each).any() for each in numbers)
+    has_infinity = any(np.isinf(each).any() for each in numbers)
+    return is_broken(actual, np.array(np.nan if has_nan else np.inf if has_infinity else 0))
+
+
 @dataclass
 class Differences:
     """Places where both hold the same NaN or infinity, as masks do, count as equal and add to no sum."""

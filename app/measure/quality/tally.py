@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from app.measure.quality import output_matching
 from app.measure.quality.accuracy import Hits, about_guessing
-from app.measure.quality.figures import Differences, best_class, is_broken, worst
+from app.measure.quality.figures import Differences, best_class, is_broken, is_broken_anywhere, worst
 from app.measure.quality.layouts import described, squeezed, value_kind
 from app.measure.quality.output_matching import Output, Partner
 from app.measure.quality.samples import Sample, Samples
@@ -107,7 +107,8 @@ class Tally:
             pair = totals.partner.layout.of(output.values).ravel(), rivals[0].values.ravel()
             totals.broken |= not finite and is_broken(*pair)
             return pair
-        totals.broken |= not finite and bool(rivals) and all(is_finite(each.values) for each in rivals)
+        if rivals and not finite:
+            totals.broken |= is_broken_anywhere(output.values, [each.values for each in rivals])
         return None
 
     def _row(self, values: NDArray[Any]) -> NDArray[Any] | None:
