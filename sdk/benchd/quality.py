@@ -48,8 +48,17 @@ class Quality(OutputFigures):
     """Each figure is that of the worst output."""
 
     samples: int
+    finite_samples: int | None = Field(
+        None,
+        description="How many gave only finite outputs. The timed inputs are none of the random samples.",
+    )
     source: Literal["dataset", "inputs", "random"] = Field(description="`inputs` are the job's own.")
     reference: str | None = Field(None, description="The model that the outputs were compared with.")
     outputs: list[OutputQuality]
     first_divergence: Divergence | None = None
     notes: list[str] = Field([], description="Why a figure is weak evidence.")
+
+    @property
+    def samples_are_finite(self) -> bool:
+        """Also true where only the timed inputs gave NaN, as zeros do in a sound model that normalises them."""
+        return self.finite or self.finite_samples == self.samples

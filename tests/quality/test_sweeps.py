@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 
 from app.kinds.sweep.ranking import ranked
 from benchd import Budgets, LatencyResult
 from benchd.sweep import SweepRun
+from tests.support import awkward, classifiers
 from tests.support.server import codes
 
 
@@ -15,6 +17,24 @@ def test_the_first_sound_run_is_the_reference_and_a_broken_one_fails_the_sweep(s
     assert [each["cosine"] and each["cosine"] > 0.999 for each in qualities] == [None, True, True, False]
     assert [bool(run["unfit"]) for run in runs] == [True, False, False, True]
     assert (report["passed"], report["result"]["best"] != 0, runs[0]["pareto"]) == (False, True, False)
+
+
+def test_models_that_all_hold_a_mask_are_still_compared_with_the_first(shop):
+    shop.put("masked.onnx", classifiers.padded([-np.inf]))
+    shop.put("negated.onnx", classifiers.padded([-np.inf], "Neg"))
+    shop.put("rooted.onnx", classifiers.padded([-np.inf], "Sqrt"))
+    report = shop.run(sweep={"model": ["masked.onnx", "negated.onnx", "rooted.onnx"]}, iterations=1)
+    _, negated, rooted = (run["result"]["quality"] for run in report["result"]["runs"])
+    assert (negated["cosine"] < 0.9, rooted["broken"], report["passed"]) == (True, True, False)
+
+
+def test_a_first_model_that_gives_nan_only_on_zeros_stays_the_reference(shop):
+    for name, body in (("divides", "a = Abs(x)  y = Div(x, a)"), ("signs", "y = Sign(x)")):
+        text = f"net (float[1, 8] x) => (float[1, 8] y) {{{body}}}"
+        shop.put(f"{name}.onnx", awkward.onnx_model(text).SerializeToString())
+    report = shop.run(sweep={"model": ["divides.onnx", "signs.onnx"]}, iterations=1)
+    runs = [(run["result"]["quality"]["reference"], run["unfit"]) for run in report["result"]["runs"]]
+    assert (runs, report["passed"]) == ([("divides.onnx", None)] * 2, True)
 
 
 def test_a_run_that_misses_a_budget_is_never_the_best(shop):

@@ -20,7 +20,7 @@ _ABOUT_OUTPUTS = {"outputs_differ", "outputs_not_compared", NOT_FINITE, "empty_t
 def ranked(runs: Sequence[SweepRun], budgets: Budgets) -> tuple[SweepResult, list[Notice]]:
     """At least one run has a result. Where noise could decide between the fastest, their quality decides."""
     results = {at: run.result for at, run in enumerate(runs) if run.result}
-    some_are_finite = any(each.quality and each.quality.finite for each in results.values())
+    some_are_finite = any(each.quality and each.quality.samples_are_finite for each in results.values())
     unfit = {at: _why_unfit(result, budgets, some_are_finite) for at, result in results.items()}
     unfit |= _ruined(runs, {at: result for at, result in results.items() if not unfit[at]})
     fit = {at: result for at, result in results.items() if not unfit[at]}
@@ -61,7 +61,7 @@ def _speed(result: LatencyResult) -> float:
 def _why_unfit(result: LatencyResult, budgets: Budgets, some_are_finite: bool) -> str | None:
     if missed := [check.in_words() for check in check_budgets(budgets, result) if not check.met]:
         return "; ".join(missed)
-    if result.quality and not result.quality.finite and some_are_finite:
+    if result.quality and not result.quality.samples_are_finite and some_are_finite:
         return "its outputs hold NaN or infinity"
     return None
 

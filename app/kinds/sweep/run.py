@@ -58,15 +58,23 @@ class _Sweeper:
                 on_progress, limit_s = self._progress(at, start, TIMED), self._job.run_timeout_s
                 found[at] = checked(self._target, self._context, measured[at], on_progress, usual, limit_s)
 
-        for first in measured:
-            check(first, first)
-            if first in found and (
-                self._job.reference or not (quality := found[first].quality) or quality.finite
-            ):
-                for at in measured:
-                    if at != first and at not in self._errors:
-                        check(at, first)
-                break
+        def trusted() -> int | None:
+            """The first run with finite outputs. If all hold a mask or NaN, the first that also gives numbers."""
+            with_numbers = []
+            for at in measured:
+                check(at, at)
+                if at not in found:
+                    continue
+                if self._job.reference or not (quality := found[at].quality) or quality.samples_are_finite:
+                    return at
+                if quality.cosine is not None:
+                    with_numbers.append(at)
+            return next(iter(with_numbers), None)
+
+        if (first := trusted()) is not None:
+            for at in measured:
+                if at != first and at not in self._errors:
+                    check(at, first)
         return found
 
     def _progress(self, at: int, start: float, end: float) -> OnProgress:

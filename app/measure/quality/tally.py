@@ -49,7 +49,7 @@ class Tally:
         self._unmatched: tuple[list[str], list[str]] = [], []
         self._scores: int | None = None
         self._warnings: list[Notice] = []
-        self._count = self._classes = 0
+        self._count = self._finite_count = self._classes = 0
         self._hits, self._reference_hits = Hits(), Hits()
 
     def add(self, sample: Sample, actual: Sequence[Output], expected: Sequence[Output]) -> None:
@@ -60,6 +60,7 @@ class Tally:
         if not self._count:
             self._begin(actual, expected)
         self._count += 1
+        self._finite_count += all(is_finite(each.values) for each in actual)
         self._reference_is_finite &= all(is_finite(each.values) for each in expected)
         self._reference_varies = self._reference_varies or any(
             not np.array_equal(one.values, other.values)
@@ -167,7 +168,12 @@ class Tally:
         if all(self._unmatched) or any(each.differences.is_only_nan for each in self._totals):
             figures |= dict.fromkeys(("identical", "cosine", "snr_db", "max_abs_error", "top1_agreement"))
         quality = Quality(
-            **figures, samples=self._count, source=self._samples.source, reference=reference, outputs=outputs
+            **figures,
+            samples=self._count,
+            finite_samples=self._finite_count,
+            source=self._samples.source,
+            reference=reference,
+            outputs=outputs,
         )
         quality.notes = list(self._notes(quality))
         gaps = [
