@@ -129,7 +129,7 @@ def test_a_sweep_shows_time_size_memory_quality_and_each_runs_standing(report):
             marks = [word in line for word in ("best", "pareto", "unfit")]
             assert marks == [at == result.best, run.pareto, at >= 2]
             assert f" {in_unit(run.result.model_bytes, 'bytes')} " in line
-            assert f" {in_unit(run.result.quality.cosine, 'cosine')} " in line
+            assert f" {in_unit(run.result.quality.cosine, 'cosine')} " in f"{line} "
     assert all(f"{run.label}: {run.unfit}" in text for run in result.runs[2:] for text in in_words(found))
     assert [(row["best"], row["pareto"], row["unfit"], row["model_bytes"]) for row in rows(found)] == [
         (str(at == result.best), str(run.pareto), run.unfit or "", str(run.result.model_bytes))
