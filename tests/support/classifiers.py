@@ -50,7 +50,9 @@ def recurrent(feedback):
     model.model.subgraphs[0].tensors[state].isVariable = True
     values = {"w": WEIGHTS, "r": feedback * np.eye(CLASSES), "b": np.full(CLASSES, 0.01)}
     weights = [graph.constant(name, each.astype(np.float32)) for name, each in values.items()]
-    graph.operator("RNN", [x, *weights, state], [scores := graph.tensor("scores", [1, CLASSES])], "RNNOptions")
+    graph.operator(
+        "RNN", [x, *weights, state], [scores := graph.tensor("scores", [1, CLASSES])], "RNNOptions"
+    )
     graph.finish([scores])
     return model.build()
 
