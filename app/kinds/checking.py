@@ -180,6 +180,8 @@ class _Checker:
             found = self.target.locate(evaluator.setup, reference.evaluator.setup, pairs, self.limit_s)
             quality.first_divergence = found.divergence
             quality.notes += found.notes
+            if self.model_inputs.facts.state and not (found.divergence or found.warnings):
+                quality.notes.append("The search clears the state, so it misses a fault that needs one.")
             warnings += found.warnings
         return quality, warnings
 

@@ -204,6 +204,10 @@ def test_weights_that_act_only_on_the_state_are_checked(shop):
     assert (is_identical("keeps.tflite"), is_identical("flips.tflite")) == (True, False)
     assert is_identical("flips.tflite", reset_state=True)
     assert is_identical("flips.tflite", dataset="val.npz", samples=3)
+    located = shop.result(
+        model="flips.tflite", iterations=1, check={"reference": "keeps.tflite", "locate": True}
+    )
+    assert any("clears the state" in note for note in located["quality"]["notes"])
 
 
 def test_a_sound_check_does_not_hide_what_the_timed_runs_gave(shop):
