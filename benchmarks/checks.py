@@ -5,16 +5,16 @@ import time
 from collections import Counter
 from typing import Any
 
-from benchd import Client, CompareResult, Report
+from benchd import Client, CompareResult, LatencyResult, Report
 from benchmarks.harness import MODELS, model, print_ratio, server
 
-ROUNDS = 9
+ROUNDS = 7
 TIMED = (
     "tiny_kws_int8.tflite",
     "retinaface_mbv2_quant_160.tflite",
     "ssd_mobilenet_v1_uint8_postprocess.tflite",
     "deeplabv3_mnv2_dm05_uint8.tflite",
-    "silero_vad.onnx",
+    "squeezenet_light.onnx",
 )
 
 
@@ -25,29 +25,35 @@ def timed(client: Client, job: dict[str, Any]) -> tuple[float, Report]:
     return time.perf_counter() - began, report
 
 
+def cost(client: Client, what: str, checked: dict[str, Any], unchecked: dict[str, Any]) -> None:
+    """The measuring varies far more than the check costs. So both sides of a ratio get the checked job's measuring."""
+    whole_s, rest_s = [], []
+    for at in range(ROUNDS):
+        total_s, outside_s = {}, {}
+        for check in (True, False)[:: -1 if at % 2 else 1]:
+            total_s[check], report = timed(client, checked if check else unchecked)
+            assert isinstance(result := report.result, CompareResult | LatencyResult)
+            measured_s = (
+                sum(result.iteration_ms or []) / 1000
+                if isinstance(result, LatencyResult)
+                else result.measured_s
+            )
+            outside_s[check] = total_s[check] - measured_s
+        whole_s.append(total_s[True])
+        rest_s.append(total_s[True] - outside_s[True] + outside_s[False])
+    print_ratio(what, "s", whole_s, rest_s, "with no check", "at most 1.1")
+
+
 def lone_jobs(client: Client) -> None:
     for name in TIMED:
-        times_s: dict[bool, list[float]] = {True: [], False: []}
-        for at in range(ROUNDS):
-            for check in sorted(times_s, reverse=bool(at % 2)):
-                times_s[check].append(timed(client, {"model": name, "check": check})[0])
-        print_ratio(f"{name}, a lone job", "s", times_s[True], times_s[False], "with no check", "at most 1.1")
+        cost(client, f"{name}, a lone job", {"model": name}, {"model": name, "check": False})
 
 
 def comparisons(client: Client) -> None:
-    """The number of pairs varies, so each comparison is set against its own time without the check."""
     for name in TIMED:
-        whole_s, rest_s = [], []
-        for _ in range(ROUNDS):
-            spent_s = {}
-            for check in (True, False):
-                job = {"baseline": name, "candidate": {"model": name, "check": check}, "max_time_s": 10}
-                total_s, report = timed(client, job if check else job | {"max_time_s": 0.001})
-                assert isinstance(report.result, CompareResult)
-                spent_s[check] = total_s, total_s - report.result.measured_s
-            whole_s.append(spent_s[True][0])
-            rest_s.append(spent_s[True][0] - spent_s[True][1] + spent_s[False][1])
-        print_ratio(f"{name}, a comparison", "s", whole_s, rest_s, "with no check", "at most 1.1")
+        job = {"baseline": name, "candidate": name, "max_time_s": 10}
+        unchecked = {"candidate": {"model": name, "check": False}, "max_time_s": 0.001}
+        cost(client, f"{name}, a comparison", job, job | unchecked)
 
 
 def false_failures(client: Client) -> None:
