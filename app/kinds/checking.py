@@ -15,7 +15,7 @@ from app.measure.inputs import ModelInputs
 from app.measure.locating.suspects import Suspects
 from app.measure.quality import samples as sampling
 from app.measure.quality import values
-from app.measure.quality.doubts import about_randomness
+from app.measure.quality.doubts import about_randomness, about_timed_runs
 from app.measure.quality.figures import worst
 from app.measure.quality.input_matching import InputMatch, UnmatchedError
 from app.measure.quality.output_matching import Output
@@ -67,6 +67,8 @@ def checked(
             raise
         failure = Notice(code="outputs_not_compared", message=f"the outputs could not be checked: {error}")
         return replace(measured, warnings=[*measured.warnings, failure])
+    if measured.quality:
+        warnings += about_timed_runs(measured.quality, quality)
     return replace(measured, quality=quality, warnings=[*measured.warnings, *warnings])
 
 
@@ -109,7 +111,7 @@ class _Checker:
             name += f" on the {job.device}"
         try:
             match = InputMatch(self.model_inputs, samples.shapes, model_inputs)
-            evaluator = self.target.evaluator(job, model_inputs, self.limit_s)
+            evaluator = self._evaluator(job, model_inputs)
             return self._on_usable_samples(samples, _Reference(name, model_inputs, match, evaluator))
         except (UnmatchedError, RunError) as error:
             if self.job.reference and isinstance(error, RunError):
@@ -123,6 +125,13 @@ class _Checker:
             outputs = [each.model_copy(update={"broken": not each.finite}) for each in quality.outputs]
             quality = quality.model_copy(update={**worst(outputs), "outputs": outputs, "reference": name})
         return quality, [gap, *warnings]
+
+    def _evaluator(self, job: LatencyJob, model_inputs: ModelInputs) -> Evaluator[Any]:
+        """A dataset's samples are independent. Others share the state, as an empty one hides its weights' faults."""
+        resets = self.job.reset_state or bool(self.check.dataset)
+        return self.target.evaluator(
+            job.model_copy(update={"reset_state": resets}), model_inputs, self.limit_s
+        )
 
     def _is_finite(self) -> bool:
         try:
@@ -145,7 +154,7 @@ class _Checker:
         return quality, [Notice(code="weak_check", message=message), *warnings]
 
     def _run(self, samples: Samples, reference: _Reference | None) -> _Found:
-        evaluator = self.target.evaluator(self.job, self.model_inputs, self.limit_s)
+        evaluator = self._evaluator(self.job, self.model_inputs)
         tally = Tally(
             samples, self.check.output, moves_channels=bool(reference and reference.match.moves_channels)
         )
@@ -171,6 +180,8 @@ class _Checker:
             found = self.target.locate(evaluator.setup, reference.evaluator.setup, pairs, self.limit_s)
             quality.first_divergence = found.divergence
             quality.notes += found.notes
+            if self.model_inputs.facts.state and not (found.divergence or found.warnings):
+                quality.notes.append("The search clears the state, so it misses a fault that needs one.")
             warnings += found.warnings
         return quality, warnings
 

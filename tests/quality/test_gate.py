@@ -1,6 +1,11 @@
 """What the check of outputs does to `passed`, in a lone job and in a comparison."""
 
+import io
+import zipfile
+
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import awkward, classifiers, models
 from tests.support.server import codes, problem
@@ -177,3 +182,87 @@ def test_a_stored_job_with_a_check_can_be_posted_again(shop):
 )
 def test_a_check_that_cannot_work_is_refused(shop, job, said):
     assert said in problem(shop.http.post("/jobs", json={"model": "float.tflite", **job}), 422)
+
+
+def test_an_output_that_is_only_nan_in_both_models_meets_no_budget(shop):
+    text = "net (float[1, 8] x) => (float[1, 8] y, float[1, 8] z) {y = Abs(x)  z = Mul(x, nan)}"
+    shop.put("half.onnx", awkward.onnx_model(text, nan=np.float32([np.nan])).SerializeToString())
+    for model in ("nan.tflite", "half.onnx"):
+        report = shop.run(baseline=model, candidate=model, budgets={"cosine": 0.9, "snr_db": 9}, **BRIEF)
+        assert set(missed(report)) == {"cosine", "snr_db"}
+        assert "outputs_not_compared" in codes(report)
+
+
+def test_weights_that_act_only_on_the_state_are_checked(shop):
+    shop.put("keeps.tflite", classifiers.recurrent(0.9))
+    shop.put("flips.tflite", classifiers.recurrent(-0.9))
+
+    def is_identical(model, reset_state=False, **check):
+        job = {"model": model, "iterations": 1, "reset_state": reset_state}
+        return shop.result(**job, check={"reference": "keeps.tflite", **check})["quality"]["identical"]
+
+    assert (is_identical("keeps.tflite"), is_identical("flips.tflite")) == (True, False)
+    assert is_identical("flips.tflite", reset_state=True)
+    assert is_identical("flips.tflite", dataset="val.npz", samples=3)
+    located = shop.result(
+        model="flips.tflite", iterations=1, check={"reference": "keeps.tflite", "locate": True}
+    )
+    assert any("clears the state" in note for note in located["quality"]["notes"])
+
+
+def test_a_sound_check_does_not_hide_what_the_timed_runs_gave(shop):
+    shop.put("grows.tflite", classifiers.recurrent(10))
+    report = shop.run(model="grows.tflite", iterations=60, check={"reference": "grows.tflite"})
+    assert (report["passed"], "outputs_not_finite" in codes(report)) == (True, True)
+    text = "net (float[1, 24] x) => (int64[2, found] y) {y = NonZero(x)}"
+    shop.put("finds.onnx", awkward.onnx_model(text).SerializeToString())
+    assert "empty_tensor" in codes(
+        shop.run(model="finds.onnx", iterations=1, check={"dataset": "unlabelled.npz"})
+    )
+
+
+def test_labels_that_do_not_fit_the_model_are_pointed_out(shop):
+    inputs, _ = classifiers.labelled()
+    labels = (inputs @ classifiers.WEIGHTS.T).argmax(axis=1)
+    shop.put("background.tflite", classifiers.tflite(np.pad(classifiers.WEIGHTS, ((1, 0), (0, 0)))))
+
+    def said(model, labels, **check):
+        shop.put("other.npz", classifiers.npz(x=inputs, labels=labels), "files")
+        report = shop.run(model=model, iterations=1, check={"dataset": "other.npz", **check})
+        return " ".join(each["message"] for each in report["warnings"] if "accuracy" in each["code"])
+
+    assert "with 1 added to each label" in said("background.tflite", labels)
+    assert "count the classes from 0" in said("float.tflite", labels + 1)
+    assert "the reference's accuracy" in said("int8.tflite", labels[::-1], reference="float.tflite")
+    assert not said("ruined.tflite", labels, reference="float.tflite")
+    assert not said("float.tflite", labels, samples=2)
+
+
+@pytest.mark.parametrize(
+    ("model", "reference"), [("int8.tflite", "float.tflite"), ("float.tflite", "int8.tflite")]
+)
+def test_a_dataset_that_either_model_clips_is_pointed_out(shop, model, reference):
+    shop.put("wide.npz", classifiers.npz(x=30 * classifiers.labelled(5)[0]), "files")
+    report = shop.run(model=model, iterations=1, check={"dataset": "wide.npz", "reference": reference})
+    assert "dataset_clipped" in codes(report)
+
+
+def test_a_quantised_reference_sets_the_range_of_pixels_only_if_the_job_does_not(shop):
+    shop.put("picture.tflite", classifiers.tflite(shape=(1, 2, 4, 3)))
+    shop.put("picture8.tflite", classifiers.int8(shape=(1, 2, 4, 3)))
+    Image.new("RGB", (4, 2), "white").save(white := io.BytesIO(), "PNG")
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("white.png", white.getvalue())
+    shop.put("white.png", white.getvalue(), "files")
+    shop.put("white.zip", packed.getvalue(), "files")
+    job = {"model": "picture.tflite", "check": {"dataset": "white.zip", "reference": "picture8.tflite"}}
+    assert "dataset_clipped" not in codes(shop.run(**job, iterations=1))
+    inputs = {"x": {"file": "white.png", "pixel_range": [0, 255]}}
+    assert "dataset_clipped" in codes(shop.run(**job, iterations=1, inputs=inputs))
+
+
+def test_a_mask_in_the_baseline_does_not_excuse_nan_in_an_output_of_another_size(shop):
+    for name, tail in (("masked", [-np.inf]), ("longer", [-np.inf] * 2), ("spoilt", [np.nan] * 2)):
+        shop.put(f"{name}.onnx", classifiers.padded(tail))
+    for candidate, expected in (("longer.onnx", []), ("spoilt.onnx", ["outputs_not_finite"])):
+        assert missed(shop.run(baseline="masked.onnx", candidate=candidate, **BRIEF)) == expected

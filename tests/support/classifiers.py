@@ -31,13 +31,28 @@ def tflite(weights=WEIGHTS, shape=(1, WIDTH)):
     return model.build()
 
 
-def int8(weights=WEIGHTS):
+def int8(weights=WEIGHTS, shape=(1, WIDTH)):
     model = ModelBuilder()
     graph = model.graph()
-    x = graph.input("x", [1, WIDTH], "int8", _scale(INPUT_SCALE))
+    x = graph.input("x", shape, "int8", _scale(INPUT_SCALE))
     stored = graph.constant("weights", np.rint(weights * 127).astype(np.int8), _scale(1 / 127))
     scores = graph.tensor("scores", [1, CLASSES], "int8", _scale(OUTPUT_SCALE, 3))
     graph.operator("FULLY_CONNECTED", [x, stored, -1], [scores], "FullyConnectedOptions")
+    graph.finish([scores])
+    return model.build()
+
+
+def recurrent(feedback):
+    """An RNN cell whose scores are its state. Each run adds the last state, times `feedback`."""
+    model = ModelBuilder()
+    graph = model.graph()
+    x, state = graph.input("x", [1, WIDTH]), graph.tensor("state", [1, CLASSES])
+    model.model.subgraphs[0].tensors[state].isVariable = True
+    values = {"w": WEIGHTS, "r": feedback * np.eye(CLASSES), "b": np.full(CLASSES, 0.01)}
+    weights = [graph.constant(name, each.astype(np.float32)) for name, each in values.items()]
+    graph.operator(
+        "RNN", [x, *weights, state], [scores := graph.tensor("scores", [1, CLASSES])], "RNNOptions"
+    )
     graph.finish([scores])
     return model.build()
 
@@ -46,6 +61,13 @@ def onnx(weights=WEIGHTS, shape=(1, WIDTH)):
     text = f"""net (float{list(shape)} pixels) => (float[1, {len(weights)}] logits)
         {{flat = Flatten(pixels)  logits = MatMul(flat, weights)}}"""
     return onnx_model(text, weights=weights.T.copy()).SerializeToString()
+
+
+def padded(tail, operator="Abs"):
+    """Its output ends in these values, as masked scores end in minus infinity."""
+    text = f"""net (float[1, 8] x) => (float[1, {8 + len(tail)}] y)
+        {{head = {operator}(x)  y = Concat<axis = 1>(head, tail)}}"""
+    return onnx_model(text, tail=np.float32([tail])).SerializeToString()
 
 
 def outputs(content, inputs):

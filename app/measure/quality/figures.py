@@ -18,12 +18,22 @@ def is_broken(actual: NDArray[Any], expected: NDArray[Any]) -> bool:
     return bool(np.any((np.isnan(actual) & ~np.isnan(expected)) | (np.isinf(actual) & np.isfinite(expected))))
 
 
+def is_broken_anywhere(actual: NDArray[Any], rivals: Sequence[NDArray[Any]]) -> bool:
+    """For an output whose places match none of the reference's. A mask there excuses infinity, but not NaN."""
+    numbers = [each for each in rivals if each.dtype.kind == "f"]
+    has_nan = any(np.isnan(each).any() for each in numbers)
+    has_infinity = any(np.isinf(each).any() for each in numbers)
+    return is_broken(actual, np.array(np.nan if has_nan else np.inf if has_infinity else 0))
+
+
 @dataclass
 class Differences:
     """Places where both hold the same NaN or infinity, as masks do, count as equal and add to no sum."""
 
     identical: bool = True
     is_measurable: bool = True
+    has_nan: bool = False
+    has_numbers: bool = False
     product: float = 0
     actual_energy: float = 0
     expected_energy: float = 0
@@ -39,6 +49,8 @@ class Differences:
         if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
             self.add_unmeasurable()
             return
+        self.has_nan |= bool(np.isnan(actual[~finite]).any())
+        self.has_numbers |= bool(finite.any())
         actual, expected = actual[finite], expected[finite]
         with np.errstate(over="ignore", invalid="ignore"):
             error = expected - actual
@@ -53,7 +65,14 @@ class Differences:
         self.identical &= identical
         self.is_measurable = False
 
+    @property
+    def is_only_nan(self) -> bool:
+        """Two models that give no number at all show nothing about each other."""
+        return self.identical and self.has_nan and not self.has_numbers
+
     def figures(self) -> dict[str, Any]:
+        if self.is_only_nan:
+            return {}
         if self.identical:
             return {"identical": True, "cosine": 1.0, "max_abs_error": 0.0}
         if not (

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.measure.quality import output_matching
-from app.measure.quality.figures import Differences, best_class, is_broken, worst
+from app.measure.quality.accuracy import Hits, about_guessing
+from app.measure.quality.figures import Differences, best_class, is_broken, is_broken_anywhere, worst
 from app.measure.quality.layouts import described, squeezed, value_kind
 from app.measure.quality.output_matching import Output, Partner
 from app.measure.quality.samples import Sample, Samples
@@ -48,7 +49,8 @@ class Tally:
         self._unmatched: tuple[list[str], list[str]] = [], []
         self._scores: int | None = None
         self._warnings: list[Notice] = []
-        self._count = self._right = self._reference_right = 0
+        self._count = self._finite_count = self._classes = 0
+        self._hits, self._reference_hits = Hits(), Hits()
 
     def add(self, sample: Sample, actual: Sequence[Output], expected: Sequence[Output]) -> None:
         """`expected` is empty where there is no reference."""
@@ -58,6 +60,7 @@ class Tally:
         if not self._count:
             self._begin(actual, expected)
         self._count += 1
+        self._finite_count += all(is_finite(each.values) for each in actual)
         self._reference_is_finite &= all(is_finite(each.values) for each in expected)
         self._reference_varies = self._reference_varies or any(
             not np.array_equal(one.values, other.values)
@@ -73,9 +76,9 @@ class Tally:
                 theirs = expected[totals.partner.position]
                 totals.misfit = totals.misfit or f"{_words(output)} is {_words(theirs)} in the reference"
         if self._scores is not None:
-            self._right += self._class_of(actual[self._scores].values) == sample.label
+            self._hits.add(self._class_of(actual[self._scores].values), sample.label)
             if partner := self._totals[self._scores].partner:
-                self._reference_right += self._class_of(expected[partner.position].values) == sample.label
+                self._reference_hits.add(self._class_of(expected[partner.position].values), sample.label)
 
     def _begin(self, actual: Sequence[Output], expected: Sequence[Output]) -> None:
         partners = output_matching.match(actual, expected, moves_channels=self._moves_channels)
@@ -105,7 +108,8 @@ class Tally:
             pair = totals.partner.layout.of(output.values).ravel(), rivals[0].values.ravel()
             totals.broken |= not finite and is_broken(*pair)
             return pair
-        totals.broken |= not finite and bool(rivals) and all(is_finite(each.values) for each in rivals)
+        if rivals and not finite:
+            totals.broken |= is_broken_anywhere(output.values, [each.values for each in rivals])
         return None
 
     def _row(self, values: NDArray[Any]) -> NDArray[Any] | None:
@@ -139,7 +143,9 @@ class Tally:
             if self._scores_name in (None, each.tensor.name, each.tensor.signature_name or each.tensor.name)
         }
         fitting = [at for at, each in named.items() if gives_classes(each)]
+        widths = {at: row.size for at, each in named.items() if (row := self._row(each.values)) is not None}
         if len(fitting) == 1:
+            self._classes = max(widths[fitting[0]], largest_label + 1, 2)
             return fitting[0]
         cause = (
             f"each of {listing([_words(actual[at]) for at in fitting])} could hold the scores; set `check.output`"
@@ -147,6 +153,8 @@ class Tally:
             else f"the labels go up to {largest_label:,}, but {listing(list(map(_words, named.values())))} is"
             " neither one row with a score for each class nor a class's number"
         )
+        if not fitting and largest_label > 1 and largest_label in widths.values():
+            cause += "; count the classes from 0"
         self._warnings.append(Notice(code="accuracy_unknown", message=f"there is no accuracy: {cause}"))
         return None
 
@@ -156,10 +164,16 @@ class Tally:
                 self._inspect(totals, output, expected)
         outputs = [self._quality(at, totals) for at, totals in enumerate(self._totals)]
         figures = worst(outputs)
-        if all(self._unmatched):  # Each has an output left over, so part of the answer is unchecked.
+        # Part of the answer is unchecked if each model has an output left over, or if both give only NaN in one.
+        if all(self._unmatched) or any(each.differences.is_only_nan for each in self._totals):
             figures |= dict.fromkeys(("identical", "cosine", "snr_db", "max_abs_error", "top1_agreement"))
         quality = Quality(
-            **figures, samples=self._count, source=self._samples.source, reference=reference, outputs=outputs
+            **figures,
+            samples=self._count,
+            finite_samples=self._finite_count,
+            source=self._samples.source,
+            reference=reference,
+            outputs=outputs,
         )
         quality.notes = list(self._notes(quality))
         gaps = [
@@ -168,19 +182,25 @@ class Tally:
             )
             for gap in self._gaps()
         ]
-        return quality, [*self._samples.warnings, *self._warnings, *gaps]
+        return quality, [*self._samples.warnings, *self._warnings, *self._about_labels(quality), *gaps]
+
+    def _about_labels(self, quality: Quality) -> Iterator[Notice]:
+        """The reference shows whether the labels fit. If there is none, the model must."""
+        if quality.reference_accuracy is not None:
+            yield from about_guessing(self._reference_hits, "the reference's", self._count, self._classes)
+        elif quality.accuracy is not None:
+            yield from about_guessing(self._hits, "the", self._count, self._classes)
 
     def _quality(self, at: int, totals: _Totals) -> OutputQuality:
         figures = totals.differences.figures() if totals.partner else {}
         if totals.rows == self._count:
             figures["top1_agreement"] = totals.agreed / self._count
         if at == self._scores:
-            figures["accuracy"] = self._right / self._count
+            right, reference_right = self._hits.right, self._reference_hits.right
+            figures["accuracy"] = right / self._count
             if totals.partner and not totals.misfit:
-                figures["reference_accuracy"] = self._reference_right / self._count
-                figures["relative_accuracy"] = (
-                    self._right / self._reference_right if self._reference_right else None
-                )
+                figures["reference_accuracy"] = reference_right / self._count
+                figures["relative_accuracy"] = right / reference_right if reference_right else None
         flags = {
             name: getattr(totals, name) for name in ("name", "reference_name", "finite", "empty", "broken")
         }
@@ -192,6 +212,8 @@ class Tally:
             yield f"no name, shape or value shows that {listing(ours)} is its {listing(theirs)}"
         elif ours or theirs:
             yield f"only {'this model' if ours else 'the reference'} has {listing(ours or theirs)}"
+        if blank := [repr(each.name) for each in self._totals if each.differences.is_only_nan]:
+            yield f"both give only NaN in {listing(blank)}; choose another reference, or other inputs"
         if misfits := [totals.misfit for totals in self._totals if totals.misfit]:
             yield listing(misfits)
         if not self._reference_is_finite and any(
