@@ -9,7 +9,7 @@ from app.errors import InvalidError, about
 from app.intake.baselines import measured_side
 from app.measure.quality.layouts import Layout, mutual, names
 from app.models.binding import bind_inputs, select_signature
-from app.models.dimensions import Sized, declared, sized
+from app.models.dimensions import Sized, declared, derived, sized
 from benchd import Budgets, Check, CompareJob, CompareResult, InputSpec, LatencyResult, Report
 from benchd.catalog import ModelFacts, Signature, TensorInfo
 from benchd.compare import Side
@@ -123,10 +123,7 @@ def _inputs(own: Side, facts: ModelFacts, signature: Signature, old: _Recorded) 
     for at, other in partners.items():
         spec, shape = specs.get(at, InputSpec()), sizes[at].shape
         if at not in has_own_size:
-            set_already = [
-                any(name in (each or "") for name in {*stated, *dimensions})
-                for each in tensors[at].dimension_names
-            ]
+            set_already = _set_axes(tensors[at], {*stated, *dimensions})
             shape = _shape(
                 tensors[at], shape, set_already, old.tensors[other], old.shapes[other], is_resizable
             )
@@ -147,6 +144,15 @@ def _inputs(own: Side, facts: ModelFacts, signature: Signature, old: _Recorded) 
         "inputs": {keys[at]: spec for at, spec in specs.items()},
         "input_file": old.side.input_file if has_same_inputs and len(fitting) == len(tensors) else None,
     }
+
+
+def _set_axes(tensor: TensorInfo, known: set[str]) -> list[bool]:
+    """A dimension such as `past + length` is set by any name in it."""
+    sums = derived(tensor, {})
+    return [
+        any(each in name for each in known) if name and name in sums else name in known
+        for name in tensor.dimension_names
+    ]
 
 
 def _partners(ours: Sequence[TensorInfo], theirs: Sequence[TensorInfo]) -> dict[int, int]:

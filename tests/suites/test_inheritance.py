@@ -61,8 +61,9 @@ def test_the_recipe_runs_a_candidate_at_the_recorded_length_and_says_so(reposito
         ("float[1, tokens, 4] x", {"dimensions": {"tokens": 9}}, "float[1, length, 8] x", [1, 9, 8]),
         ("float[1, 20, 30, 3] x", {}, "float[1, 3, height, width] x", [1, 3, 20, 30]),
         ("float[1, tokens] x", {"dimensions": {"tokens": 9}}, "float[1, 5] x", [1, 5]),
+        ("float[1, h, w] x", {"dimensions": {"h": 6, "w": 7}}, "float[1, h, width] x", [1, 6, 7]),
     ],
-    ids=["renamed", "now dynamic", "wider", "other layout", "now fixed"],
+    ids=["renamed", "now dynamic", "wider", "other layout", "now fixed", "one name within another"],
 )
 def test_an_open_size_is_the_one_that_the_baseline_ran(sqlite_server, old, recorded, new, expected):
     assert shapes(against(sqlite_server, onnx([old]), recorded, onnx([new], "Tanh"))) == [expected]
