@@ -15,7 +15,7 @@ from app.executor.prober import Prober
 from app.intake import baselines, compare, phones
 from app.intake.context import Context, Prepared
 from app.intake.inheritance import inherit
-from app.intake.parts import Part, account_for, match_part, sole_model, with_check_parts
+from app.intake.parts import Part, account_for, match_part, sole_model, weights_of, with_check_parts
 from app.intake.uploads import Source, Uploads, check_name
 from app.kinds import KINDS
 from app.messages import LocalFile
@@ -118,7 +118,7 @@ class Intake:
         sources = await self._resolve_all(job.refs(), parts, job.paths)
         job = job.with_external_data(
             {
-                ref: {name: name for name in facts.external_files}
+                ref: weights_of(ref, facts.external_files, parts)
                 for ref, source in sources.items()
                 if ref.kind == "model" and (facts := source.blob.facts)
             }

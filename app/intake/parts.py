@@ -1,5 +1,6 @@
 """The files that came with a job, and which of them a ref means."""
 
+import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from app.errors import InvalidError
 from app.store.files import Upload
 from benchd import CompareJob, Notice, parse_job
 from benchd.fields import quote
-from benchd.jobs import Ref, base_name
+from benchd.jobs import Ref, base_name, plain_path
 from benchd.latency import Measurement
 from benchd.parsing import overridden
 
@@ -18,30 +19,42 @@ class Part:
     field: str
     filename: str | None
     upload: Upload
+    is_by_path: bool = False
+    """It is only the file at the path that `field` has, and no other of that name."""
 
     @property
     def name(self) -> str:
         return base_name(self.filename or self.field)
 
 
-def match_part(ref: Ref, parts: Sequence[Part]) -> Part | None:
+def matching_parts(ref: Ref, parts: Sequence[Part]) -> list[Part]:
     """By hash, or else by the part's name, or else by its file's."""
     tests: list[Callable[[Part], bool]] = [
         lambda part: part.upload.sha256 == ref.sha256,
         lambda part: part.field == ref.text,
-        lambda part: part.field == ref.name,
-        lambda part: part.name == ref.name,
+        lambda part: part.is_by_path and plain_path(part.field) == plain_path(ref.text),
+        lambda part: not part.is_by_path and part.field == ref.name,
+        lambda part: not part.is_by_path and part.name == ref.name,
     ]
-    for test in tests:
-        if matches := list(filter(test, parts)):
-            if len({part.upload.sha256 for part in matches}) > 1:
-                raise InvalidError(
-                    "ambiguous_ref",
-                    f"{ref.field}: {quote(ref.text)} matches {len(matches)} parts with different contents;"
-                    " give each part its own name, and use that in the job",
-                )
-            return matches[0]
-    return None
+    return next(filter(None, (list(filter(test, parts)) for test in tests)), [])
+
+
+def match_part(ref: Ref, parts: Sequence[Part]) -> Part | None:
+    matches = matching_parts(ref, parts)
+    if len({part.upload.sha256 for part in matches}) > 1:
+        raise InvalidError(
+            "ambiguous_ref",
+            f"{ref.field}: {quote(ref.text)} matches {len(matches)} parts with different contents;"
+            " give each part its own name, and use that in the job",
+        )
+    return next(iter(matches), None)
+
+
+def weights_of(model: Ref, names: Sequence[str], parts: Sequence[Part]) -> dict[str, str]:
+    """A ref for each of a model's external files. Those of a model that came under its path are beside it."""
+    part = match_part(model, parts)
+    folder = posixpath.dirname(plain_path(model.text)) if part and part.is_by_path else ""
+    return {name: posixpath.join(folder, name) for name in names}
 
 
 def sole_model(parts: Sequence[Part]) -> str | None:

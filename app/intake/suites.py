@@ -1,16 +1,16 @@
 """From a suite to its jobs. All of them are queued, or none."""
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from app.analysis.budgets import check_budgets
 from app.errors import InvalidError
 from app.executor.prober import Prober
 from app.intake.baselines import measured_side
 from app.intake.jobs import Admitted, Intake, Sources, idempotency_of
-from app.intake.parts import Part, account_for
+from app.intake.parts import Part, account_for, matching_parts
 from app.messages import Outcome
 from app.store import Store
 from benchd import (
@@ -22,11 +22,12 @@ from benchd import (
     LatencyJob,
     LatencyResult,
     Notice,
+    Report,
     Verdict,
 )
 from benchd.compare import ByLatest, GateSettings, Latest, Side
 from benchd.fields import quote
-from benchd.jobs import BaseJob, base_name
+from benchd.jobs import BaseJob, base_name, plain_path
 from benchd.latency import Measurement
 from benchd.machines import MachineState
 from benchd.quality import NEED_A_REFERENCE
@@ -56,8 +57,10 @@ class SuiteIntake:
         ]
 
         for at, each in enumerate(admitted if not spec.force else ()):
-            if outcome := await self._of_same_file(each):
-                new_jobs[at] = replace(new_jobs[at], outcome=outcome, stage=None)
+            report = await self._measured(each.baseline)
+            if report and (outcome := await self._of_same_file(each.new.job, report)):
+                job = each.new.job.model_copy(update={"baseline_report": report.id})
+                new_jobs[at] = replace(new_jobs[at], job=job, outcome=outcome, stage=None)
         measured = [at for at, each in enumerate(admitted) if each.baseline and not new_jobs[at].outcome]
         for at in measured:
             confidence = 1 - FALSE_ALARM_CHANCE / len(measured)
@@ -84,7 +87,7 @@ class SuiteIntake:
         shared_names = {name for name, count in Counter(map(base_name, texts)).items() if count > 1}
         admitted = []
         for at, entry in entries.items():
-            own, causes = list(_parts_for(entry, parts, shared_names)), dict[str, list[str]]()
+            own, causes = _parts_for(entry, parts, shared_names), dict[str, list[str]]()
             pools = [each for each in parsed.pools_of(entry) if each not in unusable]
             for cause in _missing_files(entry, own, spec.uploads_by_name):
                 causes[cause] = pools
@@ -102,11 +105,17 @@ class SuiteIntake:
             raise InvalidError("invalid_suite", "\n".join(["nothing was queued:", *dict.fromkeys(faults)]))
         return spec, admitted
 
-    async def _of_same_file(self, admitted: Admitted) -> Outcome | None:
+    async def _measured(self, baseline: Report | None) -> Report | None:
+        """A baseline that did not run has another report's figures, which count only while that one does."""
+        if not (baseline and isinstance(baseline.result, CompareResult) and baseline.result.same_file):
+            return baseline
+        assert isinstance(baseline.job, CompareJob)
+        origins = await self._store.reports.several([baseline.job.baseline_report or ""])
+        return next((each for each in origins.values() if not each.withdrawn), None)
+
+    async def _of_same_file(self, job: Job, report: Report) -> Outcome | None:
         """The outcome of a comparison that need not run."""
-        job, report = admitted.new.job, admitted.baseline
-        if not (report and isinstance(job, CompareJob)):
-            return None
+        assert isinstance(job, CompareJob)
         result = report.result.candidate if isinstance(report.result, CompareResult) else report.result
         old = measured_side(report)
         if not (
@@ -119,6 +128,10 @@ class SuiteIntake:
         same = CompareResult.without_pairs(
             job, Verdict.UNCHANGED, result.model_copy(update={"has_samples": False}), same_file=True
         )
+        # The stored figures say nothing about a budget that holds the outputs against this baseline's.
+        of_a_pair = job.budgets.limits().keys() - _own_budgets(job, job.candidate).keys()
+        if any(each.name in of_a_pair and not each.met for each in check_budgets(job.budgets, same)):
+            return None
         message = (
             f"it was not run, as its bytes, settings, budgets and runtime version are those of report {report.id};"
             " the figures are that report's"
@@ -179,24 +192,22 @@ def _job(spec: SuiteSpec, entry: SuiteEntry, pool: str) -> Job:
     )
 
 
-def _parts_for(entry: SuiteEntry, parts: Sequence[Part], shared_names: set[str]) -> Iterator[Part]:
-    """A part with a folder in its name is only for that path. Weights are named from their model's folder."""
-    texts, folder = {ref.text for ref in entry.refs()}, posixpath.dirname(entry.model)
-    for part in parts:
-        if part.field in texts:
-            yield part
-        elif folder and part.field.startswith(f"{folder}/"):
-            if base_name(part.field) not in map(base_name, texts):
-                yield replace(part, field=part.field.removeprefix(f"{folder}/"))
-        elif part.field == base_name(part.field) and not shared_names & {part.field, part.name}:
-            yield part
+def _parts_for(entry: SuiteEntry, parts: Sequence[Part], shared_names: set[str]) -> list[Part]:
+    """A file's name alone finds a part only where no other file of the suite can be meant."""
+    in_folders = {path for part in parts if "/" in (path := plain_path(part.field))}
+    uses_paths = plain_path(entry.model) in in_folders
+    return [
+        replace(part, is_by_path=True)
+        if uses_paths or part.field != base_name(part.field) or shared_names & {part.field, part.name}
+        else part
+        for part in parts
+    ]
 
 
 def _missing_files(entry: SuiteEntry, parts: Sequence[Part], uploads_by_name: bool) -> Iterator[str]:
     """A build that made no model must not pass on an earlier upload of that name."""
     for ref in entry.refs():
-        is_sent = any(ref.text == part.field or ref.name in (part.field, part.name) for part in parts)
-        if not (ref.sha256 or is_sent or (uploads_by_name and ref.text == ref.name)):
+        if not (ref.sha256 or matching_parts(ref, parts) or (uploads_by_name and ref.text == ref.name)):
             yield (
                 f"{ref.field}: the file {quote(ref.text)} is missing or empty; write its path from the suite's"
                 " folder, and with curl send it as a part of that name"

@@ -1,5 +1,6 @@
 """What every kind of job shares."""
 
+import posixpath
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -119,6 +120,11 @@ def phone_pool(serial: str) -> str:
 def base_name(path: str) -> str:
     """The last part of a path written for any system."""
     return re.split(r"[/\\]", path)[-1] or path
+
+
+def plain_path(path: str) -> str:
+    """One spelling for a path written for any system."""
+    return posixpath.normpath(path.replace("\\", "/"))
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,17 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from benchd.compare import ByLatest, GateSettings
 from benchd.fields import Label, TagKey, TagValue, quote
-from benchd.jobs import HASH_PREFIX, LOCAL_POOL
+from benchd.jobs import HASH_PREFIX, LOCAL_POOL, plain_path
 from benchd.latency import LatencyJob
 from benchd.parsing import explain
 from benchd.reports import Report, Status
 
 MAX_JOBS = 256
+UNNAMED = "suite"
 FALSE_ALARM_CHANCE = 0.01
 """For all the comparisons of a suite together."""
 
@@ -24,7 +25,7 @@ class SuiteEntry(GateSettings, LatencyJob):
 
 
 class SuiteSpec(GateSettings):
-    name: Label = "suite"
+    name: Label = UNNAMED
     pools: Annotated[list[Label], Field(min_length=1, max_length=MAX_JOBS)] = [LOCAL_POOL]
     defaults: dict[str, Any] = Field({}, description="Fields that every entry gets, unless it has its own.")
     models: list[Any] = Field(min_length=1, description="Each is a latency job's fields, or a model's ref.")
@@ -34,6 +35,11 @@ class SuiteSpec(GateSettings):
         True, description="A plain file name may mean an earlier upload of that name."
     )
     force: bool = Field(False, description="Measure a model even if it is the same file as its baseline.")
+
+    @field_validator("pools", mode="before")
+    @classmethod
+    def _from_one(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
 
 class ParsedSuite(NamedTuple):
@@ -73,7 +79,7 @@ def parse_suite(document: Mapping[str, Any]) -> ParsedSuite:
         if not entry.name and entry.model.lower().startswith(HASH_PREFIX):
             faults.append(f"models[{at}]: a hash changes with the model, so it needs a `name`; add one")
             continue
-        name = entry.name or entry.model.replace("\\", "/").removeprefix("./")[-255:]
+        name = entry.name or plain_path(entry.model)[-255:]
         entries[at] = entry.model_copy(update={"name": name, "tags": entry.tags | spec.tags})
     parsed = ParsedSuite(spec, entries, faults)
     places = Counter((each.name, pool) for each in entries.values() for pool in parsed.pools_of(each))
@@ -154,4 +160,11 @@ class Suite(SuiteState):
         by_id = {report.id: report for report in self.reports}
         return [
             by_id[cell.report] for row in self.rows for cell in row.cells if cell and cell.report in by_id
+        ]
+
+    def deleted(self) -> list[tuple[str, Cell]]:
+        """Each model's name and cell, where the report has been deleted."""
+        present = {report.id for report in self.reports}
+        return [
+            (row.name, cell) for row in self.rows for cell in row.cells if cell and cell.report not in present
         ]
