@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from app.errors import InvalidError, NotFoundError
@@ -16,6 +17,7 @@ from benchd.catalog import ModelFacts, TensorInfo
 from benchd.compare import ByLatest, ByReport, Side
 from benchd.fields import quote
 from benchd.jobs import HASH_PREFIX, base_name
+from benchd.suites import UNNAMED
 
 _RECENT = 20
 _ANY_MODEL = re.compile(r"(model|saved_model|best|last|final|output|export|net|network|graph)([_.-].*)?")
@@ -56,10 +58,13 @@ async def find(job: CompareJob, model: Blob, store: Store, suite: str | None) ->
             f" with the tags {tags}"
         )
         wanted = JobFilter(Status.SUCCEEDED, pool=job.pool, name=name, tags=tags)
-        if job.baseline.latest.name or name != model.name:
+        path = job.paths.get(HASH_PREFIX + model.sha256, name)
+        if suite and name == model.name and _ANY_MODEL.fullmatch(name.lower()):
+            found = await _of_vague_entry(model, path, wanted, store, suite)
+        elif job.baseline.latest.name or name != model.name:
             found = next(iter(await store.reports.baselines(wanted, 1, suite=suite)), None)
         else:
-            found = await _of_file(model, job.paths.get(HASH_PREFIX + model.sha256, name), wanted, store)
+            found = await _of_file(model, path, wanted, store)
     if found:
         return Found(found, [])
     if job.allow_missing_baseline:
@@ -69,23 +74,50 @@ async def find(job: CompareJob, model: Blob, store: Store, suite: str | None) ->
     )
 
 
+async def _of_vague_entry(
+    model: Blob, path: str, wanted: JobFilter, store: Store, suite: str
+) -> Report | None:
+    """Many suites list a `model.onnx`, and only a suite's own name keeps theirs apart."""
+    reports = await store.reports.baselines(wanted, _RECENT, suite=suite)
+    if reports and not (reports[0].suite and suite != UNNAMED):
+        await _refuse_another_model(model, path, reports, store, "")
+    return next(iter(reports), None)
+
+
 async def _of_file(model: Blob, path: str, wanted: JobFilter, store: Store) -> Report | None:
     """Only the file's name links the candidate to its baseline, and many models have the same one."""
     plain = await store.reports.baselines(wanted, _RECENT)
     with_folders = await store.reports.baselines_in_folders(wanted, _RECENT)
-    own = [each for each in with_folders if f"/{path}".endswith(f"/{each.name}")]
+    own = await _named_by_its_path(path, wanted, store) if with_folders else []
     if own and not (plain and plain[0].created_at > own[0].created_at and _path(plain[0]) == path):
         return own[0]
     if with_folders and not (plain and _path(plain[0]) == path):
         names = listing([quote(name) for name in dict.fromkeys(each.name for each in with_folders)])
         raise _in_doubt(f"the models {names} have this file name", "give the right one as `name`")
-    if plain and (doubt := _of_paths(path, plain) or await _of_tensors(model, path, plain, store)):
+    if plain:
+        by_id = f", or if {plain[0].id} is the right report, give it as `baseline.report` (--baseline-report)"
+        await _refuse_another_model(model, path, plain, store, by_id)
+    return next(iter(plain), None)
+
+
+async def _named_by_its_path(path: str, wanted: JobFilter, store: Store) -> list[Report]:
+    """The latest for each end of the path. Those with the most folders in common come first, and then the newest."""
+    parts = path.split("/")
+    ends = ("/".join(parts[at:]) for at in range(len(parts) - 1))
+    reports = [each for end in ends for each in await store.reports.baselines(replace(wanted, name=end), 1)]
+    return sorted(
+        reports, key=lambda each: (_shared_folders(_path(each), path), each.created_at), reverse=True
+    )
+
+
+async def _refuse_another_model(
+    model: Blob, path: str, reports: Sequence[Report], store: Store, other_fix: str
+) -> None:
+    if doubt := _of_paths(path, reports) or await _of_tensors(model, path, reports, store):
         raise _in_doubt(
             f"the latest report named {quote(model.name)} may be another model's, as {doubt}",
-            f"record and compare each model under a `name` of its own, or if {plain[0].id} is the right report, give"
-            " it as `baseline.report` (--baseline-report)",
+            f"record and compare each model under a `name` of its own{other_fix}",
         )
-    return next(iter(plain), None)
 
 
 def _in_doubt(cause: str, fix: str) -> InvalidError:

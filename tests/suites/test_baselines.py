@@ -87,3 +87,26 @@ def test_a_job_shows_the_name_that_its_caller_gave(repository):
     assert sweep["result"]["runs"][0]["label"] == "model=first.tflite threads=1"
     found = repository.server.http.get("/jobs?model=first.tflite&kind=sweep").json()["items"]
     assert [each["id"] for each in found] == [sweep["id"]]
+
+
+def test_a_path_finds_its_own_entry_and_not_one_that_it_ends_with(repository):
+    entries = ["x/a/model.tflite", "a/model.tflite"]
+    repository.write("a/model.tflite", LONG)
+    path = repository.write(entries[0], SHORT)
+    suite = repository.write("suite.json", {"defaults": {"iterations": 1}, "models": entries})
+    recorded = repository.answer("suite", suite, "--tag", repository.main)
+    assert baseline_of(repository, path) == recorded["reports"][0]["id"]
+
+
+def test_two_suites_with_no_name_do_not_share_a_model_with_any_models_name(repository):
+    suites = {}
+    for folder, content in (("kws", SHORT), ("vww", LONG)):
+        repository.write(f"{folder}/model.tflite", content)
+        suites[folder] = repository.write(
+            f"{folder}/suite.json", {"models": [{"model": "model.tflite", "iterations": 1}]}
+        )
+        repository.answer("suite", suites[folder], "--tag", repository.main)
+    gate = "--baseline-latest", repository.main
+    done = repository.command("suite", suites["kws"], *gate)
+    assert (done.returncode, "may be another model's" in done.stderr) == (2, True)
+    assert repository.answer("suite", suites["vww"], *gate)["reports"][0]["result"]["same_file"]
