@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from app.analysis.series import series_of
 from app.formats.origins import Origin, origins
 from app.formats.tables import csv_rows
-from benchd import CompareResult, Report, SweepResult
+from benchd import CompareResult, Report, Status, SweepResult
 from benchd.metrics import EXTRA_METRICS, at
 from benchd.statistics import Statistics
+from benchd.suites import Suite
 
 _FIGURES = (
     *("device", "threads", "iterations", *Statistics.model_fields),
@@ -26,6 +27,10 @@ _QUALITY = {
 }
 _EXTRA = [metric.name for metric in EXTRA_METRICS]
 """These columns come last, so that the others keep their positions."""
+_HEADER = (
+    *("id", "kind", "name", "pool", "status", "passed", "run", "caveat", *_FIGURES, *_COMPARISON),
+    *(*Origin._fields, *_STANDING, *_QUALITY, *_EXTRA),
+)
 
 
 def _rows(report: Report) -> Iterator[Sequence[object]]:
@@ -53,7 +58,12 @@ def _rows(report: Report) -> Iterator[Sequence[object]]:
 
 
 def summary_csv(reports: Sequence[Report], *, with_header: bool = True) -> str:
-    header = "id", "kind", "name", "pool", "status", "passed", "run", "caveat", *_FIGURES, *_COMPARISON
-    later = *Origin._fields, *_STANDING, *_QUALITY, *_EXTRA
     rows = [row for report in reports for row in _rows(report)]
-    return csv_rows([(*header, *later), *rows] if with_header else rows)
+    return csv_rows([_HEADER, *rows] if with_header else rows)
+
+
+def suite_csv(suite: Suite) -> str:
+    """A deleted report fails its suite, so it keeps a row."""
+    about = {"status": Status.FAILED, "passed": False, "caveat": "deleted", "suite": suite.id}
+    lost = [about | {"id": cell.report, "name": name, "pool": cell.pool} for name, cell in suite.deleted()]
+    return summary_csv(suite.worst_first()) + csv_rows([each.get(key) for key in _HEADER] for each in lost)
