@@ -1,3 +1,5 @@
+import csv
+import hashlib
 import json
 import uuid
 from xml.etree import ElementTree
@@ -121,6 +123,69 @@ def test_a_file_that_was_not_sent_is_never_replaced_by_another(sqlite_server, le
     sqlite_server.put("net.data", WEIGHTS, "files")
     response = post(sqlite_server, SUITE, {name: each for name, each in FILES.items() if name != left_out})
     assert left_out.removeprefix("text/") in problem(response, 422)
+
+
+def test_each_model_gets_the_weights_beside_it_however_its_path_is_written(sqlite_server):
+    weights = {
+        "net.data": WEIGHTS[:-1] + b"\x01",
+        "text/net.data": WEIGHTS,
+        "old/net.data": WEIGHTS[:-1] + b"\x02",
+    }
+    files = weights | {f"{folder}net.onnx": WITH_WEIGHTS for folder in ("", "text/", "old/")}
+    entries = ["./net.onnx", {"model": ".\\text\\net.onnx", "check": {"reference": "old/net.onnx"}}]
+    suite = {"pools": "local", "defaults": {"iterations": 1}, "models": entries}
+    root, text = (
+        each["job"] for each in post(sqlite_server, suite, files).raise_for_status().json()["reports"]
+    )
+    assert [each["external_data"]["net.data"] for each in (root, text, text["check"]["reference"])] == [
+        f"sha256:{hashlib.sha256(each).hexdigest()}" for each in weights.values()
+    ]
+    del files["text/net.data"]
+    assert "send 'text/net.data' too" in problem(post(sqlite_server, suite, files), 422)
+
+
+def test_an_unchanged_model_is_not_judged_by_its_cosine_with_an_older_one(sqlite_server):
+    main = f"main={uuid.uuid4().hex}"
+
+    def gate(weights, budgets, max_time_s=60, **params):
+        suite = {
+            "threshold_pct": 1000,
+            "max_time_s": max_time_s,
+            "models": [{"model": "cos/net.tflite", "iterations": 1, "budgets": budgets}],
+        }
+        return post(sqlite_server, suite, {"cos/net.tflite": classifiers.tflite(weights)}, **params).json()
+
+    gate(classifiers.WEIGHTS, {}, tag=main)
+    assert gate(-classifiers.WEIGHTS, {}, tag=main, baseline_latest=main)["passed"]
+    unchanged = gate(-classifiers.WEIGHTS, {"cosine": 0.99}, 0.001, baseline_latest=main)
+    assert [each["met"] for each in unchanged["reports"][0]["budgets"]] == [True]
+
+
+def test_withdrawn_figures_do_not_live_on_in_a_report_that_did_not_run(sqlite_server):
+    main = f"main={uuid.uuid4().hex}"
+    suite = {"max_time_s": 0.001, "models": [{"model": "add.tflite", "iterations": 1}]}
+    (first,) = post(sqlite_server, suite, tag=main).json()["reports"]
+
+    def next_commit():
+        return post(sqlite_server, suite, tag=main, baseline_latest=main).json()["reports"][0]
+
+    assert [next_commit()["job"]["baseline_report"] for _ in range(2)] == [first["id"]] * 2
+    sqlite_server.http.post(f"/reports/{first['id']}/withdraw").raise_for_status()
+    assert next_commit()["result"]["pairs"] == 1
+
+
+def test_a_deleted_report_is_not_left_out_of_an_export(sqlite_server):
+    entries = [{"name": name, "model": "add.tflite", "iterations": 1} for name in ("kept", "lost")]
+    suite = post(sqlite_server, {"models": entries}).json()
+    sqlite_server.http.delete(f"/reports/{suite['reports'][1]['id']}").raise_for_status()
+    route = f"/suites/{suite['id']}?format="
+    rows = csv.DictReader(sqlite_server.http.get(f"{route}csv").text.splitlines())
+    assert [(each["name"], each["passed"], each["caveat"]) for each in rows] == [
+        ("kept", "True", ""),
+        ("lost", "False", "deleted"),
+    ]
+    for format in ("bencher", "github-action-benchmark"):
+        assert "'lost' was deleted" in problem(sqlite_server.http.get(route + format), 409)
 
 
 def test_every_fault_is_named_at_once_and_nothing_is_queued(repository):
