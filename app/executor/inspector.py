@@ -42,6 +42,12 @@ class Inspector:
         except RunError as error:
             raise InvalidError("invalid_input", f"inputs: a file cannot be read: {error}") from None
 
+    async def array_names(self, path: Path) -> list[str]:
+        try:
+            return cast(list[str], await self._ask("measure.inspection:array_names", [], path))
+        except RunError as error:
+            raise InvalidError("invalid_input", f"it cannot be read: {error}") from None
+
     async def read_dataset(self, file: LocalFile, check: Check, model_inputs: ModelInputs) -> bool:
         """Returns whether it has labels."""
         try:

@@ -8,7 +8,7 @@ from app import models
 from app.errors import InvalidError, about
 from app.intake.baselines import measured_side
 from app.measure.quality.layouts import Layout, mutual, names
-from app.models.binding import bind_inputs, select_signature
+from app.models.binding import bind_arrays, bind_inputs, select_signature
 from app.models.dimensions import Sized, declared, derived, sized
 from benchd import Budgets, Check, CompareJob, CompareResult, InputSpec, LatencyResult, Report
 from benchd.catalog import ModelFacts, Signature, TensorInfo
@@ -18,6 +18,8 @@ from benchd.fields import quote
 _SETTINGS = "threads", "device", "cpu_masks", "fill", "seed", "batch_axis", "reset_state", "pipeline", "cold"
 _PACE = "delay_ms", "rate_per_s"
 _VALUES = {"value", "text", "range", "file", "array", "pixel_range"}
+_Arrays = Mapping[str, Sequence[str]]
+"""The names in each side's `input_file`, by its ref."""
 
 
 class Inherited(NamedTuple):
@@ -26,7 +28,9 @@ class Inherited(NamedTuple):
     """Each setting that changed, in words."""
 
 
-def inherit(job: CompareJob, report: Report, facts: ModelFacts, baseline_facts: ModelFacts) -> Inherited:
+def inherit(
+    job: CompareJob, report: Report, facts: ModelFacts, baseline_facts: ModelFacts, arrays: _Arrays
+) -> Inherited:
     """`facts` are those of the candidate's model."""
     own, old = job.candidate, measured_side(report)
     stated = own.model_fields_set
@@ -40,8 +44,9 @@ def inherit(job: CompareJob, report: Report, facts: ModelFacts, baseline_facts: 
         taken["check"] = _check(own.check, old.check)
     with about("candidate"):
         signature = select_signature(facts, taken.get("signature", own.signature))
-        if not own.input_file:
-            taken |= _inputs(own, facts, signature, _Recorded.of(report, baseline_facts))
+        with about("input_file"):
+            in_own_file = set(bind_arrays(signature, arrays.get(own.input_file or "", ())))
+        taken |= _inputs(own, in_own_file, facts, signature, _Recorded.of(report, baseline_facts, arrays))
     candidate = own.model_copy(update=taken)
     budgets = Budgets(**report.job.budgets.limits() | job.budgets.limits())
     words = [*_changes(own.model_dump(mode="json"), candidate.model_dump(mode="json"))]
@@ -83,9 +88,11 @@ class _Recorded(NamedTuple):
     specs: Mapping[int, InputSpec]
     shapes: list[list[int]]
     images: set[str]
+    arrays: Mapping[int, str]
+    """Those of its `input_file`."""
 
     @classmethod
-    def of(cls, report: Report, facts: ModelFacts) -> "_Recorded":
+    def of(cls, report: Report, facts: ModelFacts, arrays: _Arrays) -> "_Recorded":
         side = measured_side(report)
         signature = select_signature(facts, side.signature)
         specs = {at: spec for at, (_, spec) in bind_inputs(signature, side.inputs).items()}
@@ -97,7 +104,8 @@ class _Recorded(NamedTuple):
             if tensor.name in feeds and feeds[tensor.name].shape_from == "file":
                 shapes[at] = run.get(tensor.name, shapes[at])
         images = {name for name, feed in feeds.items() if feed.source == "image"}
-        return cls(side, signature.inputs, specs, shapes, images)
+        in_file = bind_arrays(signature, arrays.get(side.input_file or "", ()))
+        return cls(side, signature.inputs, specs, shapes, images, in_file)
 
 
 def _sized(
@@ -107,11 +115,13 @@ def _sized(
     return sized(signature.inputs, shapes, dimensions)
 
 
-def _inputs(own: Side, facts: ModelFacts, signature: Signature, old: _Recorded) -> dict[str, Any]:
+def _inputs(
+    own: Side, in_own_file: set[int], facts: ModelFacts, signature: Signature, old: _Recorded
+) -> dict[str, Any]:
     """The candidate's `dimensions`, `inputs` and `input_file`."""
     tensors, bound = signature.inputs, bind_inputs(signature, own.inputs)
     specs = {at: spec for at, (_, spec) in bound.items()}
-    has_own_size = {at for at, spec in specs.items() if spec.shape is not None or spec.file}
+    has_own_size = in_own_file | {at for at, spec in specs.items() if spec.shape is not None or spec.file}
     stated = {*own.dimensions, *(name for at in has_own_size for name in tensors[at].dimension_names if name)}
     dimensions = dict(own.dimensions)
     for name, extent in old.side.dimensions.items():
@@ -131,18 +141,23 @@ def _inputs(own: Side, facts: ModelFacts, signature: Signature, old: _Recorded) 
         if shape == old.shapes[other] or old.tensors[other].name in old.images:
             fitting.add(at)
         values = old.specs.get(other, InputSpec())
-        if values.sources and not spec.sources and (at in fitting or not values.file):
+        if values.sources and not (spec.sources or at in in_own_file) and (at in fitting or not values.file):
             spec = spec.model_copy(update={name: getattr(values, name) for name in _VALUES})
         if spec != InputSpec():
             specs[at] = spec
     if len(partners) < len(old.tensors):
-        _refuse_open_inputs(tensors, _sized(signature, specs, dimensions), partners)
-    keys = {at: bound[at][0] if at in bound else tensors[at].name for at in specs}
+        _refuse_open_inputs(tensors, _sized(signature, specs, dimensions), {*partners, *has_own_size}, stated)
     has_same_inputs = [each.name for each in tensors] == [each.name for each in old.tensors]
+    takes_whole_file = not own.input_file and has_same_inputs and len(fitting) == len(tensors)
+    for at in () if takes_whole_file else fitting - in_own_file:
+        spec = specs.get(at, InputSpec())
+        if (array := old.arrays.get(partners[at])) and not spec.sources:
+            specs[at] = spec.model_copy(update={"file": old.side.input_file, "array": array})
+    keys = {at: bound[at][0] if at in bound else tensors[at].name for at in specs}
     return {
         "dimensions": dimensions,
         "inputs": {keys[at]: spec for at, spec in specs.items()},
-        "input_file": old.side.input_file if has_same_inputs and len(fitting) == len(tensors) else None,
+        "input_file": old.side.input_file if takes_whole_file else own.input_file,
     }
 
 
@@ -199,10 +214,12 @@ def _shape(
 
 
 def _refuse_open_inputs(
-    tensors: Sequence[TensorInfo], sizes: Sequence[Sized], partners: Mapping[int, int]
+    tensors: Sequence[TensorInfo], sizes: Sequence[Sized], settled: set[int], stated: set[str]
 ) -> None:
+    """A dimension that is `stated` may get its size later, from one of the candidate's files."""
     for at, tensor in enumerate(tensors):
-        if sizes[at].unset and at not in partners:
+        set_already = _set_axes(tensor, stated)
+        if at not in settled and not all(any(set_already[axis : axis + 1]) for axis in sizes[at].unset):
             raise InvalidError(
                 "unmatched_inputs",
                 f"the dynamic input {quote(tensor.name)} {declared(tensor)} matches none of the baseline's, so it would"

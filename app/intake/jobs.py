@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from app.errors import InvalidError, NotFoundError
+from app.errors import InvalidError, NotFoundError, about
 from app.executor.inspector import Inspector
 from app.executor.prober import Prober
 from app.intake import baselines, compare, phones
@@ -128,7 +128,7 @@ class Intake:
             model = sources[job.refs()[0]].blob
             baseline, warnings = await baselines.find(job, model, self._store, suite)
             if baseline:
-                job, inherited = await self._with_baseline(job, model, baseline)
+                job, inherited = await self._with_baseline(job, model, baseline, parts)
                 warnings += [Notice(code="inherited", message=inherited)] if inherited else []
         names = {HASH_PREFIX + file.sha256: file.name for file in baseline.files} if baseline else {}
         later = [ref for ref in job.refs() if ref not in sources]
@@ -159,13 +159,24 @@ class Intake:
                 await self._store.files.keep(upload)
             await self._store.catalog.record(new.values())
 
-    async def _with_baseline(self, job: CompareJob, model: Blob, report: Report) -> tuple[CompareJob, str]:
+    async def _with_baseline(
+        self, job: CompareJob, model: Blob, report: Report, parts: Sequence[Part]
+    ) -> tuple[CompareJob, str]:
         """Also says in words what the candidate inherited, if anything."""
         job = compare.with_baseline(job, report)
         (old,) = (await self._resolve_all(job.sides["baseline"].refs("baseline")[:1], [], {})).values()
         if not (job.inherit and model.facts and old.blob.facts):
             return job, ""
-        job, taken = inherit(job, report, model.facts, old.blob.facts)
+        files = [
+            Ref("file", f"{name}.input_file", side.input_file)
+            for name, side in job.sides.items()
+            if side.input_file
+        ]
+        arrays = {}
+        for ref, source in (await self._resolve_all(files, parts, {})).items():
+            with about(ref.field):
+                arrays[ref.text] = await self._inspector.array_names(source.path)
+        job, taken = inherit(job, report, model.facts, old.blob.facts, arrays)
         return job, f"the candidate took from its baseline: {', '.join(taken)}" if taken else ""
 
     async def _prepare(self, job: Job, sources: Sources) -> Prepared:

@@ -13,7 +13,7 @@ from app import models
 from app.errors import InvalidError, about
 from app.measure import defaults, feeds, input_files
 from app.messages import LocalFile
-from app.models.binding import bind_inputs, input_position, select_signature
+from app.models.binding import bind_arrays, bind_inputs, input_position, select_signature
 from app.models.dimensions import (
     Sized,
     declared,
@@ -168,9 +168,7 @@ class ModelInputs:
 
     def _spread(self, ref: str) -> None:
         """Gives each array of an .npz file to the input of its name or position, unless the job sets that input."""
-        for name in input_files.array_names(self._files[ref].path):
-            numbered = {f"arr_{at}": at for at in range(len(self._inputs))}
-            at = numbered[name] if name in numbered else input_position(self.signature, name)
+        for at, name in bind_arrays(self.signature, input_files.array_names(self._files[ref].path)).items():
             if not (each := self._inputs[at]).spec.sources:
                 spec = each.spec.model_copy(update={"file": ref, "array": name})
                 self._inputs[at] = replace(each, field=f"input_file: {name}", spec=spec)

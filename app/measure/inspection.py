@@ -7,7 +7,7 @@ from pathlib import Path
 from app import models, runtimes
 from app.errors import InvalidError, RunError
 from app.host.processes import Parent
-from app.measure import datasets
+from app.measure import datasets, input_files
 from app.measure.inputs import ModelInputs
 from app.messages import LocalFile
 from app.models import foreign
@@ -44,6 +44,10 @@ def inspect_model(parent: Parent, path: Path) -> ModelFacts:
 
 def read_input_files(parent: Parent, input_sets: Sequence[ModelInputs]) -> list[ModelInputs]:
     return [model_inputs.read_files() for model_inputs in input_sets]
+
+
+def array_names(parent: Parent, path: Path) -> list[str]:
+    return input_files.array_names(path)
 
 
 def has_labels(parent: Parent, file: LocalFile, check: Check, model_inputs: ModelInputs) -> bool:

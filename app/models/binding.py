@@ -1,6 +1,6 @@
 """Matches the names in a job to a model's signature and inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from app.errors import InvalidError
 from benchd import InputSpec
@@ -33,6 +33,15 @@ def input_position(signature: Signature, key: str) -> int:
             "ambiguous_input", f"inputs: {quote(key)} names several inputs; use their other names"
         )
     return positions[0]
+
+
+def bind_arrays(signature: Signature, names: Sequence[str]) -> dict[int, str]:
+    """The arrays of an .npz file, by the position of the input that each is named or numbered for."""
+    numbered = {f"arr_{at}": at for at in range(len(signature.inputs))}
+    bound: dict[int, str] = {}
+    for name in names:
+        bound.setdefault(numbered[name] if name in numbered else input_position(signature, name), name)
+    return bound
 
 
 def bind_inputs(signature: Signature, specs: Mapping[str, InputSpec]) -> dict[int, tuple[str, InputSpec]]:

@@ -87,6 +87,32 @@ def test_an_input_file_is_taken_where_it_fits(sqlite_server):
         )
 
 
+def test_a_file_of_some_inputs_leaves_the_others_to_be_inherited(sqlite_server):
+    sqlite_server.put("scale.npz", classifiers.npz(s=np.ones((1, 3), np.float32)), "files")
+    inputs, own = ["float[1, n] x", "float[1, k] s"], {"input_file": "scale.npz"}
+    response = against(
+        sqlite_server, onnx(inputs), {"dimensions": {"n": 9, "k": 5}}, onnx(inputs, "Tanh"), own
+    )
+    assert shapes(response) == [[1, 9], [1, 3]]
+
+
+def test_the_arrays_of_a_file_follow_the_inputs_that_still_match(sqlite_server):
+    sqlite_server.put("nine.npz", classifiers.npz(x=np.ones((1, 9), np.float32)), "files")
+    old, new = onnx(["float[1, n] x"]), onnx(["float[1, n] ids"], "Tanh")
+    response = against(sqlite_server, old, {"input_file": "nine.npz"}, new)
+    assert (shapes(response), response.json()["result"]["candidate"]["feeds"][0]["source"]) == (
+        [[1, 9]],
+        "array",
+    )
+
+
+def test_a_candidates_own_file_sizes_inputs_that_match_none(sqlite_server):
+    sqlite_server.put("nine.npy", models.npy(np.ones((1, 9), np.float32)), "files")
+    old, new = onnx(["float[1, n] a", "float[1, n] b"]), onnx(["float[1, m] c", "float[1, m] d"])
+    own = {"inputs": {"c": {"file": "nine.npy"}}}
+    assert shapes(against(sqlite_server, old, {"dimensions": {"n": 9}}, new, own)) == [[1, 9]] * 2
+
+
 def test_a_dynamic_input_that_matches_none_is_refused(sqlite_server):
     old, new = onnx(["float[1, n] a", "float[1, n] b"]), onnx(["float[1, m] c", "float[1, m] d"])
     assert "'c' [1, m] matches none" in problem(
