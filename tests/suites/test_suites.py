@@ -1,9 +1,12 @@
+import contextlib
 import csv
 import hashlib
 import json
+import sqlite3
 import uuid
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from app.analysis.suites import Member, suite_of
@@ -159,6 +162,36 @@ def test_an_unchanged_model_is_not_judged_by_its_cosine_with_an_older_one(sqlite
     assert gate(-classifiers.WEIGHTS, {}, tag=main, baseline_latest=main)["passed"]
     unchanged = gate(-classifiers.WEIGHTS, {"cosine": 0.99}, 0.001, baseline_latest=main)
     assert [each["met"] for each in unchanged["reports"][0]["budgets"]] == [True]
+
+
+def test_another_input_dataset_or_runtime_version_is_no_same_file(sqlite_server):
+    main, (inputs, _) = f"main={uuid.uuid4().hex}", classifiers.labelled(4)
+    own = {
+        "model": "c/net.tflite",
+        "iterations": 1,
+        "input_file": "c/in.npz",
+        "check": {"dataset": "c/val.npz"},
+    }
+    suite = {"max_time_s": 0.001, "models": [own]}
+
+    def files(fed=inputs, checked=inputs):
+        arrays = {"c/in.npz": classifiers.npz(arr_0=fed[:1]), "c/val.npz": classifiers.npz(x=checked)}
+        return {"c/net.tflite": classifiers.tflite(), **arrays}
+
+    def is_same_file(sent):
+        (report,) = post(sqlite_server, suite, sent, baseline_latest=main).json()["reports"]
+        return report["result"]["same_file"]
+
+    (recorded,) = post(sqlite_server, suite, same := files(), tag=main).json()["reports"]
+    changed = files(fed=np.ones_like(inputs)), files(checked=inputs[:2])
+    assert [is_same_file(each) for each in (same, *changed)] == [True, False, False]
+    with (
+        contextlib.closing(sqlite3.connect(sqlite_server.data_dir / "benchd.db", timeout=30)) as database,
+        database,
+    ):
+        older = "UPDATE jobs SET result = json_set(result, '$.runtime.version', '0.1') WHERE id = ?"
+        database.execute(older, [recorded["id"]])
+    assert not is_same_file(same)
 
 
 def test_withdrawn_figures_do_not_live_on_in_a_report_that_did_not_run(sqlite_server):
