@@ -14,8 +14,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 DATABASES = ["sqlite", "postgres"]
 LONG_FOLDERS = {"api", "cli", "dashboard", "executor", "lab", "load", "manual", "phones"}
-SLOW_FOLDERS = {"dashboard", "load", "manual", "phones"}
-"""They drive a browser, large loads, whole pages of the manual, or phones. Their tests that need a service are slow."""
+SLOW_FOLDERS = {"dashboard", "history", "load", "manual", "phones"}
+"""They drive a browser, large loads or lists, whole pages of the manual, or phones. Their tests that need a service are slow."""
 SERVICES = {"server", "sqlite_server", "new_server", "temporal", "postgres"}
 
 

@@ -153,15 +153,15 @@ async def _of_tensors(model: Blob, path: str, reports: Sequence[Report], store: 
         return _differing(model.facts, blob.facts) if model.facts and blob and blob.facts else []
 
     latest, *older = dict.fromkeys(measured_side(each).model for each in reports)
-    if not (ends := await differing(latest)):
+    is_same_path = reports[0].job.paths.get(latest) == path
+    is_vague = bool(_ANY_MODEL.fullmatch(model.name.lower()))
+    if (is_same_path and not is_vague) or not (ends := await differing(latest)):
         return None
     cause = f"its {' and '.join(ends)} have other shapes"
     for ref in older:
         if not await differing(ref):
             return f"{cause}, while those of an earlier one fit"
-    is_same_path = reports[0].job.paths.get(latest) == path
-    is_vague = _ANY_MODEL.fullmatch(model.name.lower()) and not is_same_path
-    return cause if len(ends) > 1 or is_vague else None
+    return cause if len(ends) > 1 or (is_vague and not is_same_path) else None
 
 
 def _differing(ours: ModelFacts, theirs: ModelFacts) -> list[str]:

@@ -59,13 +59,23 @@ def test_each_build_may_have_a_folder_of_its_own(repository):
 @pytest.mark.parametrize(
     ("name", "folder", "candidate", "is_refused"),
     [
-        ("detector.tflite", "main", models.add(), True),
+        ("detector.tflite", "pr", models.add(), True),
+        ("detector.tflite", "main", models.add(), False),
+        ("model.tflite", "main", models.add(), True),
         ("detector.tflite", "pr", classifiers.tflite(classifiers.WEIGHTS[:3]), False),
         ("model.tflite", "pr", classifiers.tflite(classifiers.WEIGHTS[:3]), True),
         ("model.tflite", "main", classifiers.tflite(classifiers.WEIGHTS[:3]), False),
         ("model.tflite", "pr", classifiers.int8(), False),
     ],
-    ids=["all other", "a telling name", "any model's name", "the same path", "quantised"],
+    ids=[
+        "all other",
+        "replaced",
+        "replaced or another's",
+        "a telling name",
+        "any model's name",
+        "the same path",
+        "quantised",
+    ],
 )
 def test_a_model_with_other_tensors_is_in_doubt_unless_its_name_or_path_tells(
     repository, name, folder, candidate, is_refused
