@@ -32,7 +32,8 @@ def cost(client: Client, what: str, checked: dict[str, Any], unchecked: dict[str
         total_s, outside_s = {}, {}
         for check in (True, False)[:: -1 if at % 2 else 1]:
             total_s[check], report = timed(client, checked if check else unchecked)
-            assert isinstance(result := report.result, CompareResult | LatencyResult)
+            result = report.result
+            assert isinstance(result, CompareResult | LatencyResult)
             measured_s = (
                 sum(result.iteration_ms or []) / 1000
                 if isinstance(result, LatencyResult)

@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 DATABASES = ["sqlite", "postgres"]
 LONG_FOLDERS = {"api", "cli", "dashboard", "executor", "lab", "load", "manual", "phones"}
 SLOW_FOLDERS = {"dashboard", "history", "load", "manual", "phones"}
-"""They drive a browser, large loads or lists, whole pages of the manual, or phones. Their tests that need a service are slow."""
+"""They drive a browser, large loads or lists, the manual, or phones. Their tests that need a service are slow."""
 SERVICES = {"server", "sqlite_server", "new_server", "temporal", "postgres"}
 
 
