@@ -10,7 +10,7 @@ class ColdPhases(Phases):
     """Drops the files just before the first phase's clock starts, so nothing of benchd's can read them in between."""
 
     def __init__(self, model_inputs: ModelInputs) -> None:
-        super().__init__()
+        super().__init__(reads_queue=True)
         model = model_inputs.model
         self._files = [(model.name, model.path), *model_inputs.request().external_data.items()]
 

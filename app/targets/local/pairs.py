@@ -126,7 +126,10 @@ def _take_turns(
 
 
 def _serve(parent: Parent, side: PairSide, warmup: int, padding: int, cold: bool = False) -> None:
-    job, phases = side.job, ColdPhases(side.load_spec.input_sets[0]) if cold else loading.Phases()
+    job, phases = (
+        side.job,
+        ColdPhases(side.load_spec.input_sets[0]) if cold else loading.Phases(reads_queue=True),
+    )
     confine(side.load_spec.cpus)
     # All workers start with the same heap. Without this, a side's tensors would have the same addresses in each pair.
     _shift = bytearray(padding)
