@@ -6,9 +6,9 @@ from collections.abc import Sequence
 _MOST_NAMED = 3
 
 
-def listing(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(items[:_MOST_NAMED]) + more
+def listing(items: Sequence[str], most: int = _MOST_NAMED) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def counted(count: int, noun: str) -> str:

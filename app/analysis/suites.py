@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from app.analysis.series import headline_series
-from app.wording import counted
+from app.wording import counted, listing
 from benchd import CompareJob, CompareResult, Report, Status, Verdict
 from benchd.quality import NOT_FINITE
 from benchd.reports import BudgetCheck
@@ -153,8 +153,7 @@ def _summary(state: SuiteState, rows: Sequence[Row], reports: Sequence[Report]) 
     parts, models = [], counted(len(rows), "model")
     for passed, words in ((False, "did not pass"), (None, "got no verdict")):
         if names := [name for name, outcome in outcomes.items() if outcome is passed]:
-            more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-            parts.append(f"{len(names):,} of {models} {words}: {', '.join(names[:_MOST_NAMED])}{more}")
+            parts.append(f"{len(names):,} of {models} {words}: {listing(names, _MOST_NAMED)}")
     parts = parts or [f"{len(rows):,} of {models} passed"]
     unmeasured = Counter(
         "ran with no baseline" if not _is_compared(each) else "had the same file and did not run"

@@ -37,7 +37,7 @@ _BODY: dict[str, Any] = {
             "schema": {
                 "type": "object",
                 "required": ["models"],
-                "description": "docs/ci.md lists its fields.",
+                "description": "docs/suites.md lists its fields.",
             },
             "examples": {"camera": {"summary": "One model, as `benchd demo` uploads it", "value": _EXAMPLE}},
         },

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, TextIO
 
-from benchd import ApiError, Report, Status, UnreachableError
+from benchd import ApiError, Report, Status, Suite, UnreachableError
 
 
 class ExitCode(IntEnum):
@@ -51,6 +51,11 @@ def exit_code(reports: Iterable[Report]) -> ExitCode:
     codes = {_code(report) for report in reports}
     gravest_first = ExitCode.FAILED, ExitCode.MISSED, ExitCode.INCONCLUSIVE
     return next((code for code in gravest_first if code in codes), ExitCode.PASSED)
+
+
+def suite_exit_code(suite: Suite) -> ExitCode:
+    """A suite that lost a report has failed, whatever the others say."""
+    return ExitCode.FAILED if suite.status == Status.FAILED else exit_code(suite.reports)
 
 
 def _code(report: Report) -> ExitCode:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from app.cli.outcome import ExitCode, emit, exit_code
+from app.cli.outcome import ExitCode, emit, exit_code, suite_exit_code
 from app.cli.output import emit_export, emit_json
 from app.cli.views import render, render_suite
 from app.errors import InvalidError
 from app.formats import EXPORTS, imports
-from benchd import Report, Status, Suite
+from benchd import Report, Suite
 from benchd.fields import FROM_SERVER
 from benchd.parsing import explain
 from benchd.reports import ReportFormat
@@ -65,5 +65,4 @@ def print_saved(saved: Saved, format: str | None) -> ExitCode:
     else:
         export = EXPORTS[ReportFormat(format)]
         emit_export(lambda: export.of_suite(suite) if suite else export.write(reports), reports)
-    # A suite that lost a report has failed, whatever the others say.
-    return ExitCode.FAILED if suite and suite.status == Status.FAILED else exit_code(reports)
+    return suite_exit_code(suite) if suite else exit_code(reports)

@@ -8,10 +8,10 @@ import typer
 from app.cli import flags
 from app.cli.connection import Serial, Server, Token, connect
 from app.cli.jobfiles import LocalJob
-from app.cli.outcome import ExitCode, exit_code
+from app.cli.outcome import suite_exit_code
 from app.cli.output import AsJson, Format, show_suite
 from app.cli.run import follow
-from benchd import ApiError, Client, Job, Status
+from benchd import ApiError, Client, Job
 from benchd.documents import read_json
 from benchd.errors import InvalidJobError
 from benchd.jobs import phone_pool
@@ -62,7 +62,7 @@ def suite(
         follow(client, submitted.reports)
         finished = client.suite(submitted.id)
         show_suite(client, finished, "json" if json else format, is_served=bool(server))
-    raise typer.Exit(ExitCode.FAILED if finished.status == Status.FAILED else exit_code(finished.reports))
+    raise typer.Exit(suite_exit_code(finished))
 
 
 def _uploaded(client: Client, document: Mapping[str, Any], folder: Path) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from app.store.database import Database, upsert
 from app.store.files import FileStore
 from app.store.pools import ensure_pool
 from app.store.removal import unused_key
-from app.store.reports import unknown_job
+from app.store.reports import locked_job
 from app.store.tables import job_files, job_tags, jobs, machines
 from app.store.transitions import IS_QUEUED, IS_RUNNING, ended, explain_wait, finish, interrupt, locked, start
 from benchd import FileInfo, Job, Machine, Notice, Status
@@ -29,6 +29,17 @@ _RETRY_AFTER_S = 30
 class Idempotency:
     key: str
     request_hash: str
+
+    async def earlier(self, database: Database, table: sa.Table, what: str) -> str | None:
+        """The id of the row that an earlier request with this key made."""
+        query = sa.select(table.c.id, table.c.request_hash).where(table.c.idempotency_key == self.key)
+        row = await database.row(query)
+        if row and row.request_hash != self.request_hash:
+            raise InvalidError(
+                "idempotency_key_reused",
+                f"Idempotency-Key: it made {what} {row.id} from a different request; use a new key",
+            )
+        return row.id if row else None
 
 
 @dataclass(frozen=True)
@@ -52,14 +63,7 @@ class Queue:
 
     async def replayed(self, idempotency: Idempotency) -> str | None:
         """The id of the job that an earlier request with this key made."""
-        query = sa.select(jobs.c.id, jobs.c.request_hash).where(jobs.c.idempotency_key == idempotency.key)
-        row = await self._database.row(query)
-        if row and row.request_hash != idempotency.request_hash:
-            raise InvalidError(
-                "idempotency_key_reused",
-                f"Idempotency-Key: it made job {row.id} from a different request; use a new key",
-            )
-        return row.id if row else None
+        return await idempotency.earlier(self._database, jobs, "job")
 
     async def require_room(self, most: int, wanted: int = 1) -> None:
         too_many = sa.select(jobs.c.seq).where(IS_QUEUED).offset(max(most - wanted, 0)).limit(1)
@@ -183,9 +187,7 @@ class Queue:
     async def cancel(self, job_id: str) -> None:
         """Cancelling again changes nothing. A running job's executor sees the row and kills it."""
         async with self._database.write() as connection:
-            job = next(iter(await locked(connection, jobs.c.id == job_id)), None)
-            if job is None:
-                raise unknown_job(job_id)
+            job = await locked_job(connection, job_id)
             if job.status in (Status.SUCCEEDED, Status.FAILED):
                 raise ConflictError(
                     "job_finished", f"the job has {job.status} already, and cannot be cancelled"

@@ -8,9 +8,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from app.errors import ConflictError
 from app.store.changes import Changes
 from app.store.database import Database
-from app.store.reports import unknown_job
+from app.store.reports import locked_job
 from app.store.tables import deleted_jobs, jobs, now
-from app.store.transitions import locked, update
+from app.store.transitions import update
 from benchd import Status
 
 
@@ -29,12 +29,6 @@ def unused_key(connection: AsyncConnection) -> dict[str, Any]:
     return {"seq": sa.func.max(*highest) + 1}
 
 
-async def _held(connection: AsyncConnection, job_id: str) -> sa.Row[Any]:
-    if not (found := await locked(connection, jobs.c.id == job_id)):
-        raise unknown_job(job_id)
-    return found[0]
-
-
 class Removal:
     def __init__(self, database: Database, changes: Changes) -> None:
         self._database = database
@@ -43,14 +37,14 @@ class Removal:
     async def set_withdrawn(self, job_id: str, *, withdrawn: bool) -> None:
         """Doing it again changes nothing."""
         async with self._database.write() as connection:
-            if (job := await _held(connection, job_id)).withdrawn != withdrawn:
+            if (job := await locked_job(connection, job_id)).withdrawn != withdrawn:
                 await update(connection, job, withdrawn=withdrawn)
         self._changes.announce(job_id)
 
     async def delete(self, job_id: str) -> None:
         """Its samples, log, profiles, tags and hold on its files go with its row."""
         async with self._database.write() as connection:
-            job = await _held(connection, job_id)
+            job = await locked_job(connection, job_id)
             if not Status(job.status).finished:
                 raise ConflictError("not_finished", f"the job is still {job.status}; cancel it first")
             await connection.execute(jobs.delete().where(jobs.c.seq == job.seq))

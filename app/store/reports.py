@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from numpy.typing import NDArray
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.errors import NotFoundError
 from app.store.changes import Changes
@@ -20,7 +21,7 @@ from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
 from app.store.samples import read_samples
 from app.store.sharing import Shared
 from app.store.tables import deleted_jobs, job_logs, jobs, now, run_profiles, suites
-from app.store.transitions import IS_QUEUED
+from app.store.transitions import IS_QUEUED, locked
 from benchd import JobState, Kind, Profile, Report, Status
 from benchd.fields import quote
 from benchd.reports import Page
@@ -50,6 +51,12 @@ class Snapshot:
 
 def unknown_job(job_id: str) -> NotFoundError:
     return NotFoundError("unknown_job", f"there is no job {quote(job_id)}; GET /jobs lists them")
+
+
+async def locked_job(connection: AsyncConnection, job_id: str) -> sa.Row[Any]:
+    if not (found := await locked(connection, jobs.c.id == job_id)):
+        raise unknown_job(job_id)
+    return found[0]
 
 
 def _report(row: sa.Row[Any]) -> Report:

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.analysis.suites import Member, state_of, suite_of
-from app.errors import InvalidError, NotFoundError
+from app.errors import NotFoundError
 from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
@@ -39,13 +39,7 @@ class Suites:
 
     async def replayed(self, idempotency: Idempotency) -> str | None:
         """The id of the suite that an earlier request with this key made."""
-        row = await self._database.row(sa.select(suites).where(suites.c.idempotency_key == idempotency.key))
-        if row and row.request_hash != idempotency.request_hash:
-            raise InvalidError(
-                "idempotency_key_reused",
-                f"Idempotency-Key: it made suite {row.id} from a different request; use a new key",
-            )
-        return row.id if row else None
+        return await idempotency.earlier(self._database, suites, "suite")
 
     async def add(
         self, name: str, tags: Mapping[str, str], new_jobs: Sequence[NewJob], idempotency: Idempotency | None

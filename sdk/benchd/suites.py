@@ -1,4 +1,4 @@
-"""A suite: a repository's models on its pools, with one answer. docs/ci.md has the rules."""
+"""A suite: a repository's models on its pools, with one answer. docs/suites.md has the rules."""
 
 from collections import Counter
 from collections.abc import Mapping
