@@ -145,9 +145,8 @@ class Session(protocol.Session):
 
     def read(self, position: int) -> NDArray[Any]:
         tensor = self._outputs[position]
-        if 0 in (
-            shape := self._native.TensorSize(tensor, self._subgraph)
-        ):  # The wrapper refuses an empty one.
+        shape = self._native.TensorSize(tensor, self._subgraph).tolist()  # A list is quicker to search.
+        if 0 in shape:  # The wrapper refuses an empty one.
             return np.empty(shape, self._native.TensorType(tensor, self._subgraph))
         return np.asarray(self._native.GetTensor(tensor, self._subgraph))
 

@@ -1,6 +1,7 @@
 """How long each subgraph is expected to take."""
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -22,12 +23,21 @@ def scaled_us(
 
 
 @dataclass(slots=True)
+class _TimeClass:
+    quickest_us: float = math.inf
+
+
+@dataclass(slots=True)
 class _History:
+    time_class: _TimeClass
     observed_at_us: float = -math.inf
     unused_for: int = 0
     """Requests of its model that have ended since it last ran."""
     patience: float = _PATIENCE
     on_trial: bool = False
+
+    def slowdown(self, measured_us: float) -> float:
+        return max(measured_us, 1) / max(self.time_class.quickest_us, 1)
 
 
 class Estimator:
@@ -51,28 +61,27 @@ class Estimator:
         self.expected_us = list(profiled_us)
         """What plans assume: the smoothed estimate, except during a trial."""
         self._smoothing = smoothing
-        self._histories = [_History() for _ in profiled_us]
-        self._time_classes = time_classes or range(len(profiled_us))
-        self._quickest_us: dict[Hashable, float] = {}
-        for time_class, time_us in zip(self._time_classes, quickest_us or profiled_us, strict=True):
-            self._quickest_us[time_class] = min(time_us, self._quickest_us.get(time_class, math.inf))
+        classes: dict[Hashable, _TimeClass] = defaultdict(_TimeClass)
+        self._histories = [_History(classes[key]) for key in time_classes or range(len(profiled_us))]
+        for history, time_us in zip(self._histories, quickest_us or profiled_us, strict=True):
+            history.time_class.quickest_us = min(time_us, history.time_class.quickest_us)
 
     def quickest_us(self, subgraph: int) -> float:
         """The shortest run so far, on this worker or an equal one."""
-        return self._quickest_us[self._time_classes[subgraph]]
+        return self._histories[subgraph].time_class.quickest_us
 
     def observe(self, subgraph: int, measured_us: float, now_us: float) -> None:
-        history, time_class = self._histories[subgraph], self._time_classes[subgraph]
-        self._quickest_us[time_class] = quickest_us = min(self._quickest_us[time_class], measured_us)
-        slowdown = max(measured_us, 1) / max(quickest_us, 1)
-        estimate_us = self.smoothed_us[subgraph]
+        """It runs for every step, often while the workers wait, so the usual case calls no function."""
+        history, estimate_us = self._histories[subgraph], self.smoothed_us[subgraph]
+        if measured_us < history.time_class.quickest_us:
+            history.time_class.quickest_us = measured_us
         estimate_us += self._smoothing * (measured_us - estimate_us)
         if history.on_trial:
             # Smoothing would need dozens of trials to forget a long stall.
             estimate_us = min(estimate_us, measured_us)
             # This applies after a quick run too. Otherwise a worker that often stalls would keep getting work.
-            history.patience = min(2 * history.patience, _MAX_PATIENCE * slowdown)
-        elif slowdown < _HEALTHY_SLOWDOWN:
+            history.patience = min(2 * history.patience, _MAX_PATIENCE * history.slowdown(measured_us))
+        elif history.patience > _PATIENCE and history.slowdown(measured_us) < _HEALTHY_SLOWDOWN:
             history.patience = max(history.patience - 1, _PATIENCE)
         self.smoothed_us[subgraph] = self.expected_us[subgraph] = estimate_us
         history.observed_at_us, history.unused_for, history.on_trial = now_us, 0, False

@@ -5,6 +5,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from app.scheduling.estimator import Estimator
@@ -17,6 +18,7 @@ _REVIEW_EVERY = 8
 """In requests of a model. A model may have hundreds of subgraphs, too many to check after each request."""
 _OVERLOAD_WEIGHT = 1 / 8
 """The weight of a request that was dropped while all workers were busy. Such a drop rarely means a bad estimate."""
+_RUNNING = attrgetter("running")
 
 
 class Task(NamedTuple):
@@ -277,7 +279,7 @@ class Planner:
         task, worker.running = worker.running, None
         worker.finished_at_us = now_us
         request, subgraph, expected_us = task
-        stats, is_crowded = self._model_stats[request.model], any(each.running for each in self._workers)
+        stats, is_crowded = self._model_stats[request.model], any(map(_RUNNING, self._workers))
         stats.observe(now_us - worker.due_us + expected_us, expected_us, is_crowded)
         self._estimator.observe(subgraph.id, inference_us, now_us)
         request.done |= subgraph.units

@@ -75,7 +75,8 @@ class ModelStats:
 
     def observe(self, taken_us: float, expected_us: float, is_crowded: bool) -> None:
         self.used_us += taken_us
-        miss = min(taken_us / max(expected_us, 1), _MAX_STRETCH) - self.stretch[is_crowded]
+        stretch = taken_us / expected_us if expected_us > 1 else taken_us
+        miss = (stretch if stretch < _MAX_STRETCH else _MAX_STRETCH) - self.stretch[is_crowded]
         self.stretch[is_crowded] += _SMOOTHING * miss
         self.deviation[is_crowded] += _SMOOTHING * (abs(miss) - self.deviation[is_crowded])
 

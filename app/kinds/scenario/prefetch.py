@@ -6,6 +6,7 @@ journal in shared memory. After the runner has emptied the pipe, every item that
 in a journal, even if that worker has died.
 """
 
+import itertools
 import os
 import struct
 import time
@@ -23,6 +24,8 @@ _ENTRY = struct.Struct("=iiqqq")
 """An item, then the reply for the task that the worker finished before it took the item."""
 _PATIENCE_S, _PAUSE_S = 2, 0.00005
 """On Windows an item leaves the pipe a moment before it reaches the journal. It never does if the worker dies."""
+_Taken = tuple[int, Sequence[int], int]
+"""The worker, its previous reply, and the item's position in the offer."""
 
 
 def _offset(worker: int, entry: int) -> int:
@@ -46,30 +49,31 @@ class PrefetchQueue:
 
     def offer(self, models: Sequence[int]) -> None:
         self._offered = len(models)
-        os.write(self._write_end, b"".join(_ITEM.pack(*item) for item in enumerate(models, 1)))
+        os.write(self._write_end, b"".join(map(_ITEM.pack, itertools.count(1), models)))
 
-    def withdraw(self) -> Iterator[tuple[int, list[int], int]]:
-        """Ends the offer. Yields (worker, its previous reply, position in the offer) for each item that was taken."""
+    def withdraw(self) -> Iterator[_Taken]:
+        """Ends the offer, and yields the items that were taken."""
         missing = self._offered - (self._read_into(self._untaken) or 0) // _ITEM.size
         deadline = time.monotonic() + _PATIENCE_S
         while missing and time.monotonic() < deadline:
-            for entry in self._new_entries():
-                missing -= 1
-                yield entry
+            for worker in self._read:
+                missing -= len(entries := self._new_entries(worker))
+                yield from entries
             if missing:
                 time.sleep(_PAUSE_S)
 
-    def _new_entries(self) -> Iterator[tuple[int, list[int], int]]:
-        for worker in self._read:
-            while True:
-                number, model, *reply = _ENTRY.unpack_from(
-                    self._journals, at := _offset(worker, self._read[worker])
-                )
-                if not number:
-                    break
-                _ITEM.pack_into(self._journals, at, 0, model)  # The worker may not have read the model yet.
-                self._read[worker] += 1
-                yield worker, reply, number - 1
+    def _new_entries(self, worker: int) -> list[_Taken]:
+        entries, journals = list[_Taken](), self._journals
+        for entry in itertools.count(self._read[worker]):
+            number, model, began, ended, inference = _ENTRY.unpack_from(
+                journals, at := _offset(worker, entry)
+            )
+            if not number:
+                break
+            _ITEM.pack_into(journals, at, 0, model)  # The worker may not have read the model yet.
+            entries.append((worker, (began, ended, inference), number - 1))
+        self._read[worker] = entry
+        return entries
 
     def forget(self, worker: int) -> None:
         """A new process starts its journal from the top."""
