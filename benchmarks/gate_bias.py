@@ -125,7 +125,7 @@ def stopping() -> None:
 
 
 def main() -> None:
-    parts = sys.argv[1:] or ["chains", "stopping", "200", "500", "1000", "2000"]
+    parts = sys.argv[1:] or ["chains", "stopping", "200", "400", "1000"]
     for part in (chains, stopping):
         if part.__name__ in parts:
             part()
