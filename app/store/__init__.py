@@ -27,22 +27,22 @@ from app.store.tokens import Tokens
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Store:
-    database: Database
-    files: FileStore
-    changes: Changes
-    catalog: Catalog
-    queue: Queue
-    expiry: Expiry
-    reports: Reports
-    removal: Removal
-    suites: Suites
-    pools: Pools
-    tokens: Tokens
-    costs: Costs
-    machines: Machines
-    tickets: Tickets
+    def __init__(
+        self, settings: Settings, database: Database, files: FileStore, changes: Changes, *, private: bool
+    ) -> None:
+        self.database, self.files, self.changes = database, files, changes
+        self.catalog = Catalog(database)
+        self.queue = Queue(database, changes, files, private)
+        self.expiry = Expiry(database, changes, files)
+        self.reports = Reports(database, changes)
+        self.removal = Removal(database, changes)
+        self.suites = Suites(database, changes, self.queue, self.reports)
+        self.pools = Pools(database)
+        self.tokens = Tokens(database)
+        self.costs = Costs(database)
+        self.machines = Machines(database, changes, settings.heartbeat_s)
+        self.tickets = Tickets(database, changes, settings.max_attempts)
 
 
 async def _own_or_protect(files: FileStore, catalog: Catalog, *, take_over: bool, protect: bool) -> None:
@@ -71,31 +71,16 @@ async def open_store(
     """A private store's queue holds only the jobs that it adds. One that `serves` takes over the files."""
     database = await open_database(database_url(settings), settings.data_dir)
     try:
-        identity, catalog = await Identity.of(database, settings.data_dir), Catalog(database)
+        identity = await Identity.of(database, settings.data_dir)
         with (
             contextlib.closing(FileStore(settings.data_dir, identity)) as files,
             contextlib.closing(Changes(database)) as changes,
         ):
+            store = Store(settings, database, files, changes, private=private)
             if not files.is_own:
                 # A second server without BENCHD_DATABASE_URL probably lacks it by mistake, so it does not take over.
                 take_over = serves and bool(settings.database_url or not files.has_other_users())
-                await _own_or_protect(files, catalog, take_over=take_over, protect=private or serves)
-            queue, reports = Queue(database, changes, files, private), Reports(database, changes)
-            yield Store(
-                database,
-                files,
-                changes,
-                catalog,
-                queue,
-                Expiry(database, changes, files),
-                reports,
-                Removal(database, changes),
-                Suites(database, changes, queue, reports),
-                Pools(database),
-                Tokens(database),
-                Costs(database),
-                Machines(database, changes, settings.heartbeat_s),
-                Tickets(database, changes, settings.max_attempts),
-            )
+                await _own_or_protect(files, store.catalog, take_over=take_over, protect=private or serves)
+            yield store
     finally:
         await database.close()
