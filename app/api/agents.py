@@ -76,11 +76,6 @@ async def _exchange_status(service: Service, session: str, vitals: Vitals) -> wi
     )
 
 
-def _require_accepted(attempt: StoredAttempt) -> None:
-    if attempt.was_refused:
-        raise superseded()
-
-
 @router.put("")
 async def join_pool(
     session: Session, request: Request, caller: Authorised, service: TheService
@@ -142,7 +137,6 @@ async def report_progress(
     """The body is what the job has printed since the last report."""
     log = await Limit("the log", HEAD_BYTES, "send less").read(request)
     await attempt.report(Progress(fraction, stage), log)
-    _require_accepted(attempt)
 
 
 @router.put("/attempts/{id}/{ticket}/result", status_code=204, responses=documented(413))
@@ -155,10 +149,8 @@ async def deliver_result(request: Request, service: TheService, joined: Joined, 
             await asyncio.to_thread(kept_if_whole, service.store.files.path(sha256), sha256)
     machine = await service.store.machines.one(*joined)
     await attempt.finish(replace(outcome, warnings=[*machine.warnings, *outcome.warnings]), log)
-    _require_accepted(attempt)
 
 
 @router.post("/attempts/{id}/{ticket}/release", status_code=204)
 async def release_job(request: Request, service: TheService, attempt: Attempt) -> None:
     await attempt.release((await received_model(request, service, wire.Fault)).message)
-    _require_accepted(attempt)

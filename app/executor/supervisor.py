@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol, TypeVar
 
-from app.errors import MachineLostError, RunError, ServiceError, UnavailableError
+from app.errors import ConflictError, MachineLostError, RunError, ServiceError, UnavailableError
 from app.executor.children import ChildDiedError, Children
 from app.executor.joblog import JobLog
 from app.host.messages import Entry, KeepTo, Progress
@@ -37,7 +37,7 @@ async def is_set_within(event: asyncio.Event, limit_s: float) -> bool:
 
 
 class Attempt(Protocol):
-    """Receives an attempt's progress and its outcome."""
+    """Receives an attempt's progress and its outcome. A write that comes too late may raise ConflictError."""
 
     async def report(self, progress: Progress, log: bytes) -> None: ...
 
@@ -79,13 +79,14 @@ class Supervisor:
             for task in (measuring, *rivals):
                 task.cancel()
             unsent = await reporting
-        if measuring.cancelled():
-            await self.attempt.release()
-        elif isinstance(outcome := measuring.result(), MachineLostError):
-            await self.attempt.release(outcome.message)
-        else:
-            # The attempt's token makes it safe to repeat a write that may have gone through.
-            await persist(partial(self.attempt.finish, outcome, unsent + self._log.take_rest()), abort)
+        with contextlib.suppress(ConflictError):
+            if measuring.cancelled():
+                await self.attempt.release()
+            elif isinstance(outcome := measuring.result(), MachineLostError):
+                await self.attempt.release(outcome.message)
+            else:
+                # The attempt's token makes it safe to repeat a write that may have gone through.
+                await persist(partial(self.attempt.finish, outcome, unsent + self._log.take_rest()), abort)
 
     async def _measure(self) -> Outcome | MachineLostError:
         limit_s = self.context.job.timeout_s
@@ -124,7 +125,7 @@ class Supervisor:
         while not await is_set_within(self._over, REPORT_INTERVAL_S):
             log += self._log.take()
             if log or self._progress != reported:
-                with contextlib.suppress(UnavailableError):
+                with contextlib.suppress(UnavailableError, ConflictError):
                     await self.attempt.report(progress := self._progress, log)
                     reported, log = progress, b""
         return log

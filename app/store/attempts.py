@@ -28,14 +28,12 @@ def superseded() -> ConflictError:
 
 
 class StoredAttempt:
-    """Every write names the attempt's token, so one that has been superseded changes nothing."""
+    """Every write names the attempt's token, so one that has been superseded raises ConflictError instead."""
 
     def __init__(
         self, database: Database, changes: Changes, job_id: str, token: str, max_attempts: int
     ) -> None:
         self.job_id = job_id
-        self.was_refused = False
-        """Whether the last write came too late."""
         self._database = database
         self._changes = changes
         self._max_attempts = max_attempts
@@ -60,35 +58,32 @@ class StoredAttempt:
         return {row.sha256 for row in await self._database.rows(query)}
 
     @contextlib.asynccontextmanager
-    async def _write(self) -> AsyncIterator[tuple[AsyncConnection, list[sa.Row[Any]]]]:
-        """The transaction, with the job's row if this attempt still holds it."""
+    async def _write(self) -> AsyncIterator[tuple[AsyncConnection, sa.Row[Any]]]:
+        """The transaction, with the job's row."""
         async with self._database.write() as connection:
-            held = await transitions.locked(connection, self._current)
-            self.was_refused = not held
-            yield connection, held
+            if not (held := await transitions.locked(connection, self._current)):
+                raise superseded()
+            yield connection, held[0]
         self._changes.announce(self.job_id)
 
     async def report(self, progress: Progress, log: bytes) -> None:
-        async with self._write() as (connection, held):
-            for job in held:
-                await transitions.update(connection, job, progress=progress.fraction, stage=progress.stage)
-                await transitions.append_log(connection, job, log)
+        async with self._write() as (connection, job):
+            await transitions.update(connection, job, progress=progress.fraction, stage=progress.stage)
+            await transitions.append_log(connection, job, log)
 
     async def finish(self, outcome: Outcome, log: bytes) -> None:
-        async with self._write() as (connection, held):
-            for job in held:
-                await transitions.append_log(connection, job, log)
-                status = Status.FAILED if outcome.error else Status.SUCCEEDED
-                await transitions.finish(connection, job, status, outcome)
+        async with self._write() as (connection, job):
+            await transitions.append_log(connection, job, log)
+            status = Status.FAILED if outcome.error else Status.SUCCEEDED
+            await transitions.finish(connection, job, status, outcome)
 
     async def release(self, fault: str | None = None) -> None:
-        async with self._write() as (connection, held):
-            for job in held:
-                if fault:
-                    await transitions.interrupt(connection, job, fault, self._max_attempts, is_explained=True)
-                else:
-                    who = "server" if job.pool == LOCAL_POOL else "agent"
-                    await transitions.requeue(connection, job, f"the {who} was stopped")
+        async with self._write() as (connection, job):
+            if fault:
+                await transitions.interrupt(connection, job, fault, self._max_attempts, is_explained=True)
+            else:
+                who = "server" if job.pool == LOCAL_POOL else "agent"
+                await transitions.requeue(connection, job, f"the {who} was stopped")
         self._changes.announce(QUEUE)
 
     async def is_held(self) -> bool:

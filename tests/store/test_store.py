@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
-from app.errors import SetupError
+from app.errors import ConflictError, SetupError
 from app.host.machine import describe_machine
 from app.host.messages import Progress
 from app.messages import Outcome
@@ -82,9 +82,13 @@ async def test_a_superseded_attempt_changes_nothing(store):
     await store.queue.recover("local", max_attempts=3)
     await store.queue.claim(machine())
     before = await store.reports.get(job_id), await store.reports.log(job_id)
-    await old.report(Progress(0.5, "measuring"), b"late")
-    await old.finish(FAILURE, b"late")
-    await old.release()
+    for write in (
+        old.report(Progress(0.5, "measuring"), b"late"),
+        old.finish(FAILURE, b"late"),
+        old.release(),
+    ):
+        with pytest.raises(ConflictError, match="not this attempt's"):
+            await write
     await old.superseded()
     assert (await store.reports.get(job_id), await store.reports.log(job_id)) == before
 
