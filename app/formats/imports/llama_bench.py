@@ -10,7 +10,7 @@ from typing import Any
 from app.formats.imports.llama_bench_runs import Test, reading_of
 from app.formats.imports.reading import Reading, cut_off, left_out, refusal, unique_keys
 from app.formats.imports.summary_rows import statistic_named
-from app.formats.imports.text import Sheet, folded, number, whole_number
+from app.formats.imports.text import cells_of, delimiter_of, folded, number, whole_number
 from benchd import Notice
 from benchd.fields import quote
 
@@ -98,7 +98,7 @@ def read_json(lines: Sequence[str]) -> Reading:
 
 
 def _is_csv_header(line: str) -> bool:
-    return "avg_ts" in line.lower() and {"build_commit", "avg_ts"} <= set(folded(Sheet.of(line).cells(line)))
+    return "avg_ts" in line.lower() and {"build_commit", "avg_ts"} <= set(folded(cells_of(line)))
 
 
 def recognises_csv(lines: Sequence[str]) -> bool:
@@ -107,13 +107,13 @@ def recognises_csv(lines: Sequence[str]) -> bool:
 
 def read_csv(lines: Sequence[str]) -> Reading:
     _check_success(lines)
-    tests, summaries, header, sheet = [], [], list[str](), Sheet(",")
+    tests, summaries, header, delimiter = [], [], list[str](), ","
     for line in lines:
         if _is_csv_header(line):
-            sheet = Sheet.of(line)
-            header = folded(sheet.cells(line))
-        elif header and (line.startswith('"') or line.count(sheet.delimiter) > len(header) // 2):
-            if len(cells := sheet.cells(line)) != len(header):
+            delimiter = delimiter_of(line)
+            header = folded(cells_of(line, delimiter))
+        elif header and (line.startswith('"') or line.count(delimiter) > len(header) // 2):
+            if len(cells := cells_of(line, delimiter)) != len(header):
                 raise cut_off(f"the row {quote(line)}")
             row: dict[str, Any] = unique_keys(list(zip(header, cells, strict=True)))
             if statistic_named(row["build_commit"]):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from app.formats.imports.reading import cut_off, refusal
-from app.formats.imports.text import Sheet, number
+from app.formats.imports.text import cells_of, delimiter_of, number
 from benchd.fields import quote
 from benchd.profile import OperatorTime, Unit
 
@@ -45,20 +45,20 @@ def _table(lines: Sequence[str], skipped: list[str], required: bool) -> list[Ope
             raise cut_off("the operator profile")
         return []
     columns, operators, total_pct, last_pct = lines[header].lower(), list[OperatorTime](), 0.0, 0.0
-    sheet = None if "[" in columns else Sheet.of(columns)
+    delimiter = None if "[" in columns else delimiter_of(columns)
     leading = 3 if "start" in columns else 2
     for line in lines[header + 1 :]:
         if "=====" in line or HEADER.match(line):
             if not operators:
                 return []
             break
-        cells, joint = (sheet.cells(line), ", ") if sheet else (line.split(), " ")
+        cells, joint = (cells_of(line, delimiter), ", ") if delimiter else (line.split(), " ")
         # A type may hold commas and spaces, so the cells are counted from the two percentages.
         places = range(leading + 1, len(cells) - 4)
         at = next((at for at in places if cells[at].endswith("%") and cells[at + 1].endswith("%")), None)
         if at is None:
             # In a log, a line without a percentage is another program's.
-            if re.search(r"\d" if sheet else r"\d%", line):
+            if re.search(r"\d" if delimiter else r"\d%", line):
                 skipped.append(quote(line))
         else:
             total_pct += number(cells[at].rstrip("% "))
@@ -67,7 +67,7 @@ def _table(lines: Sequence[str], skipped: list[str], required: bool) -> list[Ope
             kind, name = joint.join(cells[: at - leading]), joint.join(cells[at + 4 :])
             operators.append(_operator(kind, name, time_us))
     else:
-        if not sheet:
+        if not delimiter:
             raise cut_off("the operator table")
     if last_pct < _WHOLE_TABLE_PCT or total_pct < _WHOLE_TABLE_PCT - 0.005 * len(operators):
         raise cut_off("the operator table")

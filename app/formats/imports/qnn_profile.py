@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from app.analysis.profiles import spread
 from app.formats.imports.reading import Reading, Run, cut_off, left_out, refusal
-from app.formats.imports.text import Sheet, folded, whole_number
+from app.formats.imports.text import cells_of, delimiter_of, folded, whole_number
 from benchd import Notice
 from benchd.fields import quote
 from benchd.profile import Level, OperatorTime, PhaseTime, Profile, Unit
@@ -108,7 +108,7 @@ def nodes_of(inferences: Sequence[Inference]) -> Iterator[Node]:
 
 
 def _is_header(line: str) -> bool:
-    return "identifier" in line.lower() and set(_COLUMNS) <= set(folded(Sheet.of(line).cells(line)))
+    return "identifier" in line.lower() and set(_COLUMNS) <= set(folded(cells_of(line)))
 
 
 def recognises(lines: Sequence[str]) -> bool:
@@ -116,13 +116,13 @@ def recognises(lines: Sequence[str]) -> bool:
 
 
 def _events(lines: Sequence[str], skipped: list[str]) -> Iterator[_Event]:
-    sheet, header = None, list[str]()
+    delimiter, header = None, list[str]()
     for line in lines:
         if _is_header(line):
-            sheet = Sheet.of(line)
-            header = folded(sheet.cells(line))
-        elif sheet:
-            cells = sheet.cells(line)
+            delimiter = delimiter_of(line)
+            header = folded(cells_of(line, delimiter))
+        elif delimiter:
+            cells = cells_of(line, delimiter)
             row = dict(zip(header, cells, strict=False))
             message, value, unit, level, name = (row.get(column, "") for column in _COLUMNS)
             is_known, has_level = _MESSAGE.fullmatch(message.lower()), level.lower() in ("root", "sub-event")

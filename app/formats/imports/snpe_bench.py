@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from app.formats.imports import snpe
 from app.formats.imports.reading import Reading, Run, cut_off, left_out, refusal, several
 from app.formats.imports.summary_rows import statistic_named
-from app.formats.imports.text import Sheet, folded, whole_number
+from app.formats.imports.text import cells_of, delimiter_of, folded, whole_number
 from benchd import Notice
 from benchd.fields import quote
 from benchd.profile import OperatorTime, Unit
@@ -37,8 +37,8 @@ def read(lines: Sequence[str]) -> Reading:
         raise refusal(
             "snpe_bench's file has no table of timings, so the run failed or the file is cut off; run it again"
         )
-    sheet = Sheet.of(" ".join(lines[headers[0] : headers[0] + 2]))
-    rows = [sheet.cells(line) for line in lines]
+    delimiter = delimiter_of(" ".join(lines[headers[0] : headers[0] + 2]))
+    rows = [cells_of(line, delimiter) for line in lines]
     settings = {row[0].lower().rstrip(":"): row[1] for row in rows[: headers[0]] if len(row) > 1}
     groups: dict[str, _Group] = {}
     skipped: list[str] = []
@@ -134,7 +134,6 @@ def _run(name: str, group: _Group, version: str | None, warnings: list[Notice]) 
         {name: row["avg"] for name, row in phases.items()},
         operators,
         warnings,
-        is_shortened=False,
         label=name,
         device=device,
         runtime={"name": "snpe", "version": version},

@@ -11,7 +11,7 @@ from app.errors import InvalidError
 from app.formats.imports import snpe
 from app.formats.imports.reading import Reading, Run, cut_off, left_out, refusal, several
 from app.formats.imports.summary_rows import statistic_named
-from app.formats.imports.text import Sheet, find, folded, number, whole_number
+from app.formats.imports.text import cells_of, delimiter_of, find, folded, number, whole_number
 from benchd import Notice
 from benchd.fields import quote
 from benchd.profile import OperatorTime, Unit
@@ -107,9 +107,7 @@ def _unreadable_total(line: str) -> InvalidError:
 
 
 def _is_header(line: str) -> bool:
-    return "layer id" in line.lower() and {"message", "layer id", "time"} <= set(
-        folded(Sheet.of(line).cells(line))
-    )
+    return "layer id" in line.lower() and {"message", "layer id", "time"} <= set(folded(cells_of(line)))
 
 
 def recognises_csv(lines: Sequence[str]) -> bool:
@@ -129,15 +127,15 @@ class _Graph:
 
 def read_csv(lines: Sequence[str]) -> Reading:
     start = next(at for at, line in enumerate(lines) if _is_header(line))
-    sheet, graphs = Sheet.of(lines[start]), defaultdict[str, _Graph](_Graph)
-    header = folded(sheet.cells(lines[start]))
+    delimiter, graphs = delimiter_of(lines[start]), defaultdict[str, _Graph](_Graph)
+    header = folded(cells_of(lines[start], delimiter))
     if header[-1] == "runtimegraph name":  # Two names that the tool runs together.
         header[-1:] = "runtime", "graph name"
     skipped: list[str] = []
     for line in lines[start + 1 :]:
-        cells = sheet.cells(line)
+        cells = cells_of(line, delimiter)
         if _is_header(line):
-            if folded(cells) != folded(sheet.cells(lines[start])):
+            if folded(cells) != folded(cells_of(lines[start], delimiter)):
                 raise several("tables with different columns")
             continue
         if not (len(cells) > 3 or line[0].isdigit()) or any(map(statistic_named, cells[:2])):

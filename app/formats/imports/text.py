@@ -74,26 +74,20 @@ def plain_lines(text: str) -> list[str]:
     return filled(all_lines(text))
 
 
-@dataclass(frozen=True)
-class Sheet:
-    delimiter: str
+def delimiter_of(header: str) -> str:
+    return max(",;\t", key=header.count)
 
-    @classmethod
-    def of(cls, header: str) -> "Sheet":
-        return cls(max(",;\t", key=header.count))
 
-    def cells(self, line: str) -> list[str]:
-        """Without the empty ones at its end, with which a spreadsheet pads a short row."""
-        try:
-            cells = [
-                cell.strip()
-                for cell in next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
-            ]
-        except csv.Error as error:
-            raise refusal(f"the row {quote(line)} is not CSV ({error}); save the file again") from None
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
+def cells_of(line: str, delimiter: str | None = None) -> list[str]:
+    """Without the empty ones at its end, with which a spreadsheet pads a short row. A header needs no `delimiter`."""
+    try:
+        row = next(csv.reader([line], delimiter=delimiter or delimiter_of(line), skipinitialspace=True))
+    except csv.Error as error:
+        raise refusal(f"the row {quote(line)} is not CSV ({error}); save the file again") from None
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _group_mark(text: str) -> str | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from app.errors import InvalidError
 from app.formats.imports.reading import Reading, Run, left_out, refusal
 from app.formats.imports.summary_rows import Summarised, statistic_mentioned, statistic_named
-from app.formats.imports.text import NumberStyle, Sheet, is_number
+from app.formats.imports.text import NumberStyle, cells_of, delimiter_of, is_number
 from app.wording import listing
 from benchd import Notice
 from benchd.fields import quote
@@ -87,11 +87,11 @@ class _Columns:
 
 def _is_header(line: str) -> bool:
     is_json = '":' in line
-    return "iteration" in line.lower() and not is_json and _TIME in _names(Sheet.of(line).cells(line))
+    return "iteration" in line.lower() and not is_json and _TIME in _names(cells_of(line))
 
 
 def _has_number(line: str) -> bool:
-    return any(map(is_number, Sheet.of(line).cells(line)))
+    return any(map(is_number, cells_of(line)))
 
 
 def recognises(lines: Sequence[str]) -> bool:
@@ -101,7 +101,7 @@ def recognises(lines: Sequence[str]) -> bool:
 def _delimiter(lines: Sequence[str]) -> str:
     """Under a header of one name, only a remark shows it. Without one, a comma belongs to a number."""
     header = lines[0]
-    if (delimiter := Sheet.of(header).delimiter) in header:
+    if (delimiter := delimiter_of(header)) in header:
         return delimiter
     remarks = (re.match(r'(?:"[^"]*"|[\d.,]+?) *([;\t]|,(?! *\d))', line) for line in lines)
     return next((remark[1] for remark in remarks if remark), ";")
@@ -249,7 +249,7 @@ def read(lines: Sequence[str]) -> Reading:
     header, *below = _rows(lines[start:], start + 1, delimiter)
     columns = _Columns.of(header)
     rows, skipped = _sorted_out(below, header, columns, delimiter)
-    above = (_Row(at + 1, Sheet(delimiter).cells(line)) for at, line in enumerate(lines[:start]))
+    above = (_Row(at + 1, cells_of(line, delimiter)) for at, line in enumerate(lines[:start]))
     skipped += [row for row in above if is_number(columns.time_in(row))]
     if not rows:
         raise refusal("the column `iteration_ms` is empty; add the timings")
