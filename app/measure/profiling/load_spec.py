@@ -17,6 +17,7 @@ from app.measure.timing import Extent, time_runs
 from app.models.operators import OperatorFacts
 from app.runtimes.protocol import UNTIMED, Adapter, Load, Phase, Session
 from app.wording import counted
+from benchd import Device
 from benchd.profile import Level, OperatorTime, PartitionTime, PhaseTime, Profile
 
 Trace = TypeVar("Trace")
@@ -88,12 +89,7 @@ class Breakdown:
         return completed(Profile(level=level, method=method, phases=phases, **fields), self.facts)
 
     def add_operator(
-        self,
-        index: int,
-        samples: Iterable[float],
-        device: str,
-        kernels: list[str] | None,
-        partition: int | None = None,
+        self, index: int, samples: Iterable[float], kernels: list[str] | None, partition: int | None = None
     ) -> None:
         facts = self.facts[index]
         self.operators.append(
@@ -102,7 +98,7 @@ class Breakdown:
                 index=index,
                 type=facts.type,
                 name=facts.name,
-                device=device,
+                device=Device.CPU,
                 partition=partition,
                 kernels=kernels,
                 inputs=facts.inputs,

@@ -86,7 +86,7 @@ def measure(
         with_delegate = default_delegate and (partition is not None or device != Device.CPU)
         for index in operators:
             if samples := slices.time_us({index}, Device.CPU, with_delegate):
-                breakdown.add_operator(index, samples, Device.CPU, None, partition)
+                breakdown.add_operator(index, samples, None, partition)
             else:
                 untimed += 1
     after_ms = time_runs(plain.invoke, Extent.exactly(1 + runs))[1:]

@@ -90,7 +90,7 @@ class _Reader:
                 if not self._frontier.is_ready(event.node):
                     self._partition([], times[:0])
                 self._frontier.take({event.node})
-                self._breakdown.add_operator(event.node, times[start], Device.CPU, [event.tag])
+                self._breakdown.add_operator(event.node, times[start], [event.tag])
             start = stop
         self._partition([], times[:0])
 
@@ -105,9 +105,7 @@ class _Reader:
             owned[owner].append(kernel)
         for position, index in enumerate(operators):
             own = owned[position]
-            breakdown.add_operator(
-                index, times[own].sum(axis=0), Device.CPU, [kernels[each] for each in own], at
-            )
+            breakdown.add_operator(index, times[own].sum(axis=0), [kernels[each] for each in own], at)
         breakdown.operators += [
             OperatorTime(
                 **spread(times[each]),

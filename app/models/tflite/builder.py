@@ -75,6 +75,7 @@ class GraphBuilder:
         shape: Sequence[int],
         dtype: str = "float32",
         quantization: Quantization | None = None,
+        is_variable: bool = False,
     ) -> int:
         """A dimension of -1 is dynamic, and stored as 1."""
         tensor = schema.TensorT(
@@ -82,6 +83,7 @@ class GraphBuilder:
             shape=[abs(extent) for extent in shape],
             shapeSignature=list(shape) if -1 in shape else None,
             type=getattr(schema.TensorType, dtype.upper()),
+            isVariable=is_variable,
         )
         if quantization:
             tensor.quantization = schema.QuantizationParametersT(
@@ -108,17 +110,6 @@ class GraphBuilder:
         buffers = self._owner.model.buffers
         self._graph.tensors[index].buffer = len(buffers)
         buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
-        return index
-
-    def variable(
-        self,
-        name: str,
-        shape: Sequence[int],
-        dtype: str = "float32",
-        quantization: Quantization | None = None,
-    ) -> int:
-        index = self.tensor(name, shape, dtype, quantization)
-        self._graph.tensors[index].isVariable = True
         return index
 
     @property
