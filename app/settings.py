@@ -13,10 +13,6 @@ from app.errors import SetupError
 from app.host import memory, places
 
 
-def _default_memory_limit() -> int:
-    return int(memory.usable_bytes() * 0.8)
-
-
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="BENCHD_", env_ignore_empty=True, frozen=True)
 
@@ -35,7 +31,7 @@ class Settings(BaseSettings):
     max_job_bytes: int = Field(2**20, gt=0)
     max_iterations: int = Field(1_000_000, gt=0)
     max_job_samples: int = Field(10_000_000, gt=0)
-    memory_limit_bytes: int = Field(default_factory=_default_memory_limit, gt=0)
+    memory_limit_bytes: int = Field(default_factory=lambda: int(memory.usable_bytes() * 0.8), gt=0)
     inspection_timeout_s: float = Field(60, gt=0)
     max_queued_jobs: int = Field(10_000, gt=0)
     max_writes_per_minute: int = Field(6000, gt=0)

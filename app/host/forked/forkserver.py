@@ -146,9 +146,8 @@ class ForkServer:
 def _tie_to_parent() -> None:
     """Asks Linux to kill this process when the fork server dies, and to kill it first if memory runs out."""
     die_with_parent()
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            Path("/proc/self/oom_score_adj").write_text("1000")
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def main() -> None:
