@@ -115,9 +115,7 @@ class CompareJob(GateSettings, BaseJob):
 
     def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
         sides = {
-            name: side.with_external_data(
-                {ref: locations[ref] for ref in side.refs(name) if ref in locations}
-            )
+            name: side.with_weights({ref: locations[ref] for ref in side.refs(name) if ref in locations})
             for name, side in self.sides.items()
         }
         return self.model_copy(update=sides)

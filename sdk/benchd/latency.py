@@ -159,7 +159,7 @@ class Measurement(RunSettings):
             )
         return pinned
 
-    def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+    def with_weights(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
         """With refs for the external files of its models. The reference gets its own."""
         of_reference = {ref: files for ref, files in locations.items() if ref.field.endswith(_REFERENCE)}
         named = self.sharing({ref: files for ref, files in locations.items() if ref not in of_reference})
@@ -171,6 +171,9 @@ class Measurement(RunSettings):
 
 class LatencySettings(Measurement, BaseJob):
     """What a latency job and a sweep share."""
+
+    def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+        return self.with_weights(locations)
 
 
 class LatencyJob(LatencySettings):

@@ -134,6 +134,7 @@ def _run(name: str, group: _Group, version: str | None, warnings: list[Notice]) 
         {name: row["avg"] for name, row in phases.items()},
         operators,
         warnings,
+        is_shortened=False,
         label=name,
         device=device,
         runtime={"name": "snpe", "version": version},

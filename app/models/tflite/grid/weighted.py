@@ -82,8 +82,8 @@ def _lstm(net: Network, steps: int, depth: int, cells: int) -> None:
     gates = [net.weights([cells, each], per_channel=False) for each in [depth] * 4 + [cells] * 4]
     is_int8 = net.dtype == "int8"
     hidden = net.graph.tensor("hidden", [1, cells], net.dtype, net.quantization(), is_variable=True)
-    cell_type = ("int16", per_tensor(2**-11, 0)) if is_int8 else ("float32", None)
-    cell = net.graph.tensor("cell", [1, cells], *cell_type, is_variable=True)
+    dtype, quantization = ("int16", per_tensor(2**-11, 0)) if is_int8 else ("float32", None)
+    cell = net.graph.tensor("cell", [1, cells], dtype, quantization, is_variable=True)
     weights, biases = [each for each, _ in gates], [each for _, each in gates[:4]]
     inputs = [net.input([1, steps, depth]), *weights, *[-1] * 3, *biases, -1, -1, hidden, cell, *[-1] * 4]
     net.apply(
