@@ -59,6 +59,9 @@ class CalibrateJob(Backend, BaseJob):
     def refs(self) -> list[Ref]:
         return [Ref("model", f"models[{at}]", model) for at, model in enumerate(self.models)]
 
+    def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
+        return self
+
     def pinned(self, hashes: Mapping[Ref, str]) -> Self:
         pin = pins(hashes, "model")
         return self.model_copy(update={"models": [pin.get(model, model) for model in self.models]})

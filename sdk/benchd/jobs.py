@@ -113,6 +113,11 @@ class Budgets(Limits, _ExtraBudgets):
     accuracy: Share | None = _limit("accuracy")
 
 
+def phone_pool(serial: str) -> str:
+    """The pool that `benchd run --adb` uses, so that each phone has its own history and baselines."""
+    return f"adb-{serial}"
+
+
 def base_name(path: str) -> str:
     """The last part of a path written for any system."""
     return re.split(r"[/\\]", path)[-1] or path
@@ -162,9 +167,9 @@ class BaseJob(Spec):
     def refs(self) -> list[Ref]:
         """Every model and file that the job names, its main model first."""
 
+    @abstractmethod
     def with_external_data(self, locations: Mapping[Ref, Mapping[str, str]]) -> Self:
         """The same job, with a ref for each file in which these models keep their weights, unless it has one."""
-        return self
 
     @abstractmethod
     def pinned(self, hashes: Mapping[Ref, str]) -> Self:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 from app.errors import InvalidError
 from benchd.fields import quote
+from benchd.jobs import phone_pool
 
 _LOGIN = re.compile(r"(?:(?P<user>\w[\w.@+-]*)@)?(?P<place>[^@]+)", re.ASCII)
 _PLACE = re.compile(r"(?:\[(?P<ipv6>.+)\]|(?P<host>\w[\w.-]*))(?::(?P<port>[0-9]{1,5}))?", re.ASCII)
@@ -56,7 +57,7 @@ class Address:
     @property
     def pool(self) -> str:
         """Without a lab each machine has a pool, so that its history and its baselines stay apart."""
-        return f"{self.link}-{self.name}"
+        return phone_pool(self.text) if self.link == "adb" else f"ssh-{self.name}"
 
     @property
     def key(self) -> str:
