@@ -52,10 +52,14 @@ def with_runtime(asked: _Asked, files: Mapping[str, LocalFile]) -> _Asked:
     return asked.model_copy(update={"runtime": Runtime(runtime)})
 
 
+def resolved(job: CalibrateJob, context: Context) -> CalibrateJob:
+    """With the runtime that it will use."""
+    return with_runtime(job, {ref.field: context.files[ref] for ref in job.refs()})
+
+
 async def prepare(job: CalibrateJob, context: Context) -> Prepared:
-    files = {ref.field: context.files[ref] for ref in job.refs()}
-    job, names, warnings = with_runtime(job, files), set[str](), list[Notice]()
-    for file in files.values():
+    job, names, warnings = resolved(job, context), set[str](), list[Notice]()
+    for file in (context.files[ref] for ref in job.refs()):
         await input_checks.completed([model_inputs := ModelInputs.to_calibrate(job, file)], context)
         names |= settable(tensors := model_inputs.signature.inputs)
         if settable(tensors) and model_inputs.unset_inputs:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from app.errors import InvalidError
 from app.host.cpus import clusters_of, masked
+from app.intake import calibrate
 from app.intake.context import Context
 from app.kinds.sweep.combinations import job_for
 from app.measure.inputs import ModelInputs
@@ -33,8 +34,7 @@ def _singles(job: Job, context: Context) -> Iterator[LatencyJob]:
 def _check_for_worker(job: Job, machines: Sequence[MachineInfo], context: Context) -> None:
     if isinstance(job, CalibrateJob):
         _check_runtime(job.runtime)
-        formats = {file.model_facts.format for file in context.files.values()}
-        if job.runtime == Runtime.ONNXRUNTIME or "onnx" in formats:
+        if calibrate.resolved(job, context).runtime == Runtime.ONNXRUNTIME:
             raise _refusal(
                 "runtime",
                 "cannot calibrate ONNX Runtime, which rewrites each model for its own CPU; time the model in a"
