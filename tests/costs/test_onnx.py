@@ -8,8 +8,9 @@ from app.errors import InvalidError
 from app.kinds.calibrate import kernels
 from app.kinds.calibrate.methods import Source
 from app.measure.processes import ThisProcess
+from app.models.onnx import protobuf
 from app.models.onnx.grid import GRID
-from app.models.onnx.grid.network import Network
+from app.models.onnx.grid.network import AID, Network
 from app.runtimes.protocol import Load
 from benchd import CalibrateJob, Device, PredictionRequest
 from tests.support import awkward
@@ -102,6 +103,36 @@ def test_the_nodes_that_are_read_without_a_run_are_those_that_run(read, name):
 
 def test_each_unweighted_operator_of_the_grid_has_a_size(read):
     assert all(each.can_be_priced for _, each in read(GRID["grid/float32/unweighted"]()))
+
+
+@pytest.mark.parametrize("name", ["grid/float32/weighted", "grid/uint8/weighted", "grid/float32/unweighted"])
+def test_a_single_operator_of_the_grid_reads_and_writes_as_inside_a_model(name):
+    """An input is in no cache, and the runtime does not free a result that has no reader."""
+    graph = protobuf.read(GRID[name]()).graph
+    timed = [node for node in graph.node if not node.name.startswith(AID)]
+    read = {each for node in graph.node for each in node.input} | {graph.output[0].name}
+    assert {each for node in timed for each in node.output} <= read
+    assert not {each for node in timed for each in node.input} & {each.name for each in graph.input}
+
+
+def test_the_nodes_that_only_aid_the_grid_are_not_stored(monkeypatch):
+    net = Network("float32")
+    net.apply("Tanh", x := net.inner([4, 8]))
+    model = net.build(net.apply("Exp", x))
+    monkeypatch.setitem(GRID, "grid/two", lambda: model)
+    found = measured("grid/two")
+    assert sorted(each.features.type for each in found.calibration.operators) == ["Exp", "Tanh"]
+    assert not found.skipped
+
+
+@pytest.mark.parametrize(
+    ("opset", "axis", "variant"),
+    [(13, -1, ("", 5)), (13, 2, ("", 5)), (13, 1, ("transposed", 3)), (11, 1, ("", 15))],
+)
+def test_a_softmax_that_has_to_move_its_axis_is_a_class_of_its_own(read, opset, axis, variant):
+    model = awkward.onnx_model(f"net (float[2, 3, 5] x) => (float[2, 3, 5] y) {{y = Softmax<axis = {axis}>(x)}}")
+    model.opset_import[0].version = opset
+    assert [(each.variant, each.depth) for _, each in read(model.SerializeToString())] == [variant]
 
 
 def test_a_server_that_rewrites_models_in_another_way_refuses_to_predict(read):

@@ -27,6 +27,7 @@ from app.models.onnx import grid, protobuf, sizes
 from app.models.onnx.facts import facts as model_facts
 from app.models.onnx.features import features_of
 from app.models.onnx.grid import GRID, reference_networks
+from app.models.onnx.grid.network import AID
 from app.models.operators import OperatorFacts
 from app.runtimes.onnx_setup import Profiler
 from app.runtimes.protocol import Load
@@ -174,7 +175,7 @@ def measure(
                 pace_us=statistics.median(found.paces_us),
             )
             for facts, features in described
-            if (kernel := found.kernels.get(facts.name))
+            if (kernel := found.kernels.get(facts.name)) and not facts.name.startswith(AID)
         ],
         refused=[],
         wholes=found.wholes if (model_inputs or source.name in grid.NETWORKS) and not skipped else [],

@@ -25,6 +25,8 @@ _WEIGHTS_AT = _CONVOLUTIONS | _PRODUCTS | _RECURRENT | {"ConvTranspose": 1, "Att
 _CHANGES_TYPE = {"Cast", "QuantizeLinear", "DequantizeLinear"}
 _BINARY = {"Add", "Sub", "Mul", "Div", "Max", "Min", "Sum", "PRelu"}
 _COPIES_RUNS = {"Concat", "Pad", "Slice", "Split", "Tile", "Expand", "Gather"}
+_SOFTMAX_ON_ONE_AXIS = 13
+"""From this opset on, the kernel moves its axis to the end and back. Before, it takes all later axes too."""
 _HIDES_ITS_WORK = {
     *_RECURRENT,
     "Attention",
@@ -44,8 +46,10 @@ _HIDES_ITS_WORK = {
 
 
 class _Node:
-    def __init__(self, node: Any, tensors: Mapping[str, TensorShape], constants: Mapping[str, Any]) -> None:
-        self._node, self._constants = node, constants
+    def __init__(
+        self, node: Any, tensors: Mapping[str, TensorShape], constants: Mapping[str, Any], opset: int
+    ) -> None:
+        self._node, self._constants, self._opset = node, constants, opset
         self.kind = _SAME_KERNEL.get(node.op_type, node.op_type)
         self.inputs, self.outputs = (
             [tensors[name] for name in names if name in tensors] for names in (node.input, node.output)
@@ -138,6 +142,11 @@ class _Node:
         if kind in _COPIES_RUNS:
             is_strided = kind == "Slice" and set(self._values(4)) - {1}
             return Variant("strided") if is_strided else Variant("", common_run(data, self._output))
+        if kind in ("Softmax", "LogSoftmax"):
+            if self._opset < _SOFTMAX_ON_ONE_AXIS:
+                return Variant("", math.prod(data[self._attribute("axis", 1) :]))
+            axis = self._attribute("axis", -1) % len(data)
+            return Variant("" if axis == len(data) - 1 else "transposed", data[axis])
         if kind == "Pow":  # These two are multiplications.
             return Variant("whole" if self._values(1) in ([2], [3]) else "", data[-1])
         return Variant(self._attribute("mode", b"").decode(errors="replace"), data[-1])
@@ -148,8 +157,10 @@ def features_of(
 ) -> list[tuple[OperatorFacts, Features]]:
     """For each node of the main graph. A node is unsized unless `tensors` has all of its own."""
     constants, found = {tensor.name: tensor for tensor in model.graph.initializer}, []
+    opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
     for index, stored in enumerate(model.graph.node):
-        node, prefix = _Node(stored, tensors, constants), "nchwc." if stored.domain == _BLOCKED else ""
+        node = _Node(stored, tensors, constants, opset)
+        prefix = "nchwc." if stored.domain == _BLOCKED else ""
         count, channels, variant = node.work()
         is_peculiar = node.kind in _HIDES_ITS_WORK or (
             stored.domain not in ("", "ai.onnx", _BLOCKED) and not count

@@ -37,29 +37,28 @@ _UNARY = (
 def weighted(dtype: str) -> bytes:
     net = Network(dtype)
     for side, depth, window, channels, stride, groups in _CONVOLUTIONS:
-        y = net.convolve(net.input([1, depth, side, side]), depth, window, channels, stride, groups)
+        y = net.convolve(net.inner([1, depth, side, side]), depth, window, channels, stride, groups)
     for length, depth, window, channels, stride in _SEQUENCES:
-        net.convolve(net.input([1, depth, length]), depth, window, channels, stride, axes=1)
+        net.convolve(net.inner([1, depth, length]), depth, window, channels, stride, axes=1)
     for rows, depth, channels in _PRODUCTS:
-        net.connect(x := net.input([rows, depth]), depth, channels)
+        net.connect(x := net.inner([rows, depth]), depth, channels)
         if dtype == "float32":
             net.apply("Gemm", x, net.floats([channels, depth], depth), net.floats([channels]), transB=1)
     if dtype == "float32":
         for side, depth in _SHAPES:
-            x = net.input([1, depth, side, side])
+            x = net.inner([1, depth, side, side])
             net.apply("ConvTranspose", x, net.floats([depth, depth // 2, 2, 2], depth), strides=[2, 2])
         for steps, depth, cells in ((1, 40, 32), (1, 128, 256), (28, 28, 20), (8, 128, 64), (50, 96, 128)):
             for kind, gates in (("LSTM", 4), ("GRU", 3)):
                 weights = (net.floats([1, gates * cells, each], each) for each in (depth, cells))
-                net.apply(kind, net.input([steps, 1, depth]), *weights, hidden_size=cells)
+                net.apply(kind, net.inner([steps, 1, depth]), *weights, hidden_size=cells)
     return net.build(y)
 
 
 def unweighted() -> bytes:
     net = Network("float32")
     for side, depth in _SHAPES:
-        # The runtime copies an input of the graph where it would only rename another tensor.
-        x, y = (net.apply("Abs", net.input(["batch", depth, side, side])) for _ in range(2))
+        x, y = (net.inner(["batch", depth, side, side]) for _ in range(2))
         _arithmetic(net, x, y, side, depth)
         _moves(net, x, y, side, depth)
         # Behind a convolution these get kernels for channels in blocks.
@@ -97,6 +96,8 @@ def _arithmetic(net: Network, x: str, y: str, side: int, depth: int) -> None:
         net.apply(
             "DequantizeLinear", net.apply("Transpose", net.apply("QuantizeLinear", x, half, zero)), half, zero
         )
+    for kind in ("Softmax", "LogSoftmax"):
+        net.apply(kind, x, axis=1)
     net.apply("LRN", x, size=5)
     net.apply("BatchNormalization", x, ones, ones, ones, ones)
     net.apply("InstanceNormalization", x, ones, ones)
@@ -117,6 +118,7 @@ def _moves(net: Network, x: str, y: str, side: int, depth: int) -> None:
         net.apply("Transpose", x, perm=order)
     net.apply("Pad", x, net.ints(0, 0, 1, 1, 0, 0, 1, 1))
     net.apply("Expand", x, net.ints(2, 1, 1, 1))
+    net.apply("Expand", net.apply("ReduceMax", y, axes=[3]), net.ints(side))
     net.apply("Reshape", x, net.ints(-1, side))
     net.apply("Unsqueeze", x, net.ints(0))
     net.apply("Squeeze", x, net.ints(0))

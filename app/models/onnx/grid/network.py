@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 _OPSET, _IR_VERSION = 17, 8
 _SCALE = np.float32(1 / 32)
+AID = "grid aid "
+"""Begins the names of the nodes that only make the caches as they are inside a model. Their times are not kept."""
 
 
 class Network:
@@ -21,10 +23,20 @@ class Network:
         self._random, self._names = np.random.default_rng(0), map("t{}".format, itertools.count())
         self._quantised: dict[str, list[str]] = {}
 
-    def input(self, shape: Sequence[int | str]) -> str:
+    def _declared(self, shape: Sequence[int | str]) -> str:
         value = onnx.helper.make_tensor_value_info(next(self._names), onnx.TensorProto.FLOAT, shape)
         self._graph.input.append(value)
-        return self.stepped(value.name)
+        return str(value.name)
+
+    def _aid(self, kind: str, x: str) -> str:
+        return self.apply(kind, x, name=AID + x)
+
+    def input(self, shape: Sequence[int | str]) -> str:
+        return self.stepped(self._declared(shape))
+
+    def inner(self, shape: Sequence[int | str]) -> str:
+        """A tensor that a node has just written. An input is in no cache, and is copied where this is renamed."""
+        return self.stepped(self._aid("Abs", self._declared(shape)))
 
     def constant(self, values: Any) -> str:
         self._graph.initializer.append(
@@ -97,8 +109,14 @@ class Network:
         return self._weighted("MatMul", x, [depth, channels], depth)
 
     def build(self, output: str) -> bytes:
-        """The runtime also runs the nodes that lead to no output."""
+        """The runtime also runs the nodes that lead to no output, but frees a result only after its last reader.
+
+        So each result gets a reader. Otherwise every node would write to memory that is in no cache.
+        """
         self._graph.output.add(name=output)
+        read = {output, *(name for node in self._graph.node for name in node.input)}
+        for name in [name for node in self._graph.node for name in node.output if name not in read]:
+            self._aid("Size", name)
         opsets = [onnx.helper.make_opsetid("", _OPSET)]
         return bytes(
             onnx.ModelProto(
