@@ -70,10 +70,13 @@ PHONES = {
     "The same, and `minimum_subgraph_size` is 7": Phone(lacks={"ADD"}, lacking_share=0.05, minimum=7),
 }
 STREAM = {"execution_mode": "stream", "models": [{"graph": name} for name in CPU_MS]}
+BATCHES = {"execution_mode": "stream", "models": [{"graph": name, "batch_size": 8} for name in CPU_MS]}
+"""With one request of each model, a frame lasts as long as its slowest request, however many workers there are."""
 PERIODIC = {
     "execution_mode": "periodic",
     "models": [{"graph": name, "period_ms": 20, "slo_us": 50_000} for name in CPU_MS],
 }
+LOADS = {"Requests a second in a stream": STREAM, "The same, in batches": BATCHES, "% of SLOs met": PERIODIC}
 
 
 def part_times(phone: Phone, name: str, flow: Dataflow) -> dict[str, list[float | None]]:
@@ -134,7 +137,7 @@ def main() -> None:
         for title, phone in PHONES.items():
             print(title)
             jobs = describe(client, phone, flows)
-            for what, load in ("Requests a second in a stream", STREAM), ("% of SLOs met", PERIODIC):
+            for what, load in LOADS.items():
                 whole, split = (figures(client, job | load) for job in jobs)
                 pairs = [(max(whole), max(split)), *zip(whole, split, strict=True)]
                 print(f"  {what}:", "; ".join(f"{a:.0f} -> {b:.0f}" for a, b in pairs), flush=True)
