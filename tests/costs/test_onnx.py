@@ -130,9 +130,19 @@ def test_the_nodes_that_only_aid_the_grid_are_not_stored(monkeypatch):
     [(13, -1, ("", 5)), (13, 2, ("", 5)), (13, 1, ("transposed", 3)), (11, 1, ("", 15))],
 )
 def test_a_softmax_that_has_to_move_its_axis_is_a_class_of_its_own(read, opset, axis, variant):
-    model = awkward.onnx_model(f"net (float[2, 3, 5] x) => (float[2, 3, 5] y) {{y = Softmax<axis = {axis}>(x)}}")
+    model = awkward.onnx_model(
+        f"net (float[2, 3, 5] x) => (float[2, 3, 5] y) {{y = Softmax<axis = {axis}>(x)}}"
+    )
     model.opset_import[0].version = opset
     assert [(each.variant, each.depth) for _, each in read(model.SerializeToString())] == [variant]
+
+
+def test_the_rows_of_a_window_that_lie_in_the_padding_are_not_priced(read):
+    net = Network("float32")
+    model = net.build(net.convolve(net.input([1, 32, 2, 40]), 32, 5))
+    ((facts, each),) = (pair for pair in read(model) if "Conv" in pair[0].type)
+    rows = 2 if facts.type == "nchwc.Conv" else 5  # Not every CPU has the blocked kernels.
+    assert (facts.macs, each.macs, each.window) == (32 * 80 * 25, 32 * 80 * 5 * rows, 5 * rows)
 
 
 def test_a_server_that_rewrites_models_in_another_way_refuses_to_predict(read):

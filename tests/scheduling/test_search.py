@@ -20,7 +20,8 @@ LACKS = [None, "a", "ag"]
 def graph(draw):
     count = draw.randint(2, 6)
     operators = (
-        Operator(at, draw.choice("cag"), (draw.randint(max(at - 2, 0), at),), (at + 1,)) for at in range(count)
+        Operator(at, draw.choice("cag"), (draw.randint(max(at - 2, 0), at),), (at + 1,))
+        for at in range(count)
     )
     return Dataflow(tuple(operators), (0,), (count,))
 
@@ -54,7 +55,9 @@ def test_a_plan_finishes_as_early_as_the_best_of_all_routes_from_every_stage(kin
         routes = Routes(parts, subgraphs, lambda done: done % 5, kind != Preparation.FALLBACK_PER_WORKER)
         times_us = [draw.randint(1, 12) for _ in subgraphs]
         search = Search(routes, times_us, transfer_us)
-        stages = {(done | step.units, step.worker) for done, onward in routes.moves.items() for step in onward}
+        stages = {
+            (done | step.units, step.worker) for done, onward in routes.moves.items() for step in onward
+        }
         for done, worker in [(0, -1), *sorted(each for each in stages if each[0] != routes.end)]:
             request = Request(0, 0, done=done, last_worker=worker)
             waits_us = [draw.choice([0, 0, 4, 15, math.inf]) for _ in LACKS]

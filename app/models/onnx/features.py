@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import onnx
@@ -118,6 +119,12 @@ class _Node:
             Variant("", data[-1]),
         )
 
+    def rows_read(self) -> Fraction:
+        """The most of its window that a convolution reads. The blocked kernel skips the rows in the padding."""
+        if self._node.domain != _BLOCKED or self.kind != "Conv" or not self.is_sized:
+            return Fraction(1)
+        return min(Fraction(self._shapes[0][2], self._shapes[1][2]), Fraction(1))
+
     def _convolution(self, weights: Sequence[int]) -> str:
         if self._attribute("group", 1) > 1:
             name = "depthwise" if weights[1] == 1 else "grouped"
@@ -176,14 +183,14 @@ def features_of(
             type=prefix + node.kind,
             dtype=node.dtype,
             kernel=UNSIZED if not node.is_sized else PECULIAR if is_peculiar else "",
-            macs=count,
+            macs=int(count * node.rows_read()),
             input_bytes=input_bytes,
             constant_bytes=constant_bytes,
             output_bytes=size_bytes(node.outputs),
             channels=channels,
             variant=variant.name,
             depth=variant.depth,
-            window=variant.window,
+            window=int(variant.window * node.rows_read()),
         )
         found.append((facts, features))
     return found
