@@ -172,6 +172,16 @@ def test_a_branch_has_no_price_even_with_large_weights_inside(read):
     assert [(each.type, each.can_be_priced) for _, each in read(model.SerializeToString())] == [("If", False)]
 
 
+def test_a_model_with_an_operator_that_has_no_size_is_not_sent_to_a_calibration(read):
+    operators = read(parsed("net (float[3] x) => (int64[1, ?] z) {y = Relu(x)  z = NonZero(y)}"))
+    found = measured("grid/float32/32").calibration
+    answer = predict(
+        PredictionRequest(model="m", **ONNX), operators, {Device.CPU: [found]}, {}, found.rewriter
+    )
+    (notice,) = (each for each in answer.warnings if each.code == "unknown_operators")
+    assert notice.message.endswith("run the model, since no calibration can price them all")
+
+
 def test_an_empty_cache_is_read_as_a_job_would_run_it(read):
     text = "net (float[past_length] past, float[3] x) => (float[?] y) {y = Concat<axis = 0>(past, x)}"
     assert read(parsed(text))[0][0].outputs[0].shape == [3]

@@ -150,7 +150,7 @@ def predict(
         operators=rows,
         unknown_operators=sorted({row.type for row in among(Basis.UNKNOWN)}),
         software=own.is_software,
-        warnings=_doubts(asked, own, rows, far),
+        warnings=_doubts(asked, own, pairs, far),
     )
 
 
@@ -202,12 +202,16 @@ def _unanswerable(
 def _doubts(
     asked: PredictionRequest,
     own: _Backend,
-    rows: Sequence[PredictedOperator],
+    pairs: Sequence[tuple[Features, PredictedOperator]],
     far: Sequence[PredictedOperator],
 ) -> list[Notice]:
-    fix = "calibrate a model that has them"
+    rows, fix = [row for _, row in pairs], "calibrate a model that has them"
+    can_help = all(each.can_be_priced for each, _ in pairs)
+    last_fix = (
+        f"{fix}, or run this one" if can_help else "run the model, since no calibration can price them all"
+    )
     by_basis = {
-        Basis.UNKNOWN: f"no price, so the prediction leaves them out and has no upper end; {fix}, or run this one",
+        Basis.UNKNOWN: f"no price, so the prediction leaves them out and has no upper end; {last_fix}",
         Basis.GENERIC: f"never measured, so priced like other operators on that type of data; {fix}",
         Basis.TABLE: f"priced from the table by size alone, with no known error; {fix}",
     }
