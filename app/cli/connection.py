@@ -74,13 +74,16 @@ def connect(
     if "max_model_bytes" not in settings.model_fields_set:  # The default guards a server against its callers.
         settings = settings.model_copy(update={"max_model_bytes": sys.maxsize})
     remote = Attached(address, only_simulates) if address else None
-    children = Children(settings)  # Its fork server loads on another core meanwhile.
-    preload(["app.server"])
-    from app.server import listen, serve_in_background
+    # The fork server loads on another core meanwhile.
+    with contextlib.closing(Children(settings)) as children:
+        preload(["app.server"])
+        from app.server import listen, serve_in_background
 
-    listener = listen("127.0.0.1", 0)
-    with (
-        serve_in_background(settings, listener, private=True, remote=remote, children=children) as started,
-        Client(started.url, started.own_token) as client,
-    ):
-        yield client
+        listener = listen("127.0.0.1", 0)
+        with (
+            serve_in_background(
+                settings, listener, private=True, remote=remote, children=children
+            ) as started,
+            Client(started.url, started.own_token) as client,
+        ):
+            yield client

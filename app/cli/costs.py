@@ -50,6 +50,7 @@ def predict(
     runtime: flags.Runtime = None,
     signature: flags.Signature = None,
     shape: flags.Shape = None,
+    value: flags.Value = None,
     dim: flags.Dimension = None,
     pool: flags.Pool = None,
     operators: Annotated[bool, typer.Option("--operators", help="List all, not only the heaviest.")] = False,

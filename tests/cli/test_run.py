@@ -1,9 +1,11 @@
 import json
+import os
 import re
 import signal
 import subprocess
 
 import numpy as np
+import psutil
 import pytest
 
 from tests.support import models
@@ -111,6 +113,17 @@ def test_stopping_the_command_cancels_its_job(sqlite_server, tmp_path):
         process.send_signal(signal.SIGTERM)
     assert process.returncode == 130
     assert until(lambda: jobs("cancelled"))
+
+
+@pytest.mark.slow
+def test_ctrl_c_while_a_private_server_starts_leaves_no_process(tmp_path):
+    (tmp_path / "m.tflite").write_bytes(models.endless())
+    environment = os.environ | {"BENCHD_DATA_DIR": str(tmp_path / "data")}
+    with psutil.Popen([BENCHD, "run", tmp_path / "m.tflite"], env=environment) as process:
+        loading = until(lambda: [each for each in process.children() if each.cpu_times().user > 0.05])
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    assert not any(each.is_running() for each in loading)
 
 
 @pytest.mark.slow

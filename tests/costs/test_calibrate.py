@@ -98,6 +98,8 @@ def test_the_commands_calibrate_and_predict(new_server):
     done = scene.command("calibrate", "net.tflite")
     assert (done.returncode, "net.tflite" in done.stdout) == (0, True), done.stderr
     assert "not measured" in scene.command("predict", "net.tflite").stdout
+    unknown = scene.command("predict", "net.tflite", "--value", "rate=8000")
+    assert (unknown.returncode, "inputs" in unknown.stderr, "'rate'" in unknown.stderr) == (2, True, True)
 
 
 @pytest.mark.parametrize("name", GRID)
