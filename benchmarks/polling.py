@@ -65,11 +65,11 @@ class Pollers:
         streams = None
         while True:
             await asyncio.sleep(1 - (time.monotonic() - offset_s) % 1)
-            if self.job_id:
+            if job_id := self.job_id:  # The job may end while this connects.
                 if not streams or streams[0].at_eof():
                     streams = await asyncio.open_connection(self._url.host, self._url.port)
                 reader, writer = streams
-                writer.write(f"GET /reports/{self.job_id} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+                writer.write(f"GET /reports/{job_id} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
                 head = await reader.readuntil(b"\r\n\r\n")
                 assert head.startswith(b"HTTP/1.1 200"), head
                 await reader.readexactly(int(re.findall(rb"content-length: (\d+)", head)[0]))
