@@ -119,7 +119,9 @@ def test_stopping_the_command_cancels_its_job(sqlite_server, tmp_path):
 def test_ctrl_c_while_a_private_server_starts_leaves_no_process(tmp_path):
     (tmp_path / "m.tflite").write_bytes(models.endless())
     environment = os.environ | {"BENCHD_DATA_DIR": str(tmp_path / "data")}
-    with psutil.Popen([BENCHD, "run", tmp_path / "m.tflite"], env=environment) as process:
+    # A shell's background jobs ignore SIGINT, and so do their children.
+    command = ["env", "--default-signal=INT", BENCHD, "run", tmp_path / "m.tflite"]
+    with psutil.Popen(command, env=environment) as process:
         loading = until(lambda: [each for each in process.children() if each.cpu_times().user > 0.05])
         process.send_signal(signal.SIGINT)
     assert process.returncode == 130
