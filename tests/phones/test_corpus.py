@@ -1,5 +1,7 @@
 """The public models give the same outputs in the worker as on this machine, or the cause why they cannot run."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,8 @@ REFUSED = {
     "mobilenet_v1_025_128_edgetpu.tflite": "edgetpu-custom-op",
     "string_gather.tflite": "holds strings",
 }
+CRASHES_XNNPACK = {"dynamic_shapes_internal.tflite"}
+"""Under LiteRT's C interface, on some machines. The error then advises `xnnpack` false."""
 FIELDS = {
     "silero_vad.onnx": {"inputs": {"input": {"shape": [1, 576]}, "sr": {"value": 16000}}},
     "while_nested.tflite": {"fill": "ones"},
@@ -44,7 +48,8 @@ def test_outputs_equal_this_machines(workers, path):
     spec = LoadSpec(runtimes.runtime_for(facts.format, None), inputs.request(), [inputs], frozenset())
 
     def outputs(adapter):
-        return outputs_of(adapter.load(spec.request), inputs.arrays(), spec)
+        request = replace(spec.request, default_delegate=path.name not in CRASHES_XNNPACK)
+        return outputs_of(adapter.load(request), inputs.arrays(), spec)
 
     with workers.start(None, "running") as process:
         if path.name in REFUSED:
