@@ -47,11 +47,11 @@ async def open_service(
 ) -> AsyncIterator[Service]:
     """A private service runs only the jobs that are submitted to it: with `remote`, on that phone or board.
 
-    It takes over `children` that the caller has started early.
+    A caller that has started `children` early also closes them.
     """
     async with contextlib.AsyncExitStack() as stack:
         # The fork server comes first, so that it loads its imports while the database opens.
-        children = stack.enter_context(contextlib.closing(children or Children(settings)))
+        children = children or stack.enter_context(contextlib.closing(Children(settings)))
         store = await stack.enter_async_context(open_store(settings, private=private, serves=not private))
         if settings.run_jobs and not remote:
             await _own_local_pool(settings, store)
