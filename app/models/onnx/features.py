@@ -179,18 +179,19 @@ def features_of(
         facts = OperatorFacts(
             index, prefix + stored.op_type, stored.name, node.inputs, node.outputs, count or None
         )
+        rows_read = node.rows_read()
         features = Features(
             type=prefix + node.kind,
             dtype=node.dtype,
             kernel=UNSIZED if not node.is_sized else PECULIAR if is_peculiar else "",
-            macs=int(count * node.rows_read()),
+            macs=int(count * rows_read),
             input_bytes=input_bytes,
             constant_bytes=constant_bytes,
             output_bytes=size_bytes(node.outputs),
             channels=channels,
             variant=variant.name,
             depth=variant.depth,
-            window=int(variant.window * node.rows_read()),
+            window=int(variant.window * rows_read),
         )
         found.append((facts, features))
     return found
