@@ -1,4 +1,5 @@
-/* benchd's worker for phones and boards: `benchd-worker LOCK_FILE`. wire.h describes what it is told.
+/* benchd's worker for phones and boards: `benchd-worker LOCK_FILE [LABEL]`. wire.h describes what it is told.
+ * The label only tells its processes from another worker's in a list of processes.
  *
  * It ends when its standard input closes, or stays silent for too long. Its children die with it.
  */
@@ -69,7 +70,7 @@ static bool step(void) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 2) die("usage: benchd-worker LOCK_FILE");
+    if (count != 2 && count != 3) die("usage: benchd-worker LOCK_FILE [LABEL]");
     supervisor.lock_path = arguments[1];
     sigset_t none;
     sigemptyset(&none);

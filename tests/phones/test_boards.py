@@ -8,7 +8,9 @@ from importlib.metadata import version
 import pytest
 
 from app.models.tflite import networks
+from app.targets.remote.worker import wire
 from app.targets.remote.worker.libraries import libraries_for
+from app.targets.remote.worker.workers import RemoteWorkers
 from tests.support import ggufs, models
 from tests.support.lab import Agent, Lab
 from tests.support.phones import Desk, program
@@ -50,6 +52,25 @@ def test_the_check_of_a_board_reports_each_step_and_a_named_device_must_work(pla
     ], done.stdout + done.stderr
     assert "name a `delegate`" not in done.stdout  # The device file would refuse it.
     assert (done.returncode, version("onnxruntime") in done.stdout, board.workers()) == (3, True, [])
+
+
+def test_the_check_of_cancelling_sees_its_own_processes_and_no_others(place, board, tmp_path):
+    """Another user's worker has the same name. The wrapper leaves a process with the worker's arguments behind."""
+    (other := tmp_path / "other.json").write_text(
+        json.dumps({"board": {"folder": str(board.home / "other")}})
+    )
+    stray = board.home / "stray"
+    leaving = f'sh -c "while [ -e {stray} ]; do sleep 1; done" "$@" </dev/null >/dev/null 2>&1 & exec "$@"'
+    (place.folder / "leaving.json").write_text(
+        json.dumps({"board": {"wrapper": ["sh", "-c", leaving, "sh"]}})
+    )
+    with RemoteWorkers(board.remote_setup(tmp_path, devices=other), None, {}) as workers:
+        workers.link.ask(wire.Command.CLOCK)
+        assert verdicts(place.command("board", board.address))[-1] == ("cancelling", "ok")
+    stray.touch()
+    done = place.command("board", board.address, BENCHD_DEVICES="leaving.json")
+    stray.unlink()
+    assert (verdicts(done)[-1], "outlives its link" in done.stdout) == (("cancelling", "FAILED"), True)
 
 
 def test_the_check_refuses_a_device_file_that_a_job_would_refuse(place, board):

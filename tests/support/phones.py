@@ -38,6 +38,8 @@ class Phone:
         self.folder, self.serial = folder, folder.name
         program(folder / "bin" / "getprop", '#!/bin/sh\ncat "$PHONE/properties"')
         program(folder / "bin" / "dumpsys", '#!/bin/sh\ncat "$PHONE/$1"')
+        # A phone does not see the processes of another.
+        program(folder / "bin" / "pgrep", '#!/bin/sh\nexec /usr/bin/pgrep "$1" "$PHONE/.*$2"')
         self.set("properties", "".join(f"[ro.{key}]: [{value}]\n" for key, value in PROPERTIES.items()))
         self.set("battery", "Current Battery Service state:\n  level: 80\n  scale: 100\n  temperature: 301\n")
         self.cpus = sorted(os.sched_getaffinity(0))[:2]

@@ -39,9 +39,11 @@ class Installation:
         worker = Item("the worker", self._built, Item.of(self._built).sha256)
         self.cache.push_missing([worker], is_locked=False)
         self.worker = self.cache.path_of(worker.sha256)
-        start = shlex.join([*remote.section.wrapper, self.worker, f"{self.cache.home}/lock"])
+        self.label = secrets.token_hex(8)
+        """It is in the command line of these processes alone. Another user's worker has the same name."""
+        start = shlex.join([*remote.section.wrapper, self.worker, f"{self.cache.home}/lock", self.label])
         libraries = shlex.quote(self.cache.libraries)
-        self._scratch = f"{self.cache.home}/scratch-{secrets.token_hex(4)}"
+        self._scratch = f"{self.cache.home}/scratch-{self.label}"
         self._clear_scratch = f"rm -f {shlex.quote(self._scratch)}*"
         # The shell stays, to turn a signal into a status. ssh would report it as a fault of the link.
         # It also removes the scratch files of a job that fails, is cancelled or loses its link.

@@ -140,8 +140,7 @@ def _cancelling(workers: RemoteWorkers, runtime: Runtime) -> str:
     """Closes the link during an endless run, as the end of a job's runner does."""
     installation = workers.installation
     # The brackets keep the pattern from finding this very command.
-    name = installation.worker.rpartition("/")[2]
-    finding = f"grep -ls '{name[:-1]}[{name[-1]}]' /proc/[0-9]*/cmdline"
+    finding = f"grep -ls '{installation.label[:-1]}[{installation.label[-1]}]' /proc/[0-9]*/cmdline"
     process = RemoteProcess(workers, 1, "running without end")
     process.start()
     session = _loaded(process, runtime)
