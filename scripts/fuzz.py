@@ -41,7 +41,10 @@ def mutated(content: bytes, most: int, seed: int) -> bytes:
 def fuzz(name: str, seconds: str) -> None:
     """In the fuzzing process, which libFuzzer ends."""
     import atheris
+    from PIL import Image
 
+    # A GIF of 36 bytes can hold 85 million pixels. That is a valid image, and resizing it takes seconds.
+    Image.MAX_IMAGE_PIXELS = 2**21
     with atheris.instrument_imports(include=["app", "benchd"]):
         from app.errors import ServiceError
         from benchd import InvalidJobError
@@ -86,6 +89,8 @@ def supervise(name: str, seconds: str) -> bool:
     """Returns whether it found nothing."""
     for part in ("corpus", "findings"):
         (folder := ROOT / ".fuzz" / name / part).mkdir(parents=True, exist_ok=True)
+    for earlier in folder.iterdir():  # It is tried first, and comes back unless it has been mended.
+        earlier.replace(folder.with_name("corpus") / earlier.name)
     with (log := folder.with_name("log")).open("w") as output:
         command = [sys.executable, "-c", f"from scripts.fuzz import fuzz; fuzz({name!r}, {seconds!r})"]
         if name == _WORKER:
