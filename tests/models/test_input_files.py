@@ -109,6 +109,12 @@ def test_channels_may_come_first_and_a_dynamic_size_follows_the_image(fed):
     ).all()
 
 
+def test_an_image_past_the_limit_of_pixels_is_refused_by_its_header(fed):
+    small = image(RED_THEN_BLUE, "GIF")
+    with pytest.raises(InvalidError, match="179560000 pixels"):
+        fed(tensor([1, 4, 2, 3]), small[:6] + (13_400).to_bytes(2, "little") * 2 + small[10:])
+
+
 def test_dynamic_channels_are_found_by_their_name_or_the_jobs_shape(fed):
     info = tensor([-1] * 4)
     assert fed(info, image(RED_THEN_BLUE), shape=[1, 3, 8, 6]).shape == (1, 3, 8, 6)
