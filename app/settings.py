@@ -57,7 +57,9 @@ class Settings(BaseSettings):
     @field_validator("data_dir", "lock_file", "devices")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser().absolute()
+        if path and str(path := places.with_home(path)).startswith("~"):
+            raise ValueError(f"{path.parts[0]} is no user's home folder; give the whole path")
+        return path and path.absolute()
 
     @field_validator("portable_host")
     @classmethod

@@ -1,12 +1,12 @@
 """The flags that stand for a job's fields."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from app.cli.connection import address_of, own_pool
+from app.host.places import with_home
 from benchd import Generate, InvalidJobError, LatencyJob
 from benchd.fields import quote
 from benchd.parsing import overridden, read_pairs
@@ -87,7 +87,7 @@ def _extents(text: str) -> list[str]:
 
 def local_file(flag: str, text: str) -> str:
     """The name by which a job refers to this file. A flag always means a local file, never an upload."""
-    if not (path := Path(text).expanduser()).is_file():
+    if not (path := with_home(text)).is_file():
         raise InvalidJobError(f"{flag}: there is no file {quote(text)}; check its path")
     return str(path.absolute())
 

@@ -28,3 +28,8 @@ def lock_file() -> Path:
     """Not under TMPDIR or TEMP: every user and service of the host must find the same file."""
     shared = os.environ.get("PROGRAMDATA", r"C:\ProgramData") if sys.platform == "win32" else "/tmp"
     return Path(shared, "benchd.lock")
+
+
+def with_home(path: str | Path) -> Path:
+    """As in a shell, `~name` stays as it is if no user has that name. pathlib would raise RuntimeError."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
 from app.errors import RunError, SetupError
+from app.host.places import with_home
 from app.runtimes.qnn import backends as qnn
 from benchd import Device, InvalidJobError
 from benchd.documents import read_json
@@ -114,6 +115,4 @@ def _located(setup: DeviceSetup, folder: Path) -> DeviceSetup:
     paths = {key: text for key, text in named.items() if "/" in text or os.sep in text}
     if setup.context_cache:
         paths["context_cache"] = setup.context_cache
-    return setup.model_copy(
-        update={key: str(folder / Path(text).expanduser()) for key, text in paths.items()}
-    )
+    return setup.model_copy(update={key: str(folder / with_home(text)) for key, text in paths.items()})

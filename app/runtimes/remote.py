@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
 from app.errors import SetupError
+from app.host.places import with_home
 from app.runtimes.devices import DeviceSetup, Text, Word, read_with
 from benchd import Device, Runtime
 from benchd.fields import Integer, Label, RefText, Spec, quote
@@ -16,7 +17,7 @@ ASK_FOR_THE_WORKER = 'add "worker": true under `android` in the device file'
 
 def _from_device_file(path: Path, info: ValidationInfo) -> Path:
     assert info.context
-    return Path(info.context["folder"], path.expanduser())
+    return Path(info.context["folder"], with_home(path))
 
 
 def _existing(path: Path) -> Path:

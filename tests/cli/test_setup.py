@@ -69,8 +69,9 @@ def test_commands_on_the_database_name_it_and_prune_makes_none(new_server):
         ),
         ("BENCHD_DATA_DIR", f"{os.devnull}/data", "set BENCHD_DATA_DIR"),
         ("BENCHD_LOCK_FILE", f"{os.devnull}/lock", "set BENCHD_LOCK_FILE"),
+        ("BENCHD_LOCK_FILE", "~no-such-user/lock", "~no-such-user is no user's home"),
     ],
-    ids=["number", "driver", "database", "data", "lock"],
+    ids=["number", "driver", "database", "data", "lock", "home"],
 )
 def test_a_bad_setting_stops_the_start_with_its_name(new_server, setting, value, said):
     done = new_server(start=False).command("serve", "--port", 0, **{setting: value})

@@ -8,6 +8,7 @@ import os
 import platform
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -170,6 +171,12 @@ def test_paths_count_from_the_device_file_and_names_stay(tmp_path):
         f"{tmp_path}/kept",
     )
     assert (gpu.plugin, gpu.dispatch) == (f"{tmp_path}/lib.so", f"{tmp_path}/vendor")
+
+
+def test_a_tilde_is_the_home_folder_unless_it_names_no_user(tmp_path):
+    devices = {"NPU": {"provider": QNN, "plugin": "~/lib.so", "context_cache": "~no-such-user"}}
+    (npu,) = read_devices(written(tmp_path, devices)).values()
+    assert (npu.plugin, npu.context_cache) == (f"{Path.home()}/lib.so", f"{tmp_path}/~no-such-user")
 
 
 @pytest.mark.parametrize(

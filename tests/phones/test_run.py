@@ -171,6 +171,7 @@ FAULTS = {
     ),
     "folder": (lambda desk, phone: desk.configure(folder="/data/local/tmp/a,b"), "with , or = in its name"),
     "no binary": (lambda desk, phone: desk.configure(binary="gone"), "android.binary: there is no file"),
+    "no user": (lambda desk, phone: desk.configure(binary="~no-such-user/binary"), "there is no file"),
 }
 
 

@@ -70,6 +70,11 @@ def test_no_check_excludes_each_other_flag(given):
         flags.job_fields({"pool": None, "no_check": True, **given})
 
 
+def test_a_flags_file_under_an_unknown_users_home_is_missing():
+    with pytest.raises(benchd.InvalidJobError, match="--dataset: there is no file"):
+        flags.local_file("--dataset", "~no-such-user/val.npz")
+
+
 def test_the_checked_model_is_never_found_in_place_of_its_reference(folder):
     job = {"model": "model.tflite", "check": {"reference": "main/model.tflite"}}
     assert collected(folder, "pr/model.tflite", job=job)[1] == {
