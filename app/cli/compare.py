@@ -4,20 +4,23 @@ from typing import Annotated, Any
 import typer
 
 from app.cli import flags
-from app.cli.connection import Serial, Server, Ssh, Token, address_of
 from app.cli.jobfiles import as_fields, local_jobs
-from app.cli.output import AsJson, Format
 from app.cli.run import run_and_show
 from benchd import Kind
 from benchd.parsing import overridden, read_pairs
 
+_ONLY_FOR_RUN = {
+    *("iterations", "warmup", "timeout_s", "profiling_level", "sweep", "simulate"),
+    *("seed", "text", "range", "input_file", "batch_axis"),
+    *("xnnpack", "delay_ms", "rate_per_s", "reset_state", "io"),
+}
 _Settings = Annotated[
     list[str] | None, typer.Option(metavar="FIELD=VALUE", help="For that side alone, such as threads=2.")
 ]
 
 
+@flags.taking(*(name for name in flags.FLAGS if name not in _ONLY_FOR_RUN))
 def compare(
-    context: typer.Context,
     models: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, metavar="[BASE] CANDIDATE")],
     baseline_latest: Annotated[
         list[str] | None,
@@ -42,44 +45,12 @@ def compare(
     max_time_s: Annotated[float | None, typer.Option(help="Default: 60.")] = None,
     baseline_set: _Settings = None,
     candidate_set: _Settings = None,
-    threads: flags.Threads = None,
-    duration_s: flags.Duration = None,
-    cold: flags.Cold = None,
-    device: flags.Device = None,
-    cpu_masks: flags.CpuMasks = None,
-    runtime: flags.Runtime = None,
-    signature: flags.Signature = None,
-    fill: flags.Fill = None,
-    shape: flags.Shape = None,
-    dim: flags.Dimension = None,
-    value: flags.Value = None,
-    input: flags.Input = None,
-    prompt_tokens: flags.PromptTokens = None,
-    new_tokens: flags.NewTokens = None,
-    gpu_layers: flags.GpuLayers = None,
-    audio_seconds: flags.AudioSeconds = None,
-    audio_output: flags.AudioOutput = None,
-    sample_rate: flags.SampleRate = None,
-    dataset: flags.Dataset = None,
-    samples: flags.Samples = None,
-    reference: flags.Reference = None,
-    locate: flags.Locate = False,
-    no_check: flags.NoCheck = False,
-    budget: flags.Budget = None,
-    name: flags.Name = None,
-    tag: flags.Tag = None,
-    pool: flags.Pool = None,
-    priority: flags.Priority = None,
-    json: AsJson = False,
-    format: Format = None,
-    server: Server = None,
-    token: Token = None,
-    adb: Serial = None,
-    ssh: Ssh = None,
+    **given: Any,
 ) -> None:
     baselines: list[dict[str, Any]] = [{"model": str(path.absolute())} for path in models[:-1]]
     if baseline_latest:
-        baselines.append({"latest": {"name": name, "tags": read_pairs("--baseline-latest", baseline_latest)}})
+        tags = read_pairs("--baseline-latest", baseline_latest)
+        baselines.append({"latest": {"name": given["name"], "tags": tags}})
     baselines += [{"report": baseline_report}] if baseline_report is not None else []
     if len(baselines) != 1:
         raise typer.BadParameter(
@@ -100,13 +71,6 @@ def compare(
         "candidate": read_pairs("--candidate-set", candidate_set or []),
     }
     documents = (
-        overridden(overridden(document, as_fields(each, document)), own)
-        for each in flags.job_fields(context.params)
+        overridden(overridden(document, as_fields(each, document)), own) for each in flags.job_fields(given)
     )
-    run_and_show(
-        [job for each in documents for job in local_jobs(each, [], Path())],
-        server,
-        token,
-        "json" if json else format,
-        address=address_of(adb, ssh),
-    )
+    run_and_show([job for each in documents for job in local_jobs(each, [], Path())], given)

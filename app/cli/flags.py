@@ -1,16 +1,20 @@
-"""The flags that stand for a job's fields."""
+"""The flags of the commands that make jobs, and the job fields that they stand for."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
-from app.cli.connection import address_of, own_pool
+from app.cli.connection import Serial, Server, Ssh, Token, address_of, own_pool
+from app.cli.output import AsJson, Format
 from app.host.places import with_home
 from benchd import Generate, InvalidJobError, LatencyJob
 from benchd.fields import quote
 from benchd.parsing import overridden, read_pairs
 
+Command = Callable[..., None]
 Words = Sequence[str] | None
 _NESTED = {"dim": "dimensions", "budget": "budgets", "tag": "tags"}
 _AUDIO = {"audio_seconds": "seconds", "audio_output": "output", "sample_rate": "sample_rate"}
@@ -21,45 +25,95 @@ def job_field(help: str, metavar: str | None = None) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel=_PANEL)
 
 
-Threads = Annotated[int | None, job_field("CPU threads. Default: 1.")]
-Device = Annotated[str | None, job_field("Default: CPU.")]
-CpuMasks = Annotated[str | None, job_field("LITTLE, BIG, PRIMARY, or CPUs such as 4,5.")]
-Runtime = Annotated[str | None, job_field("Default: the one for the model's format.")]
-Signature = Annotated[str | None, job_field("Default: the model's main graph.")]
-Fill = Annotated[str | None, job_field("zeros, ones or random.")]
-Shape = Annotated[list[str] | None, job_field("An input's shape. Repeatable.", "INPUT=1,224,224,3")]
-Dimension = Annotated[list[str] | None, job_field("An ONNX dimension. Repeatable.", "NAME=128")]
-Value = Annotated[list[str] | None, job_field("One value throughout. Repeatable.", "INPUT=16000")]
-Input = Annotated[list[str] | None, job_field("A .npy, image or raw file. Repeatable.", "INPUT=FILE")]
-Dataset = Annotated[str | None, job_field("Check the outputs on a .npz, or a zip of images.", "FILE")]
-Reference = Annotated[str | None, job_field("The model that gives the right outputs.", "MODEL")]
-Samples = Annotated[int | None, job_field("Inputs to check. Default: the dataset's, or a few.", "N")]
-Locate = Annotated[
-    bool,
-    typer.Option("--locate", help="Find the first operator that departs from it.", rich_help_panel=_PANEL),
-]
-NoCheck = Annotated[
-    bool, typer.Option("--no-check", help="Do not check the outputs.", rich_help_panel=_PANEL)
-]
-Duration = Annotated[
-    float | None, job_field("Run for this long, and compare the first minute with the last.")
-]
-Cold = Annotated[bool | None, job_field("Load with the model's files out of the page cache.")]
-PromptTokens = Annotated[
-    int | None, job_field("Time a language model, with such a prompt. Default: 128.", "N")
-]
-NewTokens = Annotated[int | None, job_field("Time a language model, for so many tokens. Default: 32.", "N")]
-GpuLayers = Annotated[int | None, job_field("Of a GGUF model, with --device GPU. Default: all.", "N")]
-AudioSeconds = Annotated[float | None, job_field("The audio that a run takes, for the real-time factor.")]
-AudioOutput = Annotated[str | None, job_field("The output that holds audio. Default: the only one.", "NAME")]
-SampleRate = Annotated[
-    float | None, job_field("Of the audio that a model makes, for the real-time factor.", "HZ")
-]
-Budget = Annotated[list[str] | None, job_field("Such as p95_ms=12. Repeatable.", "NAME=LIMIT")]
-Name = Annotated[str | None, job_field("Default: the model's name.")]
 Tag = Annotated[list[str] | None, job_field("Repeatable.", "KEY=VALUE")]
-Pool = Annotated[list[str] | None, job_field("Repeat it for one job in each pool.")]
-Priority = Annotated[int | None, job_field("1 (first) to 5.")]
+FLAGS: dict[str, Any] = {
+    "threads": Annotated[int | None, job_field("CPU threads. Default: 1.")],
+    "iterations": Annotated[int | None, job_field("Measured runs. Default: at least 50 and 1 s.")],
+    "warmup": Annotated[int | None, job_field("Runs before those. Default: 5.")],
+    "duration_s": Annotated[
+        float | None, job_field("Run for this long, and compare the first minute with the last.")
+    ],
+    "cold": Annotated[bool | None, job_field("Load with the model's files out of the page cache.")],
+    "device": Annotated[str | None, job_field("Default: CPU.")],
+    "cpu_masks": Annotated[str | None, job_field("LITTLE, BIG, PRIMARY, or CPUs such as 4,5.")],
+    "runtime": Annotated[str | None, job_field("Default: the one for the model's format.")],
+    "signature": Annotated[str | None, job_field("Default: the model's main graph.")],
+    "fill": Annotated[str | None, job_field("zeros, ones or random.")],
+    "seed": Annotated[int | None, job_field("For random values.")],
+    "shape": Annotated[list[str] | None, job_field("An input's shape. Repeatable.", "INPUT=1,224,224,3")],
+    "dim": Annotated[list[str] | None, job_field("An ONNX dimension. Repeatable.", "NAME=128")],
+    "value": Annotated[list[str] | None, job_field("One value throughout. Repeatable.", "INPUT=16000")],
+    "text": Annotated[list[str] | None, job_field("One string throughout. Repeatable.", "INPUT=hello")],
+    "range": Annotated[list[str] | None, job_field("Random values. Repeatable.", "INPUT=0,999")],
+    "input": Annotated[list[str] | None, job_field("A .npy, image or raw file. Repeatable.", "INPUT=FILE")],
+    "input_file": Annotated[str | None, job_field("A .npz with arrays named as inputs.", "FILE")],
+    "profiling_level": Annotated[str | None, job_field("off, basic, moderate or detailed.")],
+    "xnnpack": Annotated[bool | None, job_field("Default: use it, unless it refuses the model.")],
+    "delay_ms": Annotated[float | None, job_field("A pause before each run.")],
+    "rate_per_s": Annotated[float | None, job_field("Runs to start each second.")],
+    "reset_state": Annotated[bool | None, job_field("Clear variable tensors before each run.")],
+    "sweep": Annotated[
+        list[str] | None, job_field("Such as threads=1,2 or shape=1x64,1x128. Repeatable.", "FIELD=A,B")
+    ],
+    "batch_axis": Annotated[int | None, job_field("The first input's axis of items.")],
+    "io": Annotated[str | None, job_field("Time a pipeline: naive, optimized or compare.")],
+    "simulate": Annotated[bool | None, job_field("Run a scenario on a virtual clock.")],
+    "prompt_tokens": Annotated[
+        int | None, job_field("Time a language model, with such a prompt. Default: 128.", "N")
+    ],
+    "new_tokens": Annotated[
+        int | None, job_field("Time a language model, for so many tokens. Default: 32.", "N")
+    ],
+    "gpu_layers": Annotated[int | None, job_field("Of a GGUF model, with --device GPU. Default: all.", "N")],
+    "audio_seconds": Annotated[
+        float | None, job_field("The audio that a run takes, for the real-time factor.")
+    ],
+    "audio_output": Annotated[
+        str | None, job_field("The output that holds audio. Default: the only one.", "NAME")
+    ],
+    "sample_rate": Annotated[
+        float | None, job_field("Of the audio that a model makes, for the real-time factor.", "HZ")
+    ],
+    "dataset": Annotated[str | None, job_field("Check the outputs on a .npz, or a zip of images.", "FILE")],
+    "samples": Annotated[int | None, job_field("Inputs to check. Default: the dataset's, or a few.", "N")],
+    "reference": Annotated[str | None, job_field("The model that gives the right outputs.", "MODEL")],
+    "locate": Annotated[
+        bool,
+        typer.Option(
+            "--locate", help="Find the first operator that departs from it.", rich_help_panel=_PANEL
+        ),
+    ],
+    "no_check": Annotated[
+        bool, typer.Option("--no-check", help="Do not check the outputs.", rich_help_panel=_PANEL)
+    ],
+    "budget": Annotated[list[str] | None, job_field("Such as p95_ms=12. Repeatable.", "NAME=LIMIT")],
+    "name": Annotated[str | None, job_field("Default: the model's name.")],
+    "tag": Tag,
+    "pool": Annotated[list[str] | None, job_field("Repeat it for one job in each pool.")],
+    "priority": Annotated[int | None, job_field("1 (first) to 5.")],
+    "timeout_s": Annotated[float | None, job_field("The time limit of one attempt.")],
+    "json": AsJson,
+    "format": Format,
+    "server": Server,
+    "token": Token,
+    "adb": Serial,
+    "ssh": Ssh,
+}
+"""All that `benchd run` takes. The other commands that make jobs take some of them."""
+
+
+def taking(*names: str) -> Callable[[Command], Command]:
+    """Gives a command these flags, in place of its last parameter, `**given`."""
+
+    def add(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        for name in names:
+            default = False if get_args(FLAGS[name])[0] is bool else None
+            own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=FLAGS[name]))
+        command.__signature__ = inspect.Signature(own)
+        return command
+
+    return add
 
 
 def job_fields(given: Mapping[str, Any]) -> list[dict[str, Any]]:

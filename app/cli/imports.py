@@ -1,11 +1,10 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from app.cli.connection import Server, Token
+from app.cli import flags
 from app.cli.jobfiles import LocalJob
-from app.cli.output import AsJson, Format
 from app.cli.run import run_and_show
 from benchd import Kind, parse_job
 from benchd.jobs import MODEL_SUFFIXES
@@ -14,6 +13,7 @@ from benchd.parsing import overridden, read_pairs
 _Pairs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")]
 
 
+@flags.taking("json", "format", "server", "token")
 def import_files(
     files: Annotated[
         list[Path],
@@ -24,10 +24,7 @@ def import_files(
     machine: Annotated[str | None, typer.Option(help="Where it was measured.")] = None,
     tag: _Pairs = None,
     budget: _Pairs = None,
-    json: AsJson = False,
-    format: Format = None,
-    server: Server = None,
-    token: Token = None,
+    **given: Any,
 ) -> None:
     models = [path for path in files if path.name.lower().endswith(MODEL_SUFFIXES)]
     if len(models) == len(files):
@@ -45,4 +42,4 @@ def import_files(
             overridden({"kind": Kind.IMPORT, "file": path.name, "models": list(map(str, models))}, fields)
         )
         local.append(LocalJob(job, dict(zip(job.refs(), [path, *models], strict=True))))
-    run_and_show(local, server, token, "json" if json else format, runs_jobs=bool(models))
+    run_and_show(local, given, runs_jobs=bool(models))
