@@ -77,7 +77,7 @@ class Dispatcher:
     async def _dispatch(self) -> None:
         queue = self._store.queue
         await self._prober.probe_if_eager()
-        with self._store.changes.watch(QUEUE) as watch:
+        with self._store.changes.watch(QUEUE) as changed:
             if await queue.has_work(self._prober.pool):
                 async with self._lock.hold(give_up=self._stopping) as lock:
                     if lock is None:
@@ -86,7 +86,7 @@ class Dispatcher:
                     machine = await self._prober.describe()
                     if attempt := await queue.claim(machine, self._settings.max_attempts):
                         return await self._run(attempt, lock)
-            await watch.wait()
+            await changed()
 
     async def _run(self, attempt: StoredAttempt, lock: int) -> None:
         payload = await attempt.payload(self._settings.max_iterations)

@@ -75,7 +75,7 @@ class WorkflowReconciler:
 
     async def _reconcile(self, client: Client, worker: asyncio.Task[None]) -> None:
         counted_at = -float("inf")
-        with self._store.changes.watch(QUEUE) as watch:
+        with self._store.changes.watch(QUEUE) as changed:
             while not worker.done():
                 if time.monotonic() - counted_at > _RECOUNT_S:
                     query = f"WorkflowType = '{WORKFLOW}' AND ExecutionStatus = 'Running'"
@@ -89,7 +89,7 @@ class WorkflowReconciler:
                     await self._align(client)
                     await self._store.machines.explain_waits()
                 await asyncio.sleep(_BETWEEN_PASSES_S)
-                await watch.wait()
+                await changed()
         worker.result()
 
     async def _align(self, client: Client) -> None:

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 
 from app.settings import Settings
 from app.store.catalog import Catalog
-from app.store.changes import Changes
 from app.store.costs import Costs
 from app.store.database import Database, database_url
 from app.store.expiry import Expiry
@@ -27,21 +26,19 @@ logger = logging.getLogger(__name__)
 
 
 class Store:
-    def __init__(
-        self, settings: Settings, database: Database, files: FileStore, changes: Changes, *, private: bool
-    ) -> None:
-        self.database, self.files, self.changes = database, files, changes
+    def __init__(self, settings: Settings, database: Database, files: FileStore, *, private: bool) -> None:
+        self.database, self.files, self.changes = database, files, database.changes
         self.catalog = Catalog(database)
-        self.queue = Queue(database, changes, files, private)
-        self.expiry = Expiry(database, changes, files)
-        self.reports = Reports(database, changes)
-        self.removal = Removal(database, changes)
-        self.suites = Suites(database, changes, self.queue, self.reports)
+        self.queue = Queue(database, files, private)
+        self.expiry = Expiry(database, files)
+        self.reports = Reports(database)
+        self.removal = Removal(database)
+        self.suites = Suites(database, self.queue, self.reports)
         self.pools = Pools(database)
         self.tokens = Tokens(database)
         self.costs = Costs(database)
-        self.machines = Machines(database, changes, settings.heartbeat_s)
-        self.tickets = Tickets(database, changes, settings.max_attempts)
+        self.machines = Machines(database, settings.heartbeat_s)
+        self.tickets = Tickets(database, settings.max_attempts)
 
 
 async def _own_or_protect(files: FileStore, catalog: Catalog, *, take_over: bool, protect: bool) -> None:
@@ -71,11 +68,8 @@ async def open_store(
     database = await open_database(database_url(settings), settings.data_dir)
     try:
         identity = await Identity.of(database, settings.data_dir)
-        with (
-            contextlib.closing(FileStore(settings.data_dir, identity)) as files,
-            contextlib.closing(Changes(database)) as changes,
-        ):
-            store = Store(settings, database, files, changes, private=private)
+        with contextlib.closing(FileStore(settings.data_dir, identity)) as files:
+            store = Store(settings, database, files, private=private)
             if not files.is_own:
                 # A second server without BENCHD_DATABASE_URL probably lacks it by mistake, so it does not take over.
                 take_over = serves and bool(settings.database_url or not files.has_other_users())

@@ -12,9 +12,9 @@ from app.host.messages import Progress
 from app.messages import JobPayload, Outcome
 from app.store import transitions
 from app.store.catalog import Catalog
-from app.store.changes import QUEUE, Changes
+from app.store.changes import QUEUE
 from app.store.costs import Costs
-from app.store.database import Database
+from app.store.database import Database, announce
 from app.store.profiles import read_profiles
 from app.store.tables import job_files, jobs
 from benchd import FileInfo, Kind, Status, parse_job
@@ -30,12 +30,9 @@ def superseded() -> ConflictError:
 class StoredAttempt:
     """Every write names the attempt's token, so one that has been superseded raises ConflictError instead."""
 
-    def __init__(
-        self, database: Database, changes: Changes, job_id: str, token: str, max_attempts: int
-    ) -> None:
+    def __init__(self, database: Database, job_id: str, token: str, max_attempts: int) -> None:
         self.job_id = job_id
         self._database = database
-        self._changes = changes
         self._max_attempts = max_attempts
         self._current = sa.and_(jobs.c.id == job_id, jobs.c.attempt_token == token)
 
@@ -64,7 +61,6 @@ class StoredAttempt:
             if not (held := await transitions.locked(connection, self._current)):
                 raise superseded()
             yield connection, held[0]
-        self._changes.announce(self.job_id)
 
     async def report(self, progress: Progress, log: bytes) -> None:
         async with self._write() as (connection, job):
@@ -84,12 +80,12 @@ class StoredAttempt:
             else:
                 who = "server" if job.pool == LOCAL_POOL else "agent"
                 await transitions.requeue(connection, job, f"the {who} was stopped")
-        self._changes.announce(QUEUE)
+            announce(connection, QUEUE)
 
     async def is_held(self) -> bool:
         return bool(await self._database.row(sa.select(jobs.c.seq).where(self._current)))
 
     async def superseded(self) -> None:
-        with self._changes.watch(self.job_id) as watch:
-            while await self.is_held() and not self._changes.closed:
-                await watch.wait()
+        with self._database.changes.watch(self.job_id) as changed:
+            while await self.is_held() and not self._database.changes.closed:
+                await changed()

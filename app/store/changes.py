@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
 
 import sqlalchemy as sa
 
-from app.store.database import Database
 from app.store.tables import jobs
 
 QUEUE = "queue"
@@ -16,34 +16,26 @@ _IDS_AT_A_TIME = 5000
 _REVISIONS = sa.select(jobs.c.id, jobs.c.revision).where(jobs.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
-class Watch:
-    """Begin to watch before reading, so that a change between the read and the wait is not missed."""
-
-    def __init__(self) -> None:
-        self.event = asyncio.Event()
-
-    async def wait(self) -> None:
-        await self.event.wait()
-        self.event.clear()
-
-
 class Changes:
     """One task polls for all watchers, so a watcher costs nothing while its job does not change."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._watches: dict[str, set[Watch]] = {}
+    def __init__(self, rows: Callable[..., Awaitable[list[sa.Row[Any]]]]) -> None:
+        self._rows = rows
+        self._watches: dict[str, set[asyncio.Queue[None]]] = {}
         self.closed = False
         """The server is stopping: waiters should answer with what they have."""
-        self._polling = asyncio.create_task(self._poll(), name="changes")
+        self._polling: asyncio.Task[None] | None = None
 
     @contextlib.contextmanager
-    def watch(self, topic: str) -> Iterator[Watch]:
-        """The topic is a job's id, or QUEUE. The queue's watchers wake at each poll."""
-        watch = Watch()
-        self._watches.setdefault(topic, set()).add(watch)
+    def watch(self, topic: str) -> Iterator[Callable[[], Awaitable[None]]]:
+        """Yields a call that waits for a change of a job, by its id, or of the QUEUE, which also wakes at each poll.
+
+        Begin to watch before reading, so that a change between the read and the wait is not missed.
+        """
+        self._polling = self._polling or asyncio.create_task(self._poll(), name="changes")
+        self._watches.setdefault(topic, set()).add(watch := asyncio.Queue[None]())
         try:
-            yield watch
+            yield watch.get
         finally:
             self._watches[topic].remove(watch)
             if not self._watches[topic]:
@@ -52,11 +44,13 @@ class Changes:
     def announce(self, *topics: str) -> None:
         for topic in topics:
             for watch in self._watches.get(topic, ()):
-                watch.event.set()
+                if watch.empty():
+                    watch.put_nowait(None)
 
     def close(self) -> None:
         self.closed = True
-        self._polling.cancel()
+        if self._polling:
+            self._polling.cancel()
         self.announce(*self._watches)
 
     async def _poll(self) -> None:
@@ -75,5 +69,5 @@ class Changes:
         found: dict[str, int] = {}
         for start in range(0, len(ids), _IDS_AT_A_TIME):
             batch = ids[start : start + _IDS_AT_A_TIME]
-            found |= {row.id: row.revision for row in await self._database.rows(_REVISIONS, ids=batch)}
+            found |= {row.id: row.revision for row in await self._rows(_REVISIONS, ids=batch)}
         return found

@@ -15,6 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from app.errors import SetupError, UnavailableError
 from app.host.permissions import not_writable
 from app.settings import Settings
+from app.store.changes import Changes
 from app.store.watchdog import Watchdog
 
 _DRIVERS = {
@@ -65,6 +66,7 @@ class Database:
         ).render_as_string()
         """For messages. It holds no password."""
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.changes = Changes(self.rows)
         self._writer: contextlib.AbstractAsyncContextManager[None]
         self._watchdog: Watchdog | None = None
         if self.is_sqlite:
@@ -155,7 +157,9 @@ class Database:
             if self.is_sqlite:
                 # A transaction that reads first cannot wait for the write lock later: it fails.
                 await connection.exec_driver_sql("BEGIN IMMEDIATE")
+            changed = connection.info["changed"] = set[str]()
             yield connection
+        self.changes.announce(*changed)
 
     async def change(self, statement: sa.Executable) -> sa.CursorResult[Any]:
         """A transaction of one statement."""
@@ -168,10 +172,16 @@ class Database:
             self._watchdog.close()
 
     async def close(self) -> None:
+        self.changes.close()
         closing = asyncio.create_task(self._engine.dispose())
         await asyncio.wait([closing], timeout=_CLOSE_TIMEOUT_S)
         self.give_up()
         await closing
+
+
+def announce(connection: AsyncConnection, *topics: str) -> None:
+    """Wakes those who watch these topics, once the transaction has been committed."""
+    connection.info["changed"].update(topics)
 
 
 def upsert(connection: AsyncConnection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from app.messages import Outcome
 from app.store import clock
-from app.store.changes import Changes
 from app.store.database import Database
 from app.store.files import FileStore
 from app.store.tables import jobs
@@ -19,8 +18,8 @@ _UNFINISHED = IS_QUEUED | IS_RUNNING
 
 
 class Expiry:
-    def __init__(self, database: Database, changes: Changes, files: FileStore) -> None:
-        self._database, self._changes, self._files = database, changes, files
+    def __init__(self, database: Database, files: FileStore) -> None:
+        self._database, self._files = database, files
         self._deadlines_s: dict[int, float] = {}
         """On this process's steady clock, for overdue jobs of another boot."""
 
@@ -47,10 +46,8 @@ class Expiry:
     async def _follow_jump(self) -> None:
         async with self._database.write() as connection:
             reading = clock.read()
-            moved = await locked(connection, _UNFINISHED, reading.has_jumped)
-            for job in moved:
+            for job in await locked(connection, _UNFINISHED, reading.has_jumped):
                 await update(connection, job, **reading.adjusted(job))
-        self._changes.announce(*(job.id for job in moved))
 
     async def _end_doubtful(self, doubtful: sa.ColumnElement[bool]) -> None:
         """The real wait of a job from another boot is unknown, so its `queue_timeout_s` starts again."""
@@ -65,10 +62,8 @@ class Expiry:
         self, which: sa.ColumnElement[bool], to: Status, outcome: Callable[[sa.Row[Any]], Outcome]
     ) -> None:
         async with self._database.write() as connection:
-            over = await locked(connection, which)
-            for job in over:
+            for job in await locked(connection, which):
                 await finish(connection, job, to, outcome(job))
-        self._changes.announce(*(job.id for job in over))
 
 
 def _abandoned(job: sa.Row[Any]) -> Outcome:

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.analysis.conformity import differences
 from app.errors import ConflictError, NotFoundError
-from app.store.changes import QUEUE, Changes
+from app.store.changes import QUEUE
 from app.store.database import Database, put
 from app.store.pools import ensure_pool
 from app.store.tables import jobs, machines, now
@@ -32,8 +32,8 @@ def _named(pool: str, name: str) -> sa.ColumnElement[bool]:
 
 
 class Machines:
-    def __init__(self, database: Database, changes: Changes, heartbeat_s: float) -> None:
-        self._database, self._changes, self._heartbeat_s = database, changes, heartbeat_s
+    def __init__(self, database: Database, heartbeat_s: float) -> None:
+        self._database, self._heartbeat_s = database, heartbeat_s
 
     def _is_alive(self) -> sa.ColumnElement[bool]:
         margin = timedelta(seconds=self._heartbeat_s)
@@ -68,7 +68,6 @@ class Machines:
             )
             for job in held:
                 await interrupt(connection, job, f"the agent of {machine.name} died", max_attempts)
-        self._changes.announce(*(job.id for job in held))
 
     async def pool_and_name(self, session: str) -> tuple[str, str]:
         """Finds the machine of an agent's session."""
@@ -89,7 +88,7 @@ class Machines:
     async def set_draining(self, pool: str, name: str, draining: bool) -> MachineInfo:
         await self._database.change(machines.update().where(_named(pool, name)).values(draining=draining))
         await self.explain_waits(jobs.c.pool == pool)
-        self._changes.announce(QUEUE)
+        self._database.changes.announce(QUEUE)
         return await self.one(pool, name)
 
     async def remove(self, pool: str, name: str) -> MachineInfo:
@@ -147,7 +146,7 @@ class Machines:
     ) -> None:
         """Brings the `stage` of queued jobs up to date: by default, of the lab's jobs."""
         stage = sa.literal(cause) if cause else self._hold_up(jobs.c.pool)
-        await explain_wait(self._database, self._changes, which, stage)
+        await explain_wait(self._database, which, stage)
 
 
 async def _write(

@@ -12,8 +12,8 @@ from app.errors import BusyError, ConflictError, InvalidError
 from app.messages import Outcome
 from app.store import clock
 from app.store.attempts import StoredAttempt
-from app.store.changes import QUEUE, Changes
-from app.store.database import Database, upsert
+from app.store.changes import QUEUE
+from app.store.database import Database, announce, upsert
 from app.store.files import FileStore
 from app.store.pools import ensure_pool
 from app.store.removal import unused_key
@@ -55,10 +55,9 @@ class NewJob:
 
 
 class Queue:
-    def __init__(self, database: Database, changes: Changes, files: FileStore, private: bool) -> None:
+    def __init__(self, database: Database, files: FileStore, private: bool) -> None:
         """A private server runs only the jobs that it adds, and no other server runs them."""
         self._database = database
-        self._changes = changes
         self._files = files
         self._owner = files.process_id if private else None
 
@@ -80,7 +79,6 @@ class Queue:
     async def add(self, new: NewJob, idempotency: Idempotency | None = None) -> str:
         async with self._database.write() as connection:
             is_added = await self.insert(connection, new, idempotency)
-        self._changes.announce(QUEUE)
         return (await self.replayed(idempotency) if idempotency and not is_added else None) or new.id
 
     async def insert(
@@ -126,6 +124,7 @@ class Queue:
         )
         if seq is None:
             return False
+        announce(connection, QUEUE)
         named = [{"job": seq, "sha256": file.sha256, "name": file.name} for file in new.files]
         tags = [{"job": seq, "key": key, "value": value} for key, value in job.tags.items()]
         for table, rows in ((job_files, named), (job_tags, tags)):
@@ -152,7 +151,7 @@ class Queue:
 
     async def explain_wait(self, pool: str, stage: str) -> None:
         """Gives the `stage` to each job that this server would run."""
-        await explain_wait(self._database, self._changes, self._claimable(pool), sa.literal(stage))
+        await explain_wait(self._database, self._claimable(pool), sa.literal(stage))
 
     async def claim(self, machine: Machine, max_attempts: int = 1) -> StoredAttempt | None:
         """Call it only while holding the machine's lock."""
@@ -168,17 +167,14 @@ class Queue:
             if job is None:
                 return None
             await start(connection, job, machine, token)
-        self._changes.announce(job.id)
-        return StoredAttempt(self._database, self._changes, job.id, token, max_attempts)
+        return StoredAttempt(self._database, job.id, token, max_attempts)
 
     async def recover(self, pool: str, max_attempts: int) -> None:
         """Call it only while holding the lock of the pool's one machine: then nothing really runs."""
         async with self._database.write() as connection:
             running = await locked(connection, IS_RUNNING, jobs.c.pool == pool)
-            interrupted = [job for job in running if not self._runs_elsewhere(job.attempt_token)]
-            for job in interrupted:
+            for job in (each for each in running if not self._runs_elsewhere(each.attempt_token)):
                 await interrupt(connection, job, "the server died", max_attempts)
-        self._changes.announce(*(job.id for job in interrupted))
 
     def _runs_elsewhere(self, attempt_token: str) -> bool:
         """This can happen only if the lock file was deleted, or if two servers use different lock files."""
@@ -196,4 +192,3 @@ class Queue:
             if job.status != Status.CANCELLED:
                 outcome = ended("cancelled", "it was cancelled on request")
                 await finish(connection, job, Status.CANCELLED, outcome)
-        self._changes.announce(job_id)

@@ -6,8 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.errors import ConflictError
-from app.store.changes import Changes
-from app.store.database import Database
+from app.store.database import Database, announce
 from app.store.reports import locked_job
 from app.store.tables import deleted_jobs, jobs, now
 from app.store.transitions import update
@@ -30,16 +29,14 @@ def unused_key(connection: AsyncConnection) -> dict[str, Any]:
 
 
 class Removal:
-    def __init__(self, database: Database, changes: Changes) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._changes = changes
 
     async def set_withdrawn(self, job_id: str, *, withdrawn: bool) -> None:
         """Doing it again changes nothing."""
         async with self._database.write() as connection:
             if (job := await locked_job(connection, job_id)).withdrawn != withdrawn:
                 await update(connection, job, withdrawn=withdrawn)
-        self._changes.announce(job_id)
 
     async def delete(self, job_id: str) -> None:
         """Its samples, log, profiles, tags and hold on its files go with its row."""
@@ -49,4 +46,4 @@ class Removal:
                 raise ConflictError("not_finished", f"the job is still {job.status}; cancel it first")
             await connection.execute(jobs.delete().where(jobs.c.seq == job.seq))
             await connection.execute(deleted_jobs.insert().values(id=job.id, job=job.seq, deleted_at=now()))
-        self._changes.announce(job_id)
+            announce(connection, job_id)

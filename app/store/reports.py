@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.errors import NotFoundError
-from app.store.changes import Changes
 from app.store.database import Database
 from app.store.filters import IS_IN_HISTORY, JobFilter
 from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
@@ -70,9 +69,8 @@ def _version(row: sa.Row[Any]) -> str:
 
 
 class Reports:
-    def __init__(self, database: Database, changes: Changes) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._changes = changes
         self.version = Shared(self._version)
         self.state = Shared(self._state)
         self._endings: dict[str, asyncio.Task[None]] = {}
@@ -101,14 +99,14 @@ class Reports:
     async def follow(self, job_id: str) -> AsyncIterator[JobState]:
         """Each new state, until the job finishes or the server stops."""
         last = None
-        with self._changes.watch(job_id) as watch:
+        with self._database.changes.watch(job_id) as changed:
             while True:
                 state = await self.state(job_id)
                 if state != last:
                     yield (last := state)
-                if state.status.finished or self._changes.closed:
+                if state.status.finished or self._database.changes.closed:
                     return
-                await watch.wait()
+                await changed()
 
     async def _ending(self, job_id: str) -> None:
         async for _ in self.follow(job_id):

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from app.analysis.suites import Member, state_of, suite_of
 from app.errors import NotFoundError
-from app.store.changes import QUEUE, Changes
 from app.store.database import Database, upsert
 from app.store.paging import PAGE_BYTES, before, fitting, stored_bytes
 from app.store.queue import Idempotency, NewJob, Queue
@@ -31,9 +30,8 @@ def _about(row: sa.Row[Any]) -> dict[str, Any]:
 
 
 class Suites:
-    def __init__(self, database: Database, changes: Changes, queue: Queue, reports: Reports) -> None:
+    def __init__(self, database: Database, queue: Queue, reports: Reports) -> None:
         self._database = database
-        self._changes = changes
         self._queue = queue
         self._reports = reports
 
@@ -62,7 +60,6 @@ class Suites:
             )
             for each in new_jobs if seq is not None else ():
                 await self._queue.insert(connection, each, suite=suite_id)
-        self._changes.announce(QUEUE)
         # If no row was inserted, another request with the same key came first.
         return (await self.replayed(idempotency) if idempotency and seq is None else None) or suite_id
 

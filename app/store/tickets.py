@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from app.errors import ConflictError
 from app.store import clock
 from app.store.attempts import StoredAttempt, superseded
-from app.store.changes import Changes
 from app.store.database import Database
 from app.store.machines import not_joined
 from app.store.tables import jobs, machines
@@ -22,8 +21,8 @@ class UnfinishedJob(NamedTuple):
 
 
 class Tickets:
-    def __init__(self, database: Database, changes: Changes, max_attempts: int) -> None:
-        self._database, self._changes, self._max_attempts = database, changes, max_attempts
+    def __init__(self, database: Database, max_attempts: int) -> None:
+        self._database, self._max_attempts = database, max_attempts
 
     async def unfinished(self) -> list[UnfinishedJob]:
         """The lab's jobs, in the order in which they should run."""
@@ -48,11 +47,10 @@ class Tickets:
             )
             if may_run:
                 await connection.execute(jobs.update().where(jobs.c.seq == job.seq).values(ticket=ticket))
-        self._changes.announce(job_id)
         return may_run
 
     def attempt(self, session: str, job_id: str, ticket: str) -> StoredAttempt:
-        return StoredAttempt(self._database, self._changes, job_id, f"{session}/{ticket}", self._max_attempts)
+        return StoredAttempt(self._database, job_id, f"{session}/{ticket}", self._max_attempts)
 
     async def claim(self, session: str, job_id: str, ticket: str) -> None:
         """It is safe to repeat. An agent claims only when idle, so any other job on its machine has been lost."""
@@ -68,9 +66,7 @@ class Tickets:
                 raise superseded()
             if machine.draining:
                 raise ConflictError("draining", "the machine is draining; `benchd machines resume` ends that")
-            stale = await locked(connection, IS_RUNNING, in_pool, jobs.c.machine_name == machine.name)
-            for other in stale:
+            for other in await locked(connection, IS_RUNNING, in_pool, jobs.c.machine_name == machine.name):
                 await interrupt(connection, other, f"the machine {machine.name} was lost", self._max_attempts)
             facts = MachineInfo.model_validate(machine.facts)
             await start(connection, job, facts.as_reported(), f"{session}/{ticket}")
-        self._changes.announce(job_id, *(other.id for other in stale))

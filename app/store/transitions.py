@@ -13,9 +13,8 @@ from app.analysis.thresholds import check_thresholds
 from app.analysis.unchecked import about_unchecked
 from app.messages import Outcome
 from app.store import clock
-from app.store.changes import Changes
 from app.store.costs import write_calibrations, write_measurements
-from app.store.database import Database
+from app.store.database import Database, announce
 from app.store.profiles import write_profiles
 from app.store.samples import write_samples
 from app.store.tables import job_logs, jobs, now, run_profiles
@@ -50,10 +49,11 @@ async def update(connection: AsyncConnection, job: sa.Row[Any], **values: Any) -
     await connection.execute(
         jobs.update().where(jobs.c.seq == job.seq).values(revision=jobs.c.revision + 1, **values)
     )
+    announce(connection, job.id)
 
 
 async def explain_wait(
-    database: Database, changes: Changes, which: sa.ColumnElement[bool], stage: sa.ColumnElement[Any]
+    database: Database, which: sa.ColumnElement[bool], stage: sa.ColumnElement[Any]
 ) -> None:
     """Sets the `stage` of queued jobs. If that is up to date already, it writes nothing."""
     outdated = sa.select(jobs.c.seq).where(IS_QUEUED, which, jobs.c.stage.is_distinct_from(stage))
@@ -61,8 +61,7 @@ async def explain_wait(
         free = outdated.with_for_update(skip_locked=True).correlate(None)
         change = jobs.update().where(jobs.c.seq.in_(free)).values(stage=stage, revision=jobs.c.revision + 1)
         async with database.write() as connection:
-            ids = list(await connection.scalars(change.returning(jobs.c.id)))
-        changes.announce(*ids)
+            announce(connection, *await connection.scalars(change.returning(jobs.c.id)))
 
 
 async def move(connection: AsyncConnection, job: sa.Row[Any], to: Status, **values: Any) -> None:

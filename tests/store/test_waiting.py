@@ -1,9 +1,10 @@
 import asyncio
+import contextlib
 
 import sqlalchemy as sa
 
 from app.settings import Settings
-from app.store import changes, open_store
+from app.store import changes, open_store, transitions
 from app.store.queue import NewJob
 from benchd import LatencyJob
 
@@ -26,3 +27,21 @@ async def test_idle_waiters_share_one_poll_and_see_another_processes_write(tmp_p
         for waiter in waiters:
             waiter.cancel()
         await asyncio.wait(waiters)
+
+
+async def test_a_committed_change_wakes_its_watchers_without_a_poll(tmp_path, monkeypatch):
+    monkeypatch.setattr(changes, "POLL_S", 3600)
+    async with open_store(Settings(data_dir=tmp_path)) as store:
+        with store.changes.watch(changes.QUEUE) as queued:
+            job_id = await store.queue.add(NewJob(LatencyJob(model="m", name="m")))
+            await asyncio.wait_for(queued(), 30)
+        with store.changes.watch(job_id) as changed:
+            woken = asyncio.create_task(changed())
+            with contextlib.suppress(ZeroDivisionError):
+                async with store.database.write() as connection:
+                    await transitions.update(connection, *await transitions.locked(connection), stage="lost")
+                    raise ZeroDivisionError
+            await store.pools.add("other")  # It may get the connection of the transaction that failed.
+            assert not woken.done()
+            await store.queue.cancel(job_id)
+            await asyncio.wait_for(woken, 30)
