@@ -7,6 +7,7 @@ from app.formats.band_profile import BandProfile
 from app.host.cpus import clusters_of
 from app.intake import input_checks
 from app.intake.context import Context, Prepared
+from app.intake.durations import time_limit_s
 from app.kinds.scenario import demand
 from app.kinds.scenario.layout import WorkerLayout, lay_out_workers
 from app.measure.inputs import ModelInputs
@@ -33,7 +34,9 @@ async def prepare(job: ScenarioJob, context: Context) -> Prepared:
         for ref, model in zip(job.model_refs(), job.models, strict=True)
     ]
     name = job.name or " + ".join(dict.fromkeys(base_name(model.label) for model in models))[:255]
-    job = job.model_copy(update={"models": models, "name": name, "timeout_s": _timeout_s(job)})
+    is_timed = not job.simulate and job.execution_mode != ExecutionMode.WORKLOAD
+    limit_s = time_limit_s(job, "timeout_s", job.running_time_ms / 1000 if is_timed else 0, "the run")
+    job = job.model_copy(update={"models": models, "name": name, "timeout_s": limit_s})
     file = await asyncio.to_thread(_read_profile, job, context)
     layout = await _layout(job, context, file)
     if job.simulate:
@@ -89,17 +92,6 @@ async def _check_measured(job: ScenarioJob, context: Context) -> None:
                 "no_measurements",
                 f"simulate: the pool {quote(job.pool)} has no profile of {model.label}; {demand.FIRST_RUN}",
             )
-
-
-def _timeout_s(job: ScenarioJob) -> float:
-    running_s = (
-        0 if job.simulate or job.execution_mode == ExecutionMode.WORKLOAD else job.running_time_ms / 1000
-    )
-    if "timeout_s" not in job.model_fields_set:
-        return job.timeout_s + running_s
-    if job.timeout_s <= running_s:
-        raise InvalidError("invalid_job", f"timeout_s: it would end the run of {running_s:g} s; raise it")
-    return job.timeout_s
 
 
 def _own_files(context: Context) -> dict[str, LocalFile]:
