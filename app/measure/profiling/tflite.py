@@ -12,23 +12,12 @@ from app.models.tflite import flatbuffer
 from app.models.tflite.operators import operator_facts
 from app.models.tflite.slicing import Slicer
 from app.runtimes.litert.adapter import INTERPRETERS
+from app.runtimes.litert.events import Tracer
 from app.runtimes.protocol import Load
 from benchd import Device
 
 
-def slice_only(load_spec: LoadSpec) -> Breakdown:
-    return _measure(load_spec, f"{load_spec.runtime} has no profiler")
-
-
-def trace_or_slice(load_spec: LoadSpec) -> Breakdown:
-    # The profiler takes no external delegate, and slows a GPU tenfold.
-    device = load_spec.request.device
-    return _measure(
-        load_spec, None if device == Device.CPU else f"LiteRT's profiler cannot time the {device}"
-    )
-
-
-def _measure(load_spec: LoadSpec, why_untraced: str | None) -> Breakdown:
+def measure(load_spec: LoadSpec) -> Breakdown:
     request = load_spec.request
     model = flatbuffer.with_graph_first(request.model, request.subgraph)
     slicer = Slicer(model)
@@ -40,7 +29,11 @@ def _measure(load_spec: LoadSpec, why_untraced: str | None) -> Breakdown:
         raise RunError("profile_failed", "one run has more events than LiteRT's profiler holds")
     spent.close()
     plain = load_spec.load()
-    if not why_untraced:
+    if not isinstance(load_spec.adapter, Tracer):
+        why_untraced = f"{load_spec.runtime} has no profiler"
+    elif request.device != Device.CPU:  # The profiler takes no external delegate, and slows a GPU tenfold.
+        why_untraced = f"LiteRT's profiler cannot time the {request.device}"
+    else:
         try:
             return traced.measure(load_spec, plain, coverage, slicer.dataflow, facts)
         except traced.UntraceableError as reason:
