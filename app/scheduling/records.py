@@ -55,13 +55,10 @@ class _Rows:
     def __init__(self, **fields: str) -> None:
         self.pack = struct.Struct("<" + "".join(fields.values())).pack
         self.data = bytearray()
-        self._dtype = np.dtype([(name, f"<{code}") for name, code in fields.items()])
-
-    def __len__(self) -> int:
-        return len(self.data) // self._dtype.itemsize
+        self.dtype = np.dtype([(name, f"<{code}") for name, code in fields.items()])
 
     def array(self) -> NDArray[Any]:
-        return np.frombuffer(bytes(self.data), self._dtype)
+        return np.frombuffer(bytes(self.data), self.dtype)
 
 
 class RunRecords:
@@ -82,7 +79,7 @@ class RunRecords:
 
     @property
     def step_count(self) -> int:
-        return len(self._steps)
+        return len(self._steps.data) // self._steps.dtype.itemsize
 
     def add_request(self, request: Request, outcome: RequestOutcome, ended_us: float) -> None:
         self._requests.data += self._requests.pack(

@@ -101,7 +101,7 @@ class Simulator:
         while True:
             started_us = stopwatch_us()
             starts = state.advance(now_us)
-            offered = deque(state.predetermined(_MAX_PREFETCHED)) if plans_ahead else None
+            offered = deque(state.planner.predetermined(_MAX_PREFETCHED)) if plans_ahead else None
             counters.planning_us += stopwatch_us() - started_us
             counters.passes += 1
             for request, subgraph, _ in starts:

@@ -58,7 +58,7 @@ class ScenarioState:
         self.demands = demands
         self.estimator = estimator
         self._ends = [routes.end for routes in config.routes]
-        self._planner = Planner(
+        self.planner = Planner(
             config,
             estimator,
             [ModelStats(each.slo_us or math.inf, each.requests_per_us) for each in demands],
@@ -88,7 +88,7 @@ class ScenarioState:
         """Releases what is due and schedules. Returns the tasks to start; call it again at `next_release_us`."""
         while self.next_release_us <= now_us:
             self.release_next(now_us)
-        starts = self._planner.schedule(now_us)
+        starts = self.planner.schedule(now_us)
         if starts:
             self._last_started_frame = self.traffic.frames
         elif not self._last_started_frame and self.traffic.frames > self._limits.max_empty_frames:
@@ -116,52 +116,37 @@ class ScenarioState:
             if self._backlog[batch.model] > demand.max_backlog:
                 self._end(request, RequestOutcome.DROPPED_BACKLOG, now_us)
             else:
-                self._planner.submit(request)
+                self.planner.submit(request)
                 admitted.append(request)
         self._released += batch.size
         self.frames = self.traffic.frames
         return admitted
 
     def finished(self, worker: int, timing: Timing, now_us: float) -> None:
-        task = self._planner.finish(worker, timing.inference_us, now_us)
+        task = self.planner.finish(worker, timing.inference_us, now_us)
         self._record_step(task, timing, failed=False)
         if task.request.done == self._ends[task.request.model]:
             self._end(task.request, RequestOutcome.COMPLETED, now_us, timing.ended_us)
 
-    def predetermined(self, most: int) -> list[Request]:
-        """See `Planner.predetermined`."""
-        return self._planner.predetermined(most)
-
     def prefetched(self, worker: int, request: Request, now_us: float) -> Subgraph:
         """Records that a worker took a request from the prefetch queue."""
         self._last_started_frame = self.traffic.frames
-        return self._planner.start_prefetched(worker, request, now_us)
-
-    def tasks_of(self, worker: int, skipped: int) -> list[Task]:
-        """See `Planner.tasks_of`."""
-        return self._planner.tasks_of(worker, skipped)
+        return self.planner.start_prefetched(worker, request, now_us)
 
     def times_us(self, model: int) -> dict[int, float]:
         """See `Planner.times_us`."""
-        return self._planner.times_us(model, self.demands[model].fixed_worker)
-
-    def start_next(self, worker: int, now_us: float) -> None:
-        """See `Planner.start_next`."""
-        self._planner.start_next(worker, now_us)
+        return self.planner.times_us(model, self.demands[model].fixed_worker)
 
     def failed(self, worker: int, sent_us: float, now_us: float) -> None:
         """The worker is set aside. The request that it was running fails, and is not run a second time."""
-        if task := self._planner.set_aside(worker):
+        if task := self.planner.set_aside(worker):
             task.request.last_worker = worker
             self._record_step(task, Timing(sent_us, now_us, 0), failed=True)
             self._end(task.request, RequestOutcome.FAILED_WORKER, now_us)
 
-    def restored(self, worker: int) -> None:
-        self._planner.restore(worker)
-
     def give_up_waiting(self, now_us: float) -> None:
         """Fails the requests that wait for a worker which will not be back in time."""
-        for request in self._planner.take_parked():
+        for request in self.planner.take_parked():
             self._end(request, RequestOutcome.FAILED_NO_WORKER, now_us)
 
     def _record_step(self, task: Task, timing: Timing, failed: bool) -> None:

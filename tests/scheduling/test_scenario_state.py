@@ -87,7 +87,7 @@ def test_no_request_is_lost_or_run_twice_and_every_dependency_is_kept(scheduler,
             assert step["began_us"] >= free_at
             done, free_at = done | (0 if step["failed"] else units), step["ended_us"]
         assert (request["fate"] == RequestOutcome.COMPLETED) == (done == parts.everything)
-    assert not world.state._planner._reservations
+    assert not world.state.planner._reservations
 
 
 @given(workloads(models=1))
@@ -218,7 +218,7 @@ def test_only_requests_without_an_slo_are_predetermined_and_under_heft_only_thos
             Frames([frame(*sizes)]), [SMALL] * 2, [scheduler], [None] * 2, demands=[Demand(slo_us)] * 2
         )
         world.state.advance(0)
-        return [request.id for request in world.state.predetermined(256)]
+        return [request.id for request in world.state.planner.predetermined(256)]
 
     assert predetermined(RR, (3, 2)) == predetermined(HEFT, (5, 0)) == [2, 3, 4]
     assert (

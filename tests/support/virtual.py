@@ -81,7 +81,7 @@ class World:
             if state.over:
                 self.requests, self.steps = state.records.requests(), state.records.steps()
                 return self
-            offered = state.predetermined(256) if ahead else []
+            offered = state.planner.predetermined(256) if ahead else []
             while True:
                 ends = [(end, worker) for worker, (_, end) in running.items()]
                 soonest = min([state.next_release_us, *(time for time, *_ in ends + changes[:1])])
@@ -89,7 +89,7 @@ class World:
                 now = max(now, soonest)
                 if changes and changes[0][0] <= now:
                     _, worker, is_up = changes.pop(0)
-                    state.restored(worker) if is_up else state.failed(
+                    state.planner.restore(worker) if is_up else state.failed(
                         worker, running.pop(worker, [now])[0], now
                     )
                 elif ends and min(ends)[0] <= now:

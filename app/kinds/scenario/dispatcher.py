@@ -48,7 +48,7 @@ class LocalDispatcher:
         while True:
             starts = state.advance(now_us := clock())
             # Offer before the workers start, or a quick worker would find the prefetch queue empty.
-            if self._plans_ahead and (offered := state.predetermined(CAPACITY)):
+            if self._plans_ahead and (offered := state.planner.predetermined(CAPACITY)):
                 group.prefetch.offer([request.model for request in offered])
                 self._offered = offered
             self.counters.passes += 1

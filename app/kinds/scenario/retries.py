@@ -39,7 +39,7 @@ class Retries:
 
     def restore(self, state: ScenarioState, worker: int) -> None:
         del self.retry_at_us[worker]
-        state.restored(worker)
+        state.planner.restore(worker)
 
     def restart_due(self, state: ScenarioState, now_us: float) -> float:
         """Restarts the workers whose retry interval has passed. Returns when to check again."""

@@ -88,7 +88,7 @@ class PlannedDispatcher(RemoteDispatcher):
         cause_us = max(self._heard_us.values(), default=woken_us - self._delay.gained_us(woken_us))
         batches = []
         for worker, tags in self._queued.items():
-            for task in state.tasks_of(worker, len(tags)):
+            for task in state.planner.tasks_of(worker, len(tags)):
                 tags.append(tag := next(self._tags))
                 self._sent[tag] = _Sent(
                     task, now_us, planning_us, self._heard_us.get(worker, cause_us), sent_ns
@@ -144,7 +144,7 @@ class PlannedDispatcher(RemoteDispatcher):
         del self._sent[end.tag]
         decision = Decision(sent.cause_us, sent.planning_us, sent.released_us)
         self._heard_us[worker] = self._finish(state, end, sent.task.request, decision, sent.planning_us)
-        state.start_next(worker, self._us(end.at_ns))
+        state.planner.start_next(worker, self._us(end.at_ns))
         self._retries.in_a_row[worker] = 0
 
     def _set_aside(self, state: ScenarioState, worker: int, error: RunError) -> None:
