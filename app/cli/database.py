@@ -1,12 +1,13 @@
 """Commands that work on the database directly."""
 
 import asyncio
+import contextlib
 import math
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,14 +18,14 @@ from app.wording import counted
 if TYPE_CHECKING:
     from app.store import Store
 
-Value = TypeVar("Value")
 cli = typer.Typer(no_args_is_help=True)
 
 
-def with_store(
-    work: Callable[["Store"], Awaitable[Value]], *, may_create: bool = False, any_owner: bool = False
-) -> Value:
-    """Opens the store for `work`. It refuses the default database if the data directory belongs to another.
+@contextlib.contextmanager
+def opened_store(
+    *, may_create: bool = False, any_owner: bool = False
+) -> Iterator[tuple["Store", asyncio.Runner]]:
+    """Gives the store and its event loop. It refuses the default database if the data directory belongs to another.
 
     That is the state of a shell which lacks the server's BENCHD_DATABASE_URL.
     """
@@ -41,9 +42,9 @@ def with_store(
             raise SetupError("database", f"there is no database {url.database}; set the server's {choice}")
     if os.environ.get("BENCHD_URL"):
         complain(f"this works on the database {url}, which {choice} names, and not through BENCHD_URL")
-
-    async def run() -> Value:
-        async with open_store(settings) as store:
+    with asyncio.Runner() as loop:
+        store = loop.run((stack := contextlib.AsyncExitStack()).enter_async_context(open_store(settings)))
+        try:
             if not (any_owner or store.files.is_own):
                 if not (settings.database_url or store.files.may_be_own):
                     raise store.files.ownership.refusal(store.database.address)
@@ -51,19 +52,16 @@ def with_store(
                     f"this works on {store.database.address}, but another database may use the data directory;"
                     " if none does, run `benchd db adopt-files`"
                 )
-            return await work(store)
-
-    return asyncio.run(run())
+            yield store, loop
+        finally:
+            loop.run(stack.aclose())
 
 
 @cli.command()
 def upgrade() -> None:
     """Bring the schema up to date, as every start of the service does."""
-
-    async def address(store: "Store") -> str:
-        return store.database.address
-
-    print(f"{with_store(address, may_create=True)} is up to date")
+    with opened_store(may_create=True) as (store, _):
+        print(f"{store.database.address} is up to date")
 
 
 @cli.command()
@@ -71,31 +69,25 @@ def copy(
     url: Annotated[str, typer.Argument(help="postgresql://user:password@host/database, or sqlite:///FILE.")],
 ) -> None:
     """Copy the database into an empty one, and give the copy the stored files. Stop the server first."""
+    from app.settings import load_settings
+    from app.store.copying import copy_database
+    from app.store.database import parse_url
 
-    async def work(store: "Store") -> str:
-        from app.settings import load_settings
-        from app.store.copying import copy_database
-        from app.store.database import parse_url
-
-        counts = await copy_database(store, parse_url(url, "URL"), load_settings().data_dir)
-        return (
-            f"copied {counted(counts['jobs'], 'job')} and {counted(counts['tokens'], 'token')}"
-            f" ({counted(sum(counts.values()), 'row')} in all) from {store.database.address}"
-        )
-
-    print(with_store(work, any_owner=True))
+    with opened_store(any_owner=True) as (store, loop):
+        counts = loop.run(copy_database(store, parse_url(url, "URL"), load_settings().data_dir))
+    print(
+        f"copied {counted(counts['jobs'], 'job')} and {counted(counts['tokens'], 'token')}"
+        f" ({counted(sum(counts.values()), 'row')} in all) from {store.database.address}"
+    )
     print("the stored files now belong to the copy; set BENCHD_DATABASE_URL to its URL")
 
 
 @cli.command()
 def adopt_files() -> None:
     """Give the stored files to this database alone. Pruning then removes those that only another one needs."""
-
-    async def work(store: "Store") -> str:
+    with opened_store(any_owner=True) as (store, _):
         store.files.adopt()
-        return store.database.address
-
-    print(f"the stored files belong to {with_store(work, any_owner=True)}")
+    print(f"the stored files belong to {store.database.address}")
 
 
 @cli.command()
@@ -103,10 +95,9 @@ def adopt() -> None:
     """Move the pool `local` to this host. Stop the server on the old one first."""
     from app.settings import load_settings
 
-    name = load_settings().machine_name
-    print(
-        f"the pool local belongs to {with_store(lambda store: store.pools.adopt_local(name, take_over=True))}"
-    )
+    with opened_store() as (store, loop):
+        host = loop.run(store.pools.adopt_local(load_settings().machine_name, take_over=True))
+    print(f"the pool local belongs to {host}")
 
 
 @cli.command()
@@ -124,28 +115,26 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Remove old raw samples, and files that nothing names. Reports stay, and the service may be running."""
+    from app.store import pruning
+
     if math.isnan(older_than_days):
         raise typer.BadParameter("--older-than-days must be a number")
     if ignore_tag and not superseded:
         raise typer.BadParameter("--ignore-tag needs --superseded")
     before = datetime.now(UTC) - timedelta(days=older_than_days)
-
-    async def work(store: "Store") -> str:
-        from app.store import pruning
-
+    with opened_store() as (store, loop):
         if not (store.files.is_own or store.files.may_be_own):
             raise store.files.ownership.refusal(store.database.address)
-        samples = await pruning.prune_samples(store.database, before, dry_run=dry_run)
-        old = await pruning.superseded_jobs(store.database, before, ignore_tag or ()) if superseded else set()
-        files = await pruning.prune_files(store.database, store.files, old, dry_run=dry_run)
+        database, ignored = store.database, ignore_tag or ()
+        samples = loop.run(pruning.prune_samples(database, before, dry_run=dry_run))
+        old = loop.run(pruning.superseded_jobs(database, before, ignored)) if superseded else set()
+        files = loop.run(pruning.prune_files(database, store.files, old, dry_run=dry_run))
         if kept := sum(store.files.path(sha256).exists() for sha256 in store.files.ownership.kept()):
             complain(
                 f"keeping {counted(kept, 'file')} for another database that has used this data directory;"
                 " if that one is no longer in use, run `benchd db adopt-files`"
             )
-        return (
-            f"the raw samples of {counted(samples.count, 'job')} ({samples.size_bytes:,} bytes)"
-            f" and {counted(files.count, 'file')} ({files.size_bytes:,} bytes)"
-        )
-
-    print("would remove" if dry_run else "removed", with_store(work))
+    print(
+        f"{'would remove' if dry_run else 'removed'} the raw samples of {counted(samples.count, 'job')}"
+        f" ({samples.size_bytes:,} bytes) and {counted(files.count, 'file')} ({files.size_bytes:,} bytes)"
+    )

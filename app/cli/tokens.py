@@ -1,13 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from app.cli.database import with_store
+from app.cli.database import opened_store
 from app.cli.outcome import complain
 from benchd.access import Scope
-
-if TYPE_CHECKING:
-    from app.store import Store
 
 cli = typer.Typer(no_args_is_help=True)
 
@@ -17,19 +14,18 @@ def create(name: str, scope: Annotated[Scope, typer.Option(case_sensitive=False)
     """Print a new token. From then on the server asks every caller for one."""
     if not (0 < len(name) <= 255 and name.isprintable()):
         raise typer.BadParameter("the name must be 1 to 255 printable characters")
-
-    async def work(store: "Store") -> str:
-        secret = await store.tokens.create(name, scope)
-        complain(f"the token is stored in {store.database.address}")
-        return secret
-
-    print(with_store(work, may_create=True))
+    with opened_store(may_create=True) as (store, loop):
+        secret = loop.run(store.tokens.create(name, scope))
+    complain(f"the token is stored in {store.database.address}")
+    print(secret)
 
 
 @cli.command("list")
 def list_tokens() -> None:
     """Print each token's name, scope and dates. The tokens themselves are not stored."""
-    for token in with_store(lambda store: store.tokens.all()):
+    with opened_store() as (store, loop):
+        tokens = loop.run(store.tokens.all())
+    for token in tokens:
         revoked = f"\trevoked {token.revoked_at:%Y-%m-%dT%H:%M:%SZ}" if token.revoked_at else ""
         pool = f"\tpool {token.pool}" if token.pool else ""
         print(f"{token.name}\t{token.scope}\tcreated {token.created_at:%Y-%m-%dT%H:%M:%SZ}{revoked}{pool}")
@@ -38,4 +34,5 @@ def list_tokens() -> None:
 @cli.command()
 def revoke(name: str) -> None:
     """Revoke a token, at once."""
-    with_store(lambda store: store.tokens.revoke(name))
+    with opened_store() as (store, loop):
+        loop.run(store.tokens.revoke(name))
