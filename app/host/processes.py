@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import psutil
 
@@ -58,7 +58,7 @@ def perform(parent: Parent) -> None:
     parent.send(answer)
 
 
-class Worker(Generic[Value]):
+class Worker(contextlib.AbstractContextManager["Worker[Value]"], Generic[Value]):
     """A fresh process that makes one call. Leaving the `with` block kills it."""
 
     def __init__(self, parent: Parent, call: Callable[[Parent], Value], shared: Sequence[int] = ()) -> None:
@@ -76,9 +76,6 @@ class Worker(Generic[Value]):
         with cls(parent, partial(_announce, call)) as worker:
             worker.receive()
             yield worker
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()

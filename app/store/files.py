@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Self
 
 from app.host.files import OPEN_FILES_STAY, lock, sync
 from app.host.permissions import explained
@@ -20,7 +19,7 @@ _FLUSH_BYTES = 2**20
 _RECORDED_WITHIN_S = 60
 
 
-class Upload:
+class Upload(contextlib.AbstractContextManager["Upload"]):
     """A file on its way in. Leaving the `with` block deletes it, unless the store has kept it."""
 
     def __init__(self, path: Path) -> None:
@@ -29,9 +28,6 @@ class Upload:
         self._file = path.open("xb", buffering=0)
         self._hash = hashlib.sha256()
         self._pending = bytearray()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -2,11 +2,11 @@
 
 import hashlib
 import secrets
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import BaseModel
 
 from app.errors import ConflictError, ForbiddenError, NotFoundError
 from app.store.database import Database
@@ -20,8 +20,7 @@ _BY_DIGEST = sa.select(tokens).where(_LIVE, tokens.c.sha256 == sa.bindparam("sha
 _ANY = sa.select(tokens.c.name).limit(1)
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(BaseModel, from_attributes=True, frozen=True):
     name: str
     scope: Scope
     created_at: datetime
@@ -77,14 +76,11 @@ class Tokens:
             )
 
     async def all(self) -> list[Token]:
-        return list(map(_token, await self._database.rows(sa.select(tokens).order_by(tokens.c.created_at))))
+        rows = await self._database.rows(sa.select(tokens).order_by(tokens.c.created_at))
+        return list(map(Token.model_validate, rows))
 
     async def find(self, secret: str) -> Token | None:
-        return _token(row) if (row := await self._by_digest(digest(secret))) else None
+        return Token.model_validate(row) if (row := await self._by_digest(digest(secret))) else None
 
     async def ever_made(self) -> bool:
         return bool(await self._any(None))
-
-
-def _token(row: sa.Row[Any]) -> Token:
-    return Token(row.name, Scope(row.scope), row.created_at, row.revoked_at, row.pool)

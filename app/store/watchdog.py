@@ -6,6 +6,7 @@ trivial question on a new connection, and gives up only if that gets no answer e
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -19,8 +20,8 @@ class Watchdog:
     def __init__(self, probe: Callable[[], Awaitable[None]], disconnect: Callable[[], None]) -> None:
         """`disconnect` drops every connection at once, without telling the server."""
         self._probe, self._disconnect = probe, disconnect
-        self._began_s: dict[asyncio.Timeout, float] = {}
-        self._unlimited: set[asyncio.Timeout] = set()
+        self._work: dict[asyncio.Timeout, tuple[float, float]] = {}
+        """When each began, and when it is overdue."""
         self._is_frozen = False
         self._task: asyncio.Task[None] | None = None
 
@@ -33,14 +34,11 @@ class Watchdog:
             self._task = asyncio.create_task(self._watch(), name="watchdog")
         try:
             async with asyncio.timeout(None) as limit:
-                self._began_s[limit] = time.monotonic()
-                if unlimited:
-                    self._unlimited.add(limit)
+                self._work[limit] = (now_s := time.monotonic()), math.inf if unlimited else now_s + _LONGEST_S
                 try:
                     yield
                 finally:
-                    del self._began_s[limit]
-                    self._unlimited.discard(limit)
+                    del self._work[limit]
         except TimeoutError:
             raise TimeoutError("it does not answer") from None
 
@@ -52,19 +50,17 @@ class Watchdog:
 
     def _give_up(self) -> None:
         self._disconnect()  # First, since cancelling a query would wait for the server too.
-        for limit in self._began_s:
+        for limit in self._work:
             if not limit.expired():
                 limit.reschedule(0)
 
     async def _watch(self) -> None:
-        while self._began_s or self._is_frozen:
+        while self._work or self._is_frozen:
             await asyncio.sleep(_SLOW_S / 2)
-            waits_s = {limit: time.monotonic() - began_s for limit, began_s in self._began_s.items()}
-            # Before the probe, because unlimited work that ends during it leaves `_unlimited`.
-            is_overdue = any(waits_s[each] > _LONGEST_S for each in waits_s.keys() - self._unlimited)
-            if self._is_frozen or max(waits_s.values(), default=0) > _SLOW_S:
+            work, now_s = list(self._work.values()), time.monotonic()
+            if self._is_frozen or any(now_s - began_s > _SLOW_S for began_s, _ in work):
                 self._is_frozen = not await self._answers()
-            if self._is_frozen or is_overdue:
+            if self._is_frozen or any(now_s > overdue_s for _, overdue_s in work):
                 self._give_up()
 
     async def _answers(self) -> bool:

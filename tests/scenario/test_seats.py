@@ -1,5 +1,6 @@
 import pytest
 
+from app.host.cpus import clusters
 from app.kinds.scenario.layout import lay_out_workers
 from benchd import Device, parse_job
 
@@ -14,7 +15,12 @@ def laid_out(sysfs, khz=(0, 0), devices=(Device.CPU,), allowed=None, **keys):
             (folder.parent / "cpuinfo_max_freq").write_text("9999999\n")
         elif top:
             (folder.parent / "cpuinfo_max_freq").write_text(f"{top}\n")
-    return lay_out_workers(parse_job(BASE | keys), set(devices), frozenset(allowed or range(len(khz))), sysfs)
+    return lay_out_workers(
+        parse_job(BASE | keys),
+        set(devices),
+        frozenset(allowed or range(len(khz))),
+        by_cluster=clusters(sysfs),
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from app.errors import InvalidError
 from app.formats.band_profile import BandProfile, Setup
-from app.host.cpus import SYSFS, clusters
+from app.host.cpus import clusters
 from benchd import Device, Notice, ScenarioJob
 from benchd.jobs import Cluster
 from benchd.scenario import WorkerSpec
@@ -76,7 +75,6 @@ def lay_out_workers(
     job: ScenarioJob,
     devices: Set[Device],
     allowed: frozenset[int],
-    sysfs: Path = SYSFS,
     software: Set[Device] = frozenset(),
     file: BandProfile | None = None,
     by_cluster: Mapping[Cluster, frozenset[int]] | None = None,
@@ -87,7 +85,7 @@ def lay_out_workers(
     `by_cluster` is for another machine than this one.
     """
     describes_missing = job.simulate and file is not None
-    layout, by_cluster = WorkerLayout(), by_cluster or clusters(sysfs)
+    layout, by_cluster = WorkerLayout(), by_cluster or clusters()
 
     def warn(code: str, message: str) -> None:
         if (notice := Notice(code=code, message=message)) not in layout.warnings:
@@ -147,7 +145,7 @@ def lay_out_workers(
         described_ids = {worker.id for worker in layout.workers if worker.described}
         # Band's hash alone is too weak: it is the same for a CPU with and without a DSP.
         if not (file.fits([worker.setup for worker in layout.workers]) and described_ids & file.workers):
-            return lay_out_workers(job, devices, allowed, sysfs, software, None, by_cluster)
+            return lay_out_workers(job, devices, allowed, software, None, by_cluster)
     return layout
 
 
