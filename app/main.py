@@ -1,39 +1,41 @@
 """The app factory."""
 
+import pkgutil
+
 from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 
 import benchd
-from app.api import (
-    advice,
-    agents,
-    caller,
-    costs,
-    files,
-    history,
-    imports,
-    jobs,
-    machines,
-    metrics,
-    models,
-    pages,
-    plots,
-    probes,
-    problems,
-    profiles,
-    report_actions,
-    report_metrics,
-    reports,
-    samples,
-    suites,
-)
+from app.api import metrics, pages, probes, problems
 from app.api.access import Gatekeeper, authorise
 from app.api.hygiene import Hygiene
 from app.api.polling import Answers, RepeatedPolls
 from app.api.proxies import SubPath
 from app.service import Service
+
+_RESOURCES = (
+    "jobs",
+    "suites",
+    "imports",
+    "reports",
+    "report_actions",
+    "report_metrics",
+    "advice",
+    "samples",
+    "plots",
+    "profiles",
+    "history",
+    "costs",
+    "models",
+    "files",
+    "machines",
+    "agents",
+    "caller",
+    "metrics",
+)
+"""The modules of `app.api` whose routes need a caller, in the order of /docs."""
 
 
 def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
@@ -50,28 +52,9 @@ def create_app(service: Service, gatekeeper: Gatekeeper) -> FastAPI:
     app.state.gatekeeper = gatekeeper
     app.state.answers = Answers()
     app.state.registry = CollectorRegistry()
-    for resource in (
-        jobs,
-        suites,
-        imports,
-        reports,
-        report_actions,
-        report_metrics,
-        advice,
-        samples,
-        plots,
-        profiles,
-        history,
-        costs,
-        models,
-        files,
-        machines,
-        agents,
-        caller,
-        metrics,
-    ):
+    for name in _RESOURCES:
         app.include_router(
-            resource.router,
+            pkgutil.resolve_name(f"app.api.{name}:router"),
             dependencies=[Depends(authorise)],
             responses=problems.documented(401, 403, 422, 429, 503),
         )
