@@ -5,7 +5,7 @@ import onnx
 from ai_edge_litert import schema_py_generated as schema
 
 from app.models.tflite import flatbuffer
-from app.models.tflite.builder import ModelBuilder, filled
+from app.models.tflite.builder import ModelBuilder
 
 
 def single(build):
@@ -113,20 +113,20 @@ def sparse():
     x, stored = graph.input("x", [4, 4]), graph.constant("diagonal", np.ones(4, np.float32))
 
     def vector(count):
-        return filled(schema.Int32VectorT(), values=list(range(count)))
+        return schema.Int32VectorT(values=list(range(count)))
 
     kind = schema.SparseIndexVector.Int32Vector
-    rows = filled(schema.DimensionMetadataT(), format=schema.DimensionType.DENSE, denseSize=4)
-    columns = filled(
-        schema.DimensionMetadataT(),
+    rows = schema.DimensionMetadataT(format=schema.DimensionType.DENSE, denseSize=4)
+    columns = schema.DimensionMetadataT(
         format=schema.DimensionType.SPARSE_CSR,
         arraySegmentsType=kind,
         arraySegments=vector(5),
         arrayIndicesType=kind,
         arrayIndices=vector(4),
     )
-    sparsity = filled(schema.SparsityParametersT(), traversalOrder=[0, 1], dimMetadata=[rows, columns])
-    filled(model.model.subgraphs[0].tensors[stored], shape=[4, 4], sparsity=sparsity)
+    sparsity = schema.SparsityParametersT(traversalOrder=[0, 1], dimMetadata=[rows, columns])
+    tensor = model.model.subgraphs[0].tensors[stored]
+    tensor.shape, tensor.sparsity = [4, 4], sparsity
     graph.finish(
         [apply(graph, "ADD", [x, apply(graph, "DENSIFY", [stored], [4, 4])], [4, 4], options="AddOptions")]
     )
@@ -139,7 +139,7 @@ def weights_behind(content):
     for buffer in model.buffers:
         if buffer.data is not None:
             data = buffer.data.tobytes()
-            filled(buffer, data=None, offset=start + len(tail), size=len(data))
+            buffer.data, buffer.offset, buffer.size = None, start + len(tail), len(data)
             tail += data + bytes(-len(data) % 64)
     return flatbuffer.serialise(model).ljust(start, b"\0") + tail
 

@@ -11,7 +11,7 @@ from ai_edge_litert import _pywrap_tensorflow_lite_calibration_wrapper as calibr
 from ai_edge_litert import schema_py_generated as schema
 
 from app.models.tflite import flatbuffer
-from app.models.tflite.builder import ModelBuilder, filled
+from app.models.tflite.builder import ModelBuilder
 from app.runtimes import onnx_runtime  # noqa: F401  It turns the runtime's telemetry off.
 from tests.support.awkward import onnx_model
 
@@ -145,22 +145,20 @@ def quantised_tflite(content, mode, samples, ends=np.float32):
         return wrapper.QuantizeModel(end, end, True, activations, biases, False, False)
     model = flatbuffer.read(content)
     graph = model.subgraphs[0]
-    model.operatorCodes.append(
-        filled(schema.OperatorCodeT(), builtinCode=6, deprecatedBuiltinCode=6, version=3)
-    )
+    model.operatorCodes.append(schema.OperatorCodeT(builtinCode=6, deprecatedBuiltinCode=6, version=3))
     for op in layers_of(model):
         tensor = graph.tensors[op.inputs[1]]
         values = _values(model, tensor)
         if mode == "fp16":
-            graph.tensors.append(filled(schema.TensorT(), name=tensor.name + b"_float", shape=tensor.shape))
+            graph.tensors.append(schema.TensorT(name=tensor.name + b"_float", shape=tensor.shape))
             unpack = {"inputs": [op.inputs[1]], "outputs": [len(graph.tensors) - 1]}
-            unpacker = filled(schema.OperatorT(), opcodeIndex=len(model.operatorCodes) - 1, **unpack)
+            unpacker = schema.OperatorT(opcodeIndex=len(model.operatorCodes) - 1, **unpack)
             graph.operators.insert(graph.operators.index(op), unpacker)
             op.inputs = [op.inputs[0], *unpacker.outputs, *op.inputs[2:]]
             _store(model, tensor, values.astype(np.float16))
         elif flatbuffer.operator_type(model, op)[0] != "DEPTHWISE_CONV_2D":
             step = np.abs(values).max() / 127
-            tensor.quantization = filled(schema.QuantizationParametersT(), scale=[step], zeroPoint=[0])
+            tensor.quantization = schema.QuantizationParametersT(scale=[step], zeroPoint=[0])
             _store(model, tensor, np.rint(values / step).astype(np.int8))
     return flatbuffer.serialise(model)
 

@@ -13,14 +13,6 @@ from benchd.catalog import Quantization
 _SCHEMA_VERSION = 3
 
 
-def filled(table: Any, **fields: Any) -> Any:
-    """The schema object, with the given fields changed."""
-    for name, value in fields.items():
-        getattr(table, name)  # A misspelt field would otherwise be left out of the file in silence.
-        setattr(table, name, value)
-    return table
-
-
 def per_tensor(scale: float, zero_point: int) -> Quantization:
     return Quantization(scales=[scale], zero_points=[zero_point], axis=0)
 

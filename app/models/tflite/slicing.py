@@ -10,7 +10,6 @@ from ai_edge_litert import schema_py_generated as schema
 from app.models.dataflow import PLAIN_TYPES, Dataflow, Operator
 from app.models.operators import macs
 from app.models.tflite import flatbuffer
-from app.models.tflite.builder import filled
 from app.models.tflite.bytecode import serialise_with_bytecode
 from app.models.tflite.flatbuffer import DTYPE_NAMES, integers, present
 from app.models.walking import reached
@@ -63,7 +62,8 @@ class Slicer:
         shapes: Mapping[int, Sequence[int]],
     ) -> bytes:
         """`shapes` replaces stored ones, which for inner tensors may be stale or missing."""
-        chosen = [self._graph.operators[index] for index in sorted(reached(operators, self._unpackers_of))]
+        indices = sorted(reached(operators, self._unpackers_of))
+        chosen = [copy.copy(self._graph.operators[index]) for index in indices]
         touched = (
             tensor
             for op in chosen
@@ -79,19 +79,14 @@ class Slicer:
         tensors = [copy.copy(self._graph.tensors[tensor]) for tensor in kept]
         for tensor in set(inputs) & set(shapes):
             tensors[moved[tensor]].shape = list(shapes[tensor])
+        for op in chosen:
+            op.inputs, op.outputs = renumbered(op.inputs), renumbered(op.outputs)
+            op.intermediates = renumbered(op.intermediates) or None
         main = schema.SubGraphT(
             tensors=tensors,
             inputs=renumbered(inputs),
             outputs=renumbered(outputs),
-            operators=[
-                filled(
-                    copy.copy(op),
-                    inputs=renumbered(op.inputs),
-                    outputs=renumbered(op.outputs),
-                    intermediates=renumbered(op.intermediates) or None,
-                )
-                for op in chosen
-            ],
+            operators=chosen,
         )
         # Control flow names other graphs by position, so those all stay.
         graphs = [main, *self._model.subgraphs[1:]]
