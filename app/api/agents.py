@@ -11,11 +11,11 @@ from fastapi.responses import FileResponse
 from app.analysis.conformity import CANARY_DIFFERS
 from app.api.access import Authorised
 from app.api.bodies import Limit, received_file, received_model
+from app.api.files import download
 from app.api.parameters import TheService
 from app.api.problems import documented
-from app.errors import ConflictError, ForbiddenError, NotFoundError
+from app.errors import ConflictError, ForbiddenError
 from app.executor.joblog import HEAD_BYTES
-from app.host import descriptors
 from app.host.messages import Progress
 from app.integrity import kept_if_whole
 from app.lab import wire
@@ -23,6 +23,7 @@ from app.service import Service
 from app.store.attempts import StoredAttempt, superseded
 from benchd import MachineInfo
 from benchd.access import Scope
+from benchd.jobs import HASH_PREFIX, Ref
 from benchd.machines import Vitals
 
 _WATCH_S = 20
@@ -124,10 +125,7 @@ async def watch_attempt(attempt: Attempt) -> None:
 async def fetch_file(sha256: str, service: TheService, attempt: Attempt) -> FileResponse:
     if sha256 not in await attempt.hashes():
         raise superseded()
-    if not (path := service.store.files.path(sha256)).is_file():
-        raise NotFoundError("file_missing", f"sha256:{sha256} has gone from the file store; upload it again")
-    descriptors.require_spare()
-    return FileResponse(path, media_type="application/octet-stream")
+    return download(await service.uploads.find(Ref("file", "sha256", HASH_PREFIX + sha256)))
 
 
 @router.post("/attempts/{id}/{ticket}/progress", status_code=204)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -68,19 +67,14 @@ async def prune_files(
     database: Database, files: FileStore, superseded: Collection[int], *, dry_run: bool
 ) -> Freed:
     """Removes the files that have no name and that only superseded jobs use. Their rows stay."""
-    sizes = [await _prune_file(database, files, path, superseded, dry_run) for path in files.paths()]
+    sizes = []
+    for path in files.paths():
+        async with database.write() as connection:
+            # A job that is being added for this file waits here, and then sees that it has gone.
+            blob = sa.select(blobs.c.sha256).where(blobs.c.sha256 == path.name)
+            await connection.execute(blob.with_for_update())
+            is_named = await connection.scalar(sa.select(sa.exists().where(names.c.sha256 == path.name)))
+            users = sa.select(job_files.c.job).where(job_files.c.sha256 == path.name)
+            if not is_named and all(job in superseded for job in await connection.scalars(users)):
+                sizes.append(await asyncio.to_thread(files.remove, path, GRACE_S, dry_run=dry_run))
     return Freed(sum(map(bool, sizes)), sum(sizes))
-
-
-async def _prune_file(
-    database: Database, files: FileStore, path: Path, superseded: Collection[int], dry_run: bool
-) -> int:
-    async with database.write() as connection:
-        # A job that is being added for this file waits here, and then sees that it has gone.
-        blob = sa.select(blobs.c.sha256).where(blobs.c.sha256 == path.name)
-        await connection.execute(blob.with_for_update())
-        is_named = await connection.scalar(sa.select(sa.exists().where(names.c.sha256 == path.name)))
-        users = await connection.scalars(sa.select(job_files.c.job).where(job_files.c.sha256 == path.name))
-        if is_named or any(job not in superseded for job in users):
-            return 0
-        return await asyncio.to_thread(files.remove, path, GRACE_S, dry_run=dry_run)

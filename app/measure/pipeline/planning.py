@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from app.errors import about
@@ -23,6 +24,7 @@ from app.measure.pipeline.plan import (
 from app.models.dataflow import PLAIN_TYPES
 from app.wording import counted
 from benchd import Generate
+from benchd.catalog import TensorInfo
 from benchd.latency import Measurement
 from benchd.pipeline import After, Before, Decode, Pipeline, PostStep, PreStep
 
@@ -206,15 +208,16 @@ def _check_order(
         )
 
 
+def _require(field: str, op: str, tensor: TensorInfo, shape: list[int], holds: object, expected: str) -> None:
+    if not holds:
+        raise invalid_pipeline(
+            field, f"{op} needs {expected}, but {tensor.label!r} is {tensor.dtype} {shape}"
+        )
+
+
 def _with_pre_step(plan: InputPlan, step: PreStep, model_inputs: ModelInputs, field: str) -> InputPlan:
     tensor, name, op = plan.tensor, plan.tensor.label, step.op
-
-    def require(holds: object, expected: str) -> None:
-        if not holds:
-            raise invalid_pipeline(
-                field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {plan.shape}"
-            )
-
+    require = partial(_require, field, op, tensor, plan.shape)
     # Normalising adds a quantise step by itself, so the job may name that step or leave it out.
     steps = {key: each for key, each in plan.steps.items() if key != Before.QUANTIZE or op != key}
     _check_order(steps, op, name, field)
@@ -270,11 +273,7 @@ def _default_normalising(plan: InputPlan, model_inputs: ModelInputs) -> dict[str
 
 def _with_post_step(plan: OutputPlan, step: PostStep, field: str) -> OutputPlan:
     tensor, name, op, shape = plan.tensor, plan.tensor.label, step.op, plan.tensor.shape
-
-    def require(holds: object, expected: str) -> None:
-        if not holds:
-            raise invalid_pipeline(field, f"{op} needs {expected}, but {name!r} is {tensor.dtype} {shape}")
-
+    require = partial(_require, field, op, tensor, shape)
     steps = dict(plan.steps)
     _check_order(steps, op, name, field)
     require(
