@@ -58,16 +58,11 @@ class Changes:
         while True:
             await asyncio.sleep(POLL_S)
             self.announce(QUEUE)
-            ids, current = [topic for topic in self._watches if topic != QUEUE], {}
-            # After a failure every watcher wakes, gets the same error and reports it.
+            ids, current = [topic for topic in self._watches if topic != QUEUE], dict[str, int]()
+            # After a failure the watchers that were not checked wake, get the same error and report it.
             with contextlib.suppress(Exception):
-                current = await self._revisions(ids)
+                for start in range(0, len(ids), _IDS_AT_A_TIME):
+                    rows = await self._rows(_REVISIONS, ids=ids[start : start + _IDS_AT_A_TIME])
+                    current |= {row.id: row.revision for row in rows}
             self.announce(*(each for each in ids if each not in current or current[each] != known.get(each)))
             known = current
-
-    async def _revisions(self, ids: list[str]) -> dict[str, int]:
-        found: dict[str, int] = {}
-        for start in range(0, len(ids), _IDS_AT_A_TIME):
-            batch = ids[start : start + _IDS_AT_A_TIME]
-            found |= {row.id: row.revision for row in await self._rows(_REVISIONS, ids=batch)}
-        return found

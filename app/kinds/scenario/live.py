@@ -48,8 +48,7 @@ def run(machine: Workers, scenario: Scenario, on_progress: OnProgress) -> Outcom
         group.start_all()
         agreements = [_verify(on_progress, model, group) if job.verify_outputs else None for model in models]
         report_profiling(0)
-        profiler = SubgraphProfiler(job, workers, group, scenario.context)
-        profile = profiler.profile(models, scenario.profile_file, report_profiling)
+        profile = SubgraphProfiler(scenario, group).profile(report_profiling)
         dispatcher = _dispatcher(group, scenario)
         state = scenario.initial_state(profile, group.measure_transfer(), dispatcher.on_end)
         on_progress(Progress(_PROFILED, "measuring"))

@@ -18,8 +18,7 @@ from benchd.scenario_result import ProfileSource
 
 def run(scenario: Scenario, on_progress: OnProgress) -> Outcome:
     job, workers, models = scenario.job, scenario.layout.workers, scenario.models
-    profiler = SubgraphProfiler(job, workers, None, scenario.context)
-    profile = profiler.profile(models, scenario.profile_file, lambda done: None)
+    profile = SubgraphProfiler(scenario, None).profile(lambda done: None)
     measured = _stored_distributions(scenario, profile)
     dispatch_us = next((each.dispatch_us for each in measured.values()), [0.0])
     distributions = [

@@ -2,9 +2,9 @@
 
 import hashlib
 import statistics
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from app.errors import RunError
 from app.formats.band_profile import BandProfile
@@ -12,11 +12,14 @@ from app.kinds.scenario.demand import FIRST_RUN
 from app.kinds.scenario.layout import WorkerConfig
 from app.kinds.scenario.prepared_model import PreparedModel, SubgraphSpec
 from app.kinds.scenario.protocol import Group
-from app.messages import JobContext, ProfileKey
+from app.messages import ProfileKey
 from app.scheduling.estimator import Estimator, scaled_us
-from benchd import Notice, ScenarioJob
+from benchd import Notice
 from benchd.jobs import base_name
 from benchd.scenario_result import ProfileSource
+
+if TYPE_CHECKING:
+    from app.kinds.scenario.prepared_scenario import Scenario
 
 _FileTimes = Mapping[tuple[int, int], float]
 """One model's microseconds in a profile file, by (worker, units)."""
@@ -57,24 +60,15 @@ def _digest(*about: object) -> str:
 
 
 class SubgraphProfiler:
-    def __init__(
-        self,
-        job: ScenarioJob,
-        workers: Sequence[WorkerConfig],
-        group: Group | None,
-        context: JobContext,
-    ) -> None:
+    def __init__(self, scenario: "Scenario", group: Group | None) -> None:
         """A simulation has no worker group, and measures nothing."""
-        self._job = job
-        self._workers = {worker.id: worker for worker in workers}
-        self._group = group
-        self._context = context
+        self._scenario, self._job, self._group = scenario, scenario.job, group
+        self._workers = {worker.id: worker for worker in scenario.layout.workers}
         self._profile = SubgraphProfile()
 
-    def profile(
-        self, models: Sequence[PreparedModel], file: BandProfile | None, on_progress: Callable[[float], None]
-    ) -> SubgraphProfile:
+    def profile(self, on_progress: Callable[[float], None]) -> SubgraphProfile:
         """Measures one subgraph at a time, while every other worker is idle."""
+        models, file = self._scenario.models, self._scenario.profile_file
         if file and not file.fits([worker.setup for worker in self._workers.values()]):
             self._warn("the profile file was made with other workers, and is ignored")
             file = None
@@ -141,7 +135,7 @@ class SubgraphProfiler:
                 return Estimate(ProfileSource.DESCRIBED, given_us, given_us)
             if from_file_us := from_file.get((worker.id, spec.subgraph.units)):
                 return Estimate(ProfileSource.FILE, from_file_us, from_file_us)
-            if not worker.described and (stored := self._context.profiles.get(key)):
+            if not worker.described and (stored := self._scenario.context.profiles.get(key)):
                 runs_us = stored.conduct.alone_us + stored.conduct.crowded_us if stored.conduct else []
                 return Estimate(ProfileSource.STORED, stored.time_us, min([stored.time_us, *runs_us]))
             if not spec.whole:
