@@ -52,9 +52,8 @@ def _check(address: Address, verbose: bool) -> None:
     async def check(children: Children) -> None:
         name = "device file"
         try:
-            read_devices(
-                settings.devices
-            )  # A job refuses the whole file, for example for a misspelt `board`.
+            # A job refuses the whole file, for example for a misspelt `board`.
+            read_devices(settings.devices)
             remote = Remote(settings, address)
             say(Step(name, str(settings.devices or "none")))
             name = "connection"

@@ -10,9 +10,8 @@ from collections.abc import Iterable
 def preload(modules: Iterable[str]) -> None:
     for module in (each for each in modules if each not in sys.modules):
         gc.disable()  # Imports make little garbage.
-        with contextlib.suppress(
-            Exception
-        ):  # The call that needs the module gets the same error, and reports it.
+        # The call that needs the module gets the same error, and reports it.
+        with contextlib.suppress(Exception):
             importlib.import_module(module)
         gc.freeze()
         gc.enable()

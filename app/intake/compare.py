@@ -34,9 +34,8 @@ def with_baseline(job: CompareJob, report: Report) -> CompareJob:
             else f"is a rerun; name its original, {report.rerun_of}"
         )
         raise InvalidError("invalid_baseline", f"baseline.report: {report.id} {cause}")
-    side = measured_side(report).model_copy(
-        update={"check": Check(), "duration_s": None}
-    )  # Its report has the results of both.
+    # The baseline's report has the results of its check and its sustained run.
+    side = measured_side(report).model_copy(update={"check": Check(), "duration_s": None})
     fields = {"baseline": side, "baseline_report": report.id}
     is_by_path = isinstance(job.baseline, ByLatest) and not job.baseline.latest.name
     return job.model_copy(update=fields | ({"name": report.name} if is_by_path else {}))

@@ -18,11 +18,8 @@ async def completed(input_sets: Sequence[ModelInputs], context: Context) -> Sequ
 
 
 def _check_sizes(input_sets: Sequence[ModelInputs], context: Context) -> None:
-    total, limit = (
-        max(sum(model_inputs.sizes_bytes) for model_inputs in input_sets),
-        context.memory_limit_bytes,
-    )
-    if total > limit:
+    total = max(sum(model_inputs.sizes_bytes) for model_inputs in input_sets)
+    if total > (limit := context.memory_limit_bytes):
         raise InvalidError(
             "invalid_shape",
             f"inputs: with these shapes they take {total:,} bytes, past the memory limit of {limit:,};"

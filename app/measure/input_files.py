@@ -116,11 +116,8 @@ def read(
 
 def picture(path: Path | IO[bytes]) -> Any:
     """None if the file is no image."""
-    from PIL import (  # Few jobs need it, and it would count as their memory.
-        Image,
-        ImageOps,
-        UnidentifiedImageError,
-    )
+    # Few jobs need it, and it would count as their memory.
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         with Image.open(path, formats=IMAGE_FORMATS) as opened:

@@ -123,9 +123,8 @@ class OtherFills:
         # A pipeline's times hold more than the model's call.
         own_ms = fastest_ms(own) if self.job.pipeline else float(self.times_ms.min())
         for fill in (each for each in (Fill.RANDOM, Fill.ZEROS, Fill.ONES) if each != own.fill):
-            with contextlib.suppress(
-                RuntimeError, ValueError, MemoryError
-            ):  # A model may refuse made-up values.
+            # A model may refuse made-up values.
+            with contextlib.suppress(RuntimeError, ValueError, MemoryError):
                 if found := against(fill, own_ms):
                     return found
                 if not has_time(own_ms):

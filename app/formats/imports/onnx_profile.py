@@ -100,9 +100,8 @@ class Runs:
                     continue
                 busy_until[event.tid] = event.end
                 name, kind = event.name.removesuffix(_KERNEL), event.args.op_name
-                if (
-                    not name and event.args.node_index is None
-                ):  # Only its place in the run tells it from others.
+                # Only its place in the run tells it from others.
+                if not name and event.args.node_index is None:
                     nameless[kind] += 1
                     name = f"{kind} #{nameless[kind]}"
                 if (key := (name, kind, event.args.node_index)) not in found:

@@ -28,9 +28,8 @@ class OnnxNodes:
     def _find(self, name: str, kind: str) -> int | None:
         if name in self._by_name or not name.endswith("_nchwc"):
             return self._by_name.get(name, self._by_name.get(_REWRITTEN.sub("", name)))
-        at = self._by_output.get(
-            _REWRITTEN.sub("", name)
-        )  # It is named after the last output of what it fuses.
+        # It is named after the last output of what it fuses.
+        at = self._by_output.get(_REWRITTEN.sub("", name))
         for _ in range(_MOST_FUSED):
             if at is None or self._graph.node[at].op_type == kind:
                 return at

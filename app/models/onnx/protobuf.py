@@ -72,9 +72,8 @@ def external_files(model: onnx.ModelProto) -> list[str]:
             )
     names = list(dict.fromkeys(entry.value for entry in _locations(model)))
     for name in names:
-        path = PureWindowsPath(
-            name if isinstance(name, str) and name.isprintable() else ""
-        )  # It knows both slashes.
+        # A Windows path knows both slashes.
+        path = PureWindowsPath(name if isinstance(name, str) and name.isprintable() else "")
         if not path.parts or path.anchor or ".." in path.parts or len(name) > 1024:
             raise InvalidError(
                 "invalid_model",
