@@ -1,6 +1,7 @@
 """Brings a model onto a device, for every kind of job."""
 
 import contextlib
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -63,6 +64,16 @@ def running() -> Iterator[None]:
         yield
     except RuntimeError as error:
         raise RunError("invoke_failed", f"the model failed to run: {one_line(error)}") from None
+
+
+def outgrows(plain: Session, compiled: Session) -> bool:
+    """Runs `plain`, and tells whether an output is larger than its buffer in LiteRT's compiled model.
+
+    Such a compiled model must not run: XNNPACK writes past the buffer's end before LiteRT sees the new size.
+    """
+    plain.invoke()
+    pairs = zip(plain.outputs(), compiled.outputs(), strict=True)
+    return any(math.prod(made.shape) > math.prod(room.shape) for made, room in pairs)
 
 
 def used(session: Session, device: Device) -> Coverage | None:

@@ -26,7 +26,7 @@ REFUSED = {
     "string_gather.tflite": "holds strings",
 }
 CRASHES_XNNPACK = {"dynamic_shapes_internal.tflite"}
-"""Under LiteRT's C interface, and not always. The error then advises `xnnpack` false."""
+"""Under LiteRT's C interface, XNNPACK writes a grown output past its buffer, so the refusal may never come."""
 FIELDS = {
     "silero_vad.onnx": {"inputs": {"input": {"shape": [1, 576]}, "sr": {"value": 16000}}},
     "while_nested.tflite": {"fill": "ones"},

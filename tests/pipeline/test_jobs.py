@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.networks import accumulators, detector
-from tests.support import looping, models
+from tests.support import awkward, looping, models
 from tests.support.programs import ROOT
 from tests.support.server import codes, problem
 
@@ -131,3 +131,13 @@ def test_the_techniques_in_the_manual_run(tmp_path):
     code = "\n".join([*blocks, "print(best == found[0][0], set(state.tolist()))"])
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "True {10.0}\n", done.stderr
+
+
+def test_no_buffers_are_exchanged_where_an_output_would_outgrow_its_own(sqlite_server):
+    sqlite_server.put("outgrowing.tflite", awkward.growing_output())
+    report = sqlite_server.run(
+        model="outgrowing.tflite", inputs={"rows": {"value": 512}}, pipeline={}, iterations=3
+    )
+    assert report["result"]["outputs"][0]["shape"] == [512, 1024]
+    assert not tips(report["result"])["state"]["applied"]
+    assert "while the model runs" in tips(report["result"])["state"]["reason"]

@@ -93,8 +93,13 @@ def test_the_profiler_runs_the_threads_and_the_kernels_asked_for():
         (awkward.echo("string"), {}, ["RESHAPE"]),
         (models.two_signatures(), {"signature": "decode"}, ["MUL"]),
         (models.endless(), {"fill": "ones"}, ["WHILE"]),
+        (
+            awkward.growing_output(),
+            {"inputs": {"rows": {"value": 512}}},
+            ["ADD", "CONCATENATION", "TILE", "SOFTMAX", "ADD"],
+        ),
     ],
-    ids=["variable tensors", "strings", "signature", "loop"],
+    ids=["variable tensors", "strings", "signature", "loop", "growing output"],
 )
 def test_what_the_profiler_cannot_show_is_timed_in_slices(sqlite_server, content, job, types):
     profile = profiled(sqlite_server, content, **job)

@@ -87,6 +87,24 @@ def dynamic_inside():
     return single(build)
 
 
+def growing_output():
+    """It hands a state on, and XNNPACK writes an output whose size follows from the values of `rows`."""
+    model = ModelBuilder()
+    graph = model.graph()
+    x, rows, state = (
+        graph.input("x", [1, 1024]),
+        graph.input("rows", [1], "int32"),
+        graph.input("state_in", [4]),
+    )
+    graph.operator("ADD", [state, state], [after := graph.tensor("state_out", [4])], "AddOptions")
+    multiples = apply(graph, "CONCATENATION", [rows, ints(graph, 1)], [2], "int32", "ConcatenationOptions")
+    tiled = apply(graph, "TILE", [x, multiples], [-1, 1024])
+    shares = apply(graph, "SOFTMAX", [tiled], [-1, 1024], options="SoftmaxOptions", beta=1.0)
+    doubled = apply(graph, "ADD", [shares, shares], [-1, 1024], options="AddOptions")
+    graph.finish([doubled, after])
+    return model.build()
+
+
 def recurrent():
     """An RNN cell whose hidden state, a variable tensor, grows by one in each run. Its output's length shows it."""
     model = ModelBuilder()

@@ -73,7 +73,11 @@ def choose_optimizations(parent: Parent, pipeline: Pipeline, plan: Plan, load_sp
         loading.feed(session, model_inputs)
     if separate_sessions:
         try:
-            exchanging.invoke()
+            if loading.outgrows(plain, exchanging):
+                exchanging = plain
+                refusal = "an output grows while the model runs, so no buffer would hold it"
+            else:
+                exchanging.invoke()
         except RuntimeError as error:
             exchanging = plain
             refusal = f"LiteRT's compiled model, which alone exchanges buffers, fails ({error})"

@@ -36,6 +36,10 @@ def measure(
     assert isinstance(adapter, Tracer)
     try:
         twin, trace_runs = adapter.load_traced(request)
+        for model_inputs in reversed(load_spec.input_sets):  # So that `plain` ends with the first.
+            loading.feed(plain, model_inputs)
+            if loading.outgrows(plain, twin):
+                raise UntraceableError("LiteRT's profiler takes no output that grows while the model runs")
         loading.feed(twin, load_spec.input_sets[0])
         twin.invoke()
     except (RuntimeError, ValueError, OSError):
