@@ -17,7 +17,7 @@ LOWER_LIMITS = {name for name, metric in METRICS.items() if metric.higher_is_bet
 class _Figure(NamedTuple):
     value: float | None
     subject: str | None = None
-    objection: str | None = None
+    cause: str | None = None
     is_perfect: bool = False
     """Identical outputs have no noise, and so no ratio of signal to noise. They meet any limit on it."""
 
@@ -45,9 +45,9 @@ def check_budgets(budgets: Budgets, result: Result | None) -> list[BudgetCheck]:
             name=name,
             limit=limit,
             value=figure.value,
-            met=figure.meets(name, limit) and not figure.objection,
+            met=figure.meets(name, limit) and not figure.cause,
             subject=figure.subject,
-            cause=figure.objection if figure.meets(name, limit) else None,
+            cause=figure.cause if figure.meets(name, limit) else None,
         )
         for name, limit in budgets.limits().items()
         if not (name in NEED_A_REFERENCE and _awaits_its_baseline(result))

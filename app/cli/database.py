@@ -42,8 +42,9 @@ def opened_store(
             raise SetupError("database", f"there is no database {url.database}; set the server's {choice}")
     if os.environ.get("BENCHD_URL"):
         complain(f"this works on the database {url}, which {choice} names, and not through BENCHD_URL")
+    opened = contextlib.AsyncExitStack()
     with asyncio.Runner() as loop:
-        store = loop.run((stack := contextlib.AsyncExitStack()).enter_async_context(open_store(settings)))
+        store = loop.run(opened.enter_async_context(open_store(settings)))
         try:
             if not (any_owner or store.files.is_own):
                 if not (settings.database_url or store.files.may_be_own):
@@ -54,7 +55,7 @@ def opened_store(
                 )
             yield store, loop
         finally:
-            loop.run(stack.aclose())
+            loop.run(opened.aclose())
 
 
 @cli.command()

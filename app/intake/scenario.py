@@ -35,7 +35,8 @@ async def prepare(job: ScenarioJob, context: Context) -> Prepared:
     ]
     name = job.name or " + ".join(dict.fromkeys(base_name(model.label) for model in models))[:255]
     is_timed = not job.simulate and job.execution_mode != ExecutionMode.WORKLOAD
-    limit_s = time_limit_s(job, "timeout_s", job.running_time_ms / 1000 if is_timed else 0, "the run")
+    running_s = job.running_time_ms / 1000 if is_timed else None
+    limit_s = time_limit_s(job, "timeout_s", running_s, "`running_time_ms`")
     job = job.model_copy(update={"models": models, "name": name, "timeout_s": limit_s})
     file = await asyncio.to_thread(_read_profile, job, context)
     layout = await _layout(job, context, file)

@@ -22,6 +22,7 @@ class Changes:
     def __init__(self, rows: Callable[..., Awaitable[list[sa.Row[Any]]]]) -> None:
         self._rows = rows
         self._watches: dict[str, set[asyncio.Queue[None]]] = {}
+        """Each holds at most one notice. Unlike an event, a queue is empty again once its watcher has woken."""
         self.closed = False
         """The server is stopping: waiters should answer with what they have."""
         self._polling: asyncio.Task[None] | None = None

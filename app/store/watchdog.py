@@ -6,7 +6,6 @@ trivial question on a new connection, and gives up only if that gets no answer e
 
 import asyncio
 import contextlib
-import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -20,8 +19,8 @@ class Watchdog:
     def __init__(self, probe: Callable[[], Awaitable[None]], disconnect: Callable[[], None]) -> None:
         """`disconnect` drops every connection at once, without telling the server."""
         self._probe, self._disconnect = probe, disconnect
-        self._work: dict[asyncio.Timeout, tuple[float, float]] = {}
-        """When each began, and when it is overdue."""
+        self._work: dict[asyncio.Timeout, tuple[float, bool]] = {}
+        """When each began, and whether it is unlimited."""
         self._is_frozen = False
         self._task: asyncio.Task[None] | None = None
 
@@ -34,7 +33,7 @@ class Watchdog:
             self._task = asyncio.create_task(self._watch(), name="watchdog")
         try:
             async with asyncio.timeout(None) as limit:
-                self._work[limit] = (now_s := time.monotonic()), math.inf if unlimited else now_s + _LONGEST_S
+                self._work[limit] = time.monotonic(), unlimited
                 try:
                     yield
                 finally:
@@ -57,10 +56,10 @@ class Watchdog:
     async def _watch(self) -> None:
         while self._work or self._is_frozen:
             await asyncio.sleep(_SLOW_S / 2)
-            work, now_s = list(self._work.values()), time.monotonic()
-            if self._is_frozen or any(now_s - began_s > _SLOW_S for began_s, _ in work):
+            waits = [(time.monotonic() - began_s, unlimited) for began_s, unlimited in self._work.values()]
+            if self._is_frozen or any(wait_s > _SLOW_S for wait_s, _ in waits):
                 self._is_frozen = not await self._answers()
-            if self._is_frozen or any(now_s > overdue_s for _, overdue_s in work):
+            if self._is_frozen or any(wait_s > _LONGEST_S and not unlimited for wait_s, unlimited in waits):
                 self._give_up()
 
     async def _answers(self) -> bool:
