@@ -1,9 +1,11 @@
-"""Compares a model's output with the one that was expected."""
+"""Judges the differences between a model's output and the expected one against a tolerance."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from app.measure.quality.figures import Differences
 
 
 class Tolerance(NamedTuple):
@@ -26,18 +28,19 @@ _UNMEASURABLE = float(np.finfo(float).max)
 
 
 def compare(expected: NDArray[Any], actual: NDArray[Any], tolerance: Tolerance) -> Agreement:
-    if expected.shape != actual.shape:
+    if expected.shape != actual.shape or expected.dtype.kind not in "biufc":
+        return Agreement(is_equal := np.array_equal(expected, actual), 0 if is_equal else _UNMEASURABLE)
+    wide, differences = np.result_type(expected, np.float64), Differences()
+    right, own = (np.ravel(each).astype(wide).view(np.float64) for each in (expected, actual))
+    differences.add(own, right)
+    if not differences.is_measurable:
         return Agreement(False, _UNMEASURABLE)
-    if np.all(alike := (expected == actual) | ((expected != expected) & (actual != actual))):
-        return Agreement(True, 0)
-    if expected.dtype.kind not in "biufc":
-        return Agreement(False, _UNMEASURABLE)
-    wide = np.result_type(expected, np.float64)
-    with np.errstate(invalid="ignore"):
-        differences = np.abs(expected.astype(wide) - actual.astype(wide))
-    differences = np.nan_to_num(np.where(alike, 0, differences), nan=_UNMEASURABLE)
-    sizes = np.where(np.isfinite(expected), np.abs(expected.astype(wide)), 0)
-    allowed = tolerance.absolute + tolerance.relative * sizes + tolerance.of_largest * sizes.max()
+    allowed = tolerance.absolute + tolerance.of_largest * np.abs(right).max(
+        initial=0, where=np.isfinite(right)
+    )
+    is_close = expected.dtype.kind in "fc" and np.allclose(
+        own, right, tolerance.relative, allowed, equal_nan=True
+    )
     return Agreement(
-        expected.dtype.kind in "fc" and bool(np.all(differences <= allowed)), float(differences.max())
+        is_close or np.array_equal(expected, actual), min(differences.max_abs_error, _UNMEASURABLE)
     )
