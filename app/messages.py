@@ -14,7 +14,7 @@ from app.runtimes.devices import Devices
 from app.runtimes.protocol import Load
 from app.runtimes.remote import RemoteSection
 from app.scheduling.distribution import TimingDistribution
-from benchd import Device, FileInfo, Job, LatencyJob, Notice
+from benchd import CalibrateJob, Device, FileInfo, Job, LatencyJob, Notice
 from benchd.catalog import ModelFacts
 from benchd.costs import CostMeasurement
 from benchd.jobs import HASH_PREFIX
@@ -89,10 +89,11 @@ class JobContext:
 
     @property
     def preload(self) -> tuple[str, ...]:
-        """A job that names no model is a calibration, which builds TFLite models."""
+        """A job that names no model is a calibration, which builds models for its runtime."""
         facts = [file.facts for file in self.files.values() if file.facts]
+        built = [runtimes.named(self.job.runtime).format] if isinstance(self.job, CalibrateJob) else []
         return runtimes.preload_for(
-            {each.format for each in facts} or {"tflite"},
+            {each.format for each in facts} or built,
             has_external_data=any(each.external_files for each in facts),
         )
 

@@ -81,3 +81,13 @@ def test_an_onnx_job_runs_without_litert_even_after_a_tflite_job(extended):
     assert libraries(model="add.tflite") == {"ai_edge_litert"}
     assert libraries(model="net.onnx") == {"onnxruntime"}
     assert libraries(sweep={"model": ["net.onnx", "add.tflite"]}) == {"onnxruntime"}
+
+
+def test_an_onnx_calibration_runs_without_litert(extended):
+    until(lambda: not extended.job_processes())
+    job_id = extended.submit(kind="calibrate", runtime="onnxruntime")
+    until(lambda: "timing" in (extended.report(job_id)["stage"] or ""))
+    paths = {each.path for each in extended.job_processes()[0].memory_maps()}
+    extended.http.post(f"/jobs/{job_id}/cancel").raise_for_status()
+    assert any("numpy" in path for path in paths)
+    assert not any("ai_edge_litert" in path for path in paths)

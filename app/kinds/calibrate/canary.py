@@ -2,10 +2,10 @@
 
 from app.host.cpus import confine, fastest
 from app.host.processes import Parent
-from app.kinds.calibrate.pace import reference_networks
 from app.kinds.calibrate.timer import blank_inputs
 from app.measure.processes import ModelProcess, ThisProcess
 from app.measure.timing import Extent, time_runs
+from app.models.tflite.grid import reference_networks
 from app.runtimes.protocol import Load
 from benchd import Runtime
 

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from app.analysis.costs.calibration import Calibration, TimedOperator, WholeRun
 from app.kinds.calibrate.features import read_features
 from app.kinds.calibrate.methods import Source, SourceResult
-from app.kinds.calibrate.pace import reference_networks
 from app.kinds.calibrate.timer import OPERATOR, WHOLE, Timer
 from app.measure.processes import ModelProcess
 from app.models.dataflow import Operator
 from app.models.tflite import flatbuffer, grid
 from app.models.tflite.features import features_of
-from app.models.tflite.grid import GRID
+from app.models.tflite.grid import GRID, reference_networks
 from app.models.tflite.slicing import Slicer
 from app.runtimes.protocol import Load, Session
 from benchd import CalibrateJob, Device

@@ -7,17 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from app.measure.timing import Extent, time_runs
-from app.models.tflite import networks
 
 _SETTLING, _COUNTED = 10, 3
 """After a large model, the float network is up to 50% slower until ten runs have refilled the caches."""
 _REST = 4
 """A reading is reused for this many times its own duration, so readings take at most a fifth of a calibration."""
-
-
-def reference_networks() -> list[bytes]:
-    """Stored calibrations depend on these networks, so they must not change."""
-    return [networks.mobilenet(int8=int8, size=64) for int8 in (False, True)]
 
 
 class Pace:

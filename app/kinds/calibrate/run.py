@@ -10,7 +10,6 @@ from app import runtimes
 from app.analysis.costs.calibration import Calibration
 from app.errors import RunError
 from app.host.messages import Progress
-from app.kinds.calibrate import transfers
 from app.kinds.calibrate.methods import Source, SourceResult, method_for
 from app.measure.inputs import ModelInputs
 from app.messages import JobContext, Outcome
@@ -56,6 +55,8 @@ def run(target: Target[Any], context: JobContext, job: CalibrateJob, on_progress
 
     moved = []
     if runtimes.named(job.runtime).format == "tflite":  # No other model is split between workers.
+        from app.kinds.calibrate import transfers  # It imports LiteRT.
+
         on_progress(Progress(_OPERATORS, "timing transfers"))
         workers.keep_to(context.cpus, context.cpus - cpus or cpus)
         cpu, routes = Load(b""), [(request, request)]

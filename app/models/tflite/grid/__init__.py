@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from app.models.tflite import networks
 from app.models.tflite.grid import backbones, unweighted, weighted
 from app.models.tflite.grid.network import HYBRID, Network
 
@@ -19,6 +20,11 @@ GRID: dict[str, Callable[[], bytes]] = {
     **{f"grid/{dtype}/weighted": partial(weighted.assorted, dtype) for dtype in (*_PLAIN, HYBRID)},
     **{f"grid/{dtype}/unweighted": partial(unweighted.assorted, dtype) for dtype in _PLAIN},
 }
+
+
+def reference_networks() -> list[bytes]:
+    """Stored calibrations depend on these networks, so they must not change."""
+    return [networks.mobilenet(int8=int8, size=64) for int8 in (False, True)]
 
 
 def doubling(dtype: str, elements: int) -> bytes:
