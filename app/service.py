@@ -70,7 +70,7 @@ async def open_service(
 
             reconciler = WorkflowReconciler(settings, store, settings.temporal_address)
             stack.push_async_callback(reconciler.aclose)
-        intake = Intake(settings, store, uploads, inspector, prober, children.cpus, reconciler)
+        intake = Intake(settings, store, uploads, inspector, prober, reconciler)
         dispatcher = Dispatcher(settings, store, children, prober)
         stack.push_async_callback(dispatcher.stop, drain_s=0)
         yield Service(settings, store, uploads, intake, dispatcher, prober, reconciler)

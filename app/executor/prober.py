@@ -31,7 +31,7 @@ class Prober:
     ) -> None:
         """If `eager`, it probes before the first job. Otherwise it probes only when a job needs the answer."""
         self.devices = read_devices(settings.devices)
-        self.pool, self.lock_file = pool, settings.lock_file
+        self.pool, self.lock_file, self.own_cpus = pool, settings.lock_file, children.cpus
         self._settings, self._children, self._record = settings, children, record
         self._eager = eager and settings.run_jobs
         self._found: MachineInfo | None = None

@@ -21,8 +21,6 @@ class Context:
     store: Store
     inspector: Inspector
     prober: Prober
-    cpus: frozenset[int]
-    """Those of the server's own machine."""
     pool: str
 
     @property
@@ -37,7 +35,7 @@ class Context:
         if pool == self.prober.pool != LOCAL_POOL:
             return await self.prober.possible_devices(), frozenset((await self.prober.machine()).cpus)
         if pool == LOCAL_POOL or not (machines := await self.store.machines.all(pool)):
-            return await self.prober.possible_devices(), self.cpus
+            return await self.prober.possible_devices(), self.prober.own_cpus
         devices = {each.device for machine in machines for each in machine.devices if each.available}
         return devices, frozenset(cpu for machine in machines for cpu in machine.cpus)
 

@@ -68,7 +68,6 @@ class Intake:
     uploads: Uploads
     inspector: Inspector
     prober: Prober
-    cpus: frozenset[int]
     reconciler: "WorkflowReconciler | None"
 
     async def submit(
@@ -167,7 +166,7 @@ class Intake:
 
     async def _prepare(self, job: Job, sources: Sources) -> Prepared:
         local = {ref: source.local_file() for ref, source in sources.items()}
-        context = Context(local, self.settings, self.store, self.inspector, self.prober, self.cpus, job.pool)
+        context = Context(local, self.settings, self.store, self.inspector, self.prober, job.pool)
         job = implied_runtime.left_out(job, context)
         if found_phones := await context.phones(job.pool):
             await asyncio.to_thread(phones.check, job, found_phones, context)

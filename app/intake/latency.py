@@ -146,7 +146,7 @@ def _repeated_models(job: SweepJob, context: Context) -> Iterator[Notice]:
 def _check_runs(job: LatencyJob, context: Context, limit_field: str, limit_s: float) -> None:
     """The checks that need no model."""
     if job.cpu_masks and job.pool == LOCAL_POOL:
-        masked(job.cpu_masks, context.cpus, clusters())
+        masked(job.cpu_masks, context.prober.own_cpus, clusters())
     most = context.settings.max_iterations
     for field, runs in (("iterations", job.iterations and _most_samples(job)), ("warmup", job.warmup)):
         if runs and runs > most:

@@ -18,6 +18,10 @@ _CHUNK = 65_536
 _WHOLE_RANGES = {"b": (0, 1), "S": (0, 99_999_999)}  # A string gets a number's digits.
 
 
+def invalid_input(message: str) -> InvalidError:
+    return InvalidError("invalid_input", message)
+
+
 def element_type(tensor: TensorInfo) -> np.dtype[Any]:
     if tensor.dtype not in {*PLAIN_TYPES, "string"}:
         raise InvalidError(
@@ -66,7 +70,7 @@ def check_value(value: float, tensor: TensorInfo) -> None:
         largest = float(np.finfo(dtype if dtype.kind == "f" else np.float32).max)
         fits, wanted = abs(value) <= largest, f"numbers up to {largest:.6g} in size"
     if not fits:
-        raise InvalidError("invalid_input", f"{tensor.name!r} is {tensor.dtype}, which holds {wanted}")
+        raise invalid_input(f"{tensor.name!r} is {tensor.dtype}, which holds {wanted}")
 
 
 def check_spec(spec: InputSpec, tensor: TensorInfo) -> None:
@@ -77,9 +81,7 @@ def check_spec(spec: InputSpec, tensor: TensorInfo) -> None:
     ):
         check_value(number, tensor)
     if spec.text is not None and tensor.dtype != "string":
-        raise InvalidError(
-            "invalid_input", f"`text` is for strings, but {tensor.name!r} is {tensor.dtype}; use `value`"
-        )
+        raise invalid_input(f"`text` is for strings, but {tensor.name!r} is {tensor.dtype}; use `value`")
 
 
 def constant(tensor: TensorInfo, shape: Sequence[int], value: float) -> NDArray[Any]:
@@ -148,12 +150,11 @@ def check_array(values: NDArray[Any], tensor: TensorInfo) -> None:
     dtype = element_type(tensor)
     kinds = "SU" if dtype.kind == "S" else "fiub" if tensor.quantization or dtype.kind in "fc" else "iub"
     if values.dtype.kind not in kinds:
-        raise InvalidError(
-            "invalid_input",
-            f"the file holds {values.dtype.name} but {tensor.name!r} is {tensor.dtype}; save it in that type",
+        raise invalid_input(
+            f"the file holds {values.dtype.name} but {tensor.name!r} is {tensor.dtype}; save it in that type"
         )
     if values.size and values.dtype.kind == "f" and np.isnan(values.min()):
-        raise InvalidError("invalid_input", "the file holds NaN; replace it with numbers")
+        raise invalid_input("the file holds NaN; replace it with numbers")
     if values.size and dtype.kind in "iub" and not tensor.quantization:
         check_value(int(values.min()), tensor)
         check_value(int(values.max()), tensor)
@@ -164,9 +165,7 @@ def check_array(values: NDArray[Any], tensor: TensorInfo) -> None:
 def check_taken(values: NDArray[Any], tensor: TensorInfo) -> None:
     """Refuses an array that the runtime could not have taken. A Python list arrives as int64 or float64."""
     if tensor.dtype != "string" and values.dtype.name not in (tensor.dtype, "float64", "int64"):
-        raise InvalidError(
-            "invalid_input", f"they are {values.dtype.name}, and {tensor.name!r} is {tensor.dtype}"
-        )
+        raise invalid_input(f"they are {values.dtype.name}, and {tensor.name!r} is {tensor.dtype}")
     if values.dtype.kind != "f" or values.dtype.name != tensor.dtype:  # NaN that has run is replayed too.
         check_array(values, tensor)
 

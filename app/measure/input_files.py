@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from app.errors import InvalidError
 from app.measure import feeds
+from app.measure.feeds import invalid_input
 from app.messages import LocalFile
 from app.models.foreign import zipped_names
 from benchd import InputSpec
@@ -29,12 +30,10 @@ class Reading(NamedTuple):
     words: str
 
 
-def _invalid(message: str) -> InvalidError:
-    return InvalidError("invalid_input", message)
-
-
 def _unreadable(kind: str, function: str) -> InvalidError:
-    return _invalid(f"the file is not a whole {kind} file of plain values; write it with numpy.{function}")
+    return invalid_input(
+        f"the file is not a whole {kind} file of plain values; write it with numpy.{function}"
+    )
 
 
 def array_names(path: Path) -> list[str]:
@@ -51,7 +50,7 @@ def _archived(path: Path, tensor: TensorInfo, wanted: str | None) -> tuple[str, 
     )
     if not (name := next((choice for choice in choices if choice in names), None)):
         missing = wanted or tensor.label
-        raise _invalid(f"the file has no array {quote(missing)}; set `array`: {suggest(missing, names)}")
+        raise invalid_input(f"the file has no array {quote(missing)}; set `array`: {suggest(missing, names)}")
     try:
         with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
             return name, np.lib.format.read_array(member, allow_pickle=False)
@@ -92,7 +91,7 @@ def read(
         name, values = _archived(file.path, tensor, spec.array)
         reading = _array(values, tensor, spec.shape, f"the array {name!r} of {file.name}")
     elif spec.array:
-        raise _invalid("`array` is for a .npz file, which this is not; leave it out")
+        raise invalid_input("`array` is for a .npz file, which this is not; leave it out")
     elif head == np.lib.format.MAGIC_PREFIX or suffix == ".npy":
         reading = _array(_mapped(file.path), tensor, spec.shape, f"the array in {file.name}")
     elif size == raw_size and suffix not in IMAGE_SUFFIXES and dtype.kind != "S":
@@ -106,11 +105,11 @@ def read(
             if dtype.kind == "S"
             else f", and as raw {tensor.dtype} {shape} it needs {raw_size:,} bytes, not {size:,}"
         )
-        raise _invalid(
+        raise invalid_input(
             f"the file is no .npy, .npz or image{raw}; save it with numpy.save, or give its `shape`"
         )
     if spec.pixel_range:
-        raise _invalid("`pixel_range` is for an image, which this is not; leave it out")
+        raise invalid_input("`pixel_range` is for an image, which this is not; leave it out")
     return reading
 
 
@@ -125,11 +124,11 @@ def picture(path: Path | IO[bytes]) -> Any:
     except UnidentifiedImageError:
         return None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise _invalid(
+        raise invalid_input(
             f"the image cannot be read ({error}); save it again, as a smaller PNG or JPEG"
         ) from None
     if upright.mode in ("I", "F"):
-        raise _invalid(
+        raise invalid_input(
             "the image has 32 bits a pixel, in no known range; save it with 8 or 16, or as a .npy file"
         )
     # Converting 16-bit grey would clip it to white.
@@ -153,7 +152,7 @@ def image_axes(tensor: TensorInfo, shape: list[int], unset: Sequence[int]) -> tu
             return rank - 3, rank - 2, channels
         if channels == rank - 3 or (channels is None and rank == 2 and shape[0] > 1):
             return rank - 2, rank - 1, channels
-    raise _invalid(
+    raise invalid_input(
         f"the file is an image, but {tensor.name!r} is {tensor.dtype} {shape}, not a picture of 1, 3 or 4 channels;"
         " give its `shape`, or send a .npy file"
     )
@@ -168,7 +167,7 @@ def image(
         if axis is not None and axis in unset and shape[axis] == 1:
             shape[axis] = extent
     if not (mode := MODES.get(1 if channels is None else shape[channels])):
-        raise _invalid(f"an image has 1, 3 or 4 channels, which {shape} does not; send a .npy file")
+        raise invalid_input(f"an image has 1, 3 or 4 channels, which {shape} does not; send a .npy file")
     pixels = np.asarray(picture.convert(mode).resize((shape[width], shape[height])))
     if channels is not None:
         pixels = np.moveaxis(np.atleast_3d(pixels), 2, channels - min(height, channels))
