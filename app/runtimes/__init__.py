@@ -105,8 +105,9 @@ def adapter(runtime: str) -> Adapter:
     try:
         return cast(Adapter, importlib.import_module(listing.adapter))
     except ImportError as error:
+        extra = f"[{listing.extra}]" if listing.extra else ""
         raise RunError(
             "runtime_missing",
             f"{runtime} is not usable on this machine ({one_line(error)}); in benchd's source folder run"
-            f" pip install '.[{listing.extra}]', and restart the service",
+            f" pip install '.{extra}', and restart the service",
         ) from None

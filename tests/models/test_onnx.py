@@ -151,11 +151,14 @@ def test_it_runs_whole_in_a_scenario_beside_a_tflite_model(sqlite_server, facts)
 
 
 @pytest.mark.slow
-def test_without_the_extra_the_upload_says_how_to_install_it(new_server, tmp_path):
-    (tmp_path / "onnxruntime.py").write_text("raise ModuleNotFoundError('not here')")
+def test_without_a_runtime_the_upload_says_how_to_install_it(new_server, tmp_path):
+    for library in ("onnxruntime", "ai_edge_litert"):
+        (tmp_path / f"{library}.py").write_text("raise ModuleNotFoundError('not here')")
     server = new_server(start=False)
     server.environment["PYTHONPATH"] = str(tmp_path)
     response = server.start().http.put(
         "/models/net.onnx", content=awkward.onnx_embedding().SerializeToString()
     )
     assert "pip install '.[onnx]'" in problem(response, 422)
+    response = server.http.put("/models/string.tflite", content=awkward.echo("string"))
+    assert "pip install '.'," in problem(response, 422)
