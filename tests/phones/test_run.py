@@ -1,10 +1,12 @@
 """`benchd run --adb`, and `benchd phone`, on a stand-in."""
 
+import contextlib
 import json
 
 import numpy as np
 import pytest
 
+from app.executor.children import Children
 from app.executor.remote import RemoteProber
 from app.models.tflite import networks
 from app.models.tflite.builder import ModelBuilder
@@ -249,5 +251,7 @@ async def test_a_job_waits_for_a_warm_chip_only_if_android_throttles_it(
     phone.heat(chip_c, status)
     phone.set("battery", f"  temperature: {battery_c}0\n")
     settings = Settings(data_dir=tmp_path, settle_s=1e-9, **({"cool_below_c": limit_c} if limit_c else {}))
-    warnings = await RemoteProber(settings, None, "phones", Address("adb", "A1"), eager=False).prepare(print)
+    with contextlib.closing(Children(settings)) as children:
+        prober = RemoteProber(settings, children, "phones", Address("adb", "A1"), eager=False)
+        warnings = await prober.prepare(print)
     assert [each.code for each in warnings] == (["not_settled"] if waits else [])
