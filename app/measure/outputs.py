@@ -28,19 +28,16 @@ _UNMEASURABLE = float(np.finfo(float).max)
 
 
 def compare(expected: NDArray[Any], actual: NDArray[Any], tolerance: Tolerance) -> Agreement:
+    if np.array_equal(expected, actual):
+        return Agreement(True, 0)
     if expected.shape != actual.shape or expected.dtype.kind not in "biufc":
-        return Agreement(is_equal := np.array_equal(expected, actual), 0 if is_equal else _UNMEASURABLE)
+        return Agreement(False, _UNMEASURABLE)
     wide, differences = np.result_type(expected, np.float64), Differences()
-    right, own = (np.ravel(each).astype(wide).view(np.float64) for each in (expected, actual))
-    differences.add(own, right)
+    right, own = (np.ravel(each).astype(wide) for each in (expected, actual))
+    differences.add(own.view(np.float64), right.view(np.float64))  # A complex value becomes two.
     if not differences.is_measurable:
         return Agreement(False, _UNMEASURABLE)
-    allowed = tolerance.absolute + tolerance.of_largest * np.abs(right).max(
-        initial=0, where=np.isfinite(right)
-    )
-    is_close = expected.dtype.kind in "fc" and np.allclose(
-        own, right, tolerance.relative, allowed, equal_nan=True
-    )
-    return Agreement(
-        is_close or np.array_equal(expected, actual), min(differences.max_abs_error, _UNMEASURABLE)
-    )
+    largest = np.abs(right).max(initial=0, where=np.isfinite(right))
+    allowed = tolerance.absolute + tolerance.of_largest * largest
+    is_close = np.allclose(own, right, tolerance.relative, allowed, equal_nan=True)
+    return Agreement(expected.dtype.kind in "fc" and is_close, min(differences.max_abs_error, _UNMEASURABLE))

@@ -12,6 +12,8 @@ from app.measure.outputs import Tolerance, compare
         (np.float32([100, 1]), np.float32([100, 1.1]), False),
         (np.float32([np.nan, 1]), np.float32([np.nan, 1.00001]), True),
         (np.float32([2, 1]), np.float32([np.nan, 1]), False),
+        (np.complex64([100, 0]), np.complex64([100, 0.006 + 0.006j]), True),
+        (np.complex64([100, 0]), np.complex64([100, 0.009 + 0.009j]), False),
     ],
 )
 def test_integers_must_be_equal_and_floats_close(expected, actual, agrees):
