@@ -100,13 +100,15 @@ class LoadMeter:
         throttled = self._throttling.causes()
         # Counters that stand still, as in some sandboxes, would read as a machine that is never idle.
         is_counted = self._start is not None and now is not None and now != self._start
-        cpu_pct = steal_pct = None
-        if elapsed_s >= MIN_LOAD_WINDOW_S and is_counted:
-            idle_s, waiting_s, stolen_s = (
-                getattr(now, key, 0) - getattr(self._start, key, 0) for key in ("idle", "iowait", "steal")
+        if elapsed_s < MIN_LOAD_WINDOW_S or not is_counted:
+            return BackgroundLoad(
+                load_average_1m=self._load_average, cpu_pct=None, steal_pct=None, throttled=throttled
             )
-            capacity_s = elapsed_s * (psutil.cpu_count() or 1)
-            cpu_pct, steal_pct = others_pct(capacity_s, idle_s + waiting_s, stolen_s, own_s)
+        idle_s, waiting_s, stolen_s = (
+            getattr(now, state, 0) - getattr(self._start, state, 0) for state in ("idle", "iowait", "steal")
+        )
+        capacity_s = elapsed_s * (psutil.cpu_count() or 1)
+        cpu_pct, steal_pct = others_pct(capacity_s, idle_s + waiting_s, stolen_s, own_s)
         return BackgroundLoad(
             load_average_1m=self._load_average, cpu_pct=cpu_pct, steal_pct=steal_pct, throttled=throttled
         )

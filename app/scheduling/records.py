@@ -55,10 +55,13 @@ class _Rows:
     def __init__(self, **fields: str) -> None:
         self.pack = struct.Struct("<" + "".join(fields.values())).pack
         self.data = bytearray()
-        self.dtype = np.dtype([(name, f"<{code}") for name, code in fields.items()])
+        self._dtype = np.dtype([(name, f"<{code}") for name, code in fields.items()])
+
+    def __len__(self) -> int:
+        return len(self.data) // self._dtype.itemsize
 
     def array(self) -> NDArray[Any]:
-        return np.frombuffer(bytes(self.data), self.dtype)
+        return np.frombuffer(bytes(self.data), self._dtype)
 
 
 class RunRecords:
@@ -79,7 +82,7 @@ class RunRecords:
 
     @property
     def step_count(self) -> int:
-        return len(self._steps.data) // self._steps.dtype.itemsize
+        return len(self._steps)
 
     def add_request(self, request: Request, outcome: RequestOutcome, ended_us: float) -> None:
         self._requests.data += self._requests.pack(
