@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ _PATIENCE_S, _PATIENCE = 5, 20
 """On made-up inputs a run may take 5 s, plus 20 times as long as the first run with its loading."""
 
 
-class ProcessEvaluator:
+class ProcessEvaluator(contextlib.AbstractContextManager["ProcessEvaluator"]):
     """The model is loaded at its first run, and freed at the end of a `with`."""
 
     def __init__(
@@ -47,9 +47,6 @@ class ProcessEvaluator:
         self._process = contextlib.ExitStack()
         self._run_on: RunOn | None = None
         self._patience_s: float | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._process.close()

@@ -23,7 +23,7 @@ from app.targets.remote.worker.wire import Command, RubbishError
 from benchd.jobs import Cluster, CpuMask
 
 
-class RemoteWorkers:
+class RemoteWorkers(contextlib.AbstractContextManager["RemoteWorkers"]):
     """Use it in a `with` block, whose end closes the link."""
 
     def __init__(self, remote: RemoteSetup, host: Processes, files: Mapping[str, LocalFile]) -> None:
@@ -33,9 +33,6 @@ class RemoteWorkers:
         self._placed: dict[Path, str] = {}
         self.processes: dict[int, RemoteProcess] = {}
         self._link: Link | None = None
-
-    def __enter__(self) -> "RemoteWorkers":
-        return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._link:
